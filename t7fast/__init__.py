@@ -1,0 +1,28 @@
+"""A fast reader for Lua Torch7's .t7 files."""
+
+from ._classes import register_class, torch_class
+from ._errors import NotT7Error, T7Error, T7Warning, TruncatedError
+from ._load import load, load_all, loads
+from ._objects import Key, LuaFunction, Storage, TorchObject, class_version, fields, typename, walk
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Key",
+    "LuaFunction",
+    "NotT7Error",
+    "Storage",
+    "T7Error",
+    "T7Warning",
+    "TorchObject",
+    "TruncatedError",
+    "class_version",
+    "fields",
+    "load",
+    "load_all",
+    "loads",
+    "register_class",
+    "torch_class",
+    "typename",
+    "walk",
+]

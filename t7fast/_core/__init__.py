@@ -1,0 +1,1 @@
+"""The compiled reader and writer. docs/architecture.md describes the layers."""

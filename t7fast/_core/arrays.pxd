@@ -1,0 +1,28 @@
+cimport numpy as cnp
+from libc.stdint cimport int64_t, uint8_t
+
+from .cursor cimport Cursor
+from .directory cimport Directory, Record
+from .elements cimport Conversion
+from .tokens cimport Run
+
+
+cdef class Arrays:
+    cdef readonly Directory directory
+    cdef bint zero_copy
+    cdef int long_width
+    cdef dict decoded
+    cdef dict parsed
+
+    cdef Conversion conversion_for(self, const Run* run) noexcept
+    cdef int type_number(self, const Run* run) noexcept
+    cdef object tensor(self, Cursor* cursor, const Record* record)
+    cdef object storage(self, Cursor* cursor, int64_t number, type kind)
+    cdef cnp.ndarray storage_elements(self, int64_t number, const Run* run)
+    cdef cnp.ndarray decode(self, const Run* run, type kind, int rank, cnp.npy_intp* shape, cnp.npy_intp* strides)
+    cdef object too_wide(self, const uint8_t* at, int64_t value)
+
+
+cdef object new_array(
+    type kind, int type_number, int rank, cnp.npy_intp* shape, cnp.npy_intp* strides, const void* data, object base
+)

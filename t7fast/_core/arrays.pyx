@@ -1,0 +1,233 @@
+"""Checked tensor and storage descriptors to NumPy arrays: views where the bytes allow, copies otherwise."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.ref cimport Py_INCREF
+from libc.stdint cimport int64_t, uint8_t
+
+from .compiler cimport likely, unlikely
+from .cursor cimport Cursor, bad_number
+from .directory cimport SHARED, Directory, Record, record_of
+from .elements cimport (
+    HALF_ELEMENT,
+    INT_ELEMENT,
+    LONG_ELEMENT,
+    Conversion,
+    convert,
+    is_plain_copy,
+    is_real,
+    load_integer,
+    parts_of,
+)
+from .numerals cimport parse_integer, parse_numbers, skip_numbers
+from .tokens cimport MAX_RANK, Run, View, number_count
+
+import numpy
+
+from .._errors import Failure
+from .._parallel import run_in_threads
+
+cnp.import_array()
+
+
+cdef extern from "numpy/arrayobject.h":
+    # Declared on raw pointers, because both functions steal references.
+    void* descriptor_of "PyArray_DescrFromType"(int type_number) except NULL
+    object array_from_descriptor "PyArray_NewFromDescr"(
+        PyTypeObject* kind, void* descriptor, int rank, cnp.npy_intp* shape, cnp.npy_intp* strides, void* data,
+        int flags, PyObject* parent)
+    int set_base "PyArray_SetBaseObject"(void* array, PyObject* base) except -1
+
+cdef enum:
+    MAX_INLINE_BYTES = 256 * 1024  # More than this is decoded without the GIL.
+    CHUNK_BYTES = 8 * 1024 * 1024
+    CHUNK_NUMBERS = 128 * 1024
+
+cdef type ndarray = numpy.ndarray
+cdef int* TYPE_NUMBERS = [
+    cnp.NPY_UINT8, cnp.NPY_INT8, cnp.NPY_INT16, cnp.NPY_INT32, cnp.NPY_INT64,
+    cnp.NPY_FLOAT16, cnp.NPY_FLOAT32, cnp.NPY_FLOAT64, cnp.NPY_COMPLEX64, cnp.NPY_COMPLEX128,
+]
+
+
+cdef object new_array(
+    type kind, int type_number, int rank, cnp.npy_intp* shape, cnp.npy_intp* strides, const void* data, object base
+):
+    """A writable view on `data`, which `base` keeps alive; or, with NULL, an array that owns new memory."""
+    array = array_from_descriptor(<PyTypeObject*>kind, descriptor_of(type_number), rank, shape, strides, <void*>data,
+                                  cnp.NPY_ARRAY_WRITEABLE if data != NULL else 0, NULL)
+    if data != NULL:
+        Py_INCREF(base)
+        set_base(<void*>array, <PyObject*>base)
+    return array
+
+
+cdef class Arrays:
+    def __cinit__(self, Directory directory not None, bint zero_copy, int long_width, dict parsed=None):
+        """A `long_width` of 0 keeps the stored one. `parsed` is a cache of text storages that outlives this object."""
+        self.directory = directory
+        self.zero_copy = zero_copy and directory.memory.mapped
+        self.long_width = long_width or directory.encoding.long_size
+        self.decoded = {}
+        self.parsed = parsed
+
+    cdef Conversion conversion_for(self, const Run* run) noexcept:
+        cdef int width = run.width >> (parts_of(run.element) - 1)
+        return Conversion(width, self.long_width if run.element == LONG_ELEMENT else width,
+                          self.directory.encoding.swap and width > 1)
+
+    cdef int type_number(self, const Run* run) noexcept:
+        if run.element == LONG_ELEMENT or run.element == INT_ELEMENT:
+            return cnp.NPY_INT32 if Arrays.conversion_for(self, run).target_width == 4 else cnp.NPY_INT64
+        return TYPE_NUMBERS[<int>run.element]
+
+    cdef object tensor(self, Cursor* cursor, const Record* record):
+        cdef View view
+        cdef Run run
+        cdef cnp.npy_intp[MAX_RANK] shape, strides
+        cdef int64_t number = self.directory.locate_tensor(cursor, record, &view, &run)
+        cdef Conversion conversion = Arrays.conversion_for(self, &run)
+        cdef int type_number = Arrays.type_number(self, &run)
+        cdef int item_size = conversion.target_width * parts_of(run.element)
+        cdef int64_t axis, elements = view.rank > 0
+        cdef bint contiguous = True
+        for axis in reversed(range(view.rank)):
+            shape[axis] = view.sizes[axis]
+            strides[axis] = view.strides[axis] * item_size
+            contiguous &= view.strides[axis] == elements or view.sizes[axis] == 1
+            elements *= view.sizes[axis]
+        if unlikely(elements == 0):
+            shape[0] = view.sizes[0] if view.rank else 0
+            return new_array(ndarray, type_number, max(view.rank, 1), shape, NULL, NULL, None)
+        if self.zero_copy and not run.is_text and is_plain_copy(&conversion):
+            return new_array(ndarray, type_number, view.rank, shape, strides, run.data + view.offset * item_size,
+                             self.directory.memory)
+        if (contiguous and elements == run.count and not record_of(&self.directory.catalog, number).flags & SHARED
+                and (self.parsed is None or not run.is_text)):
+            return self.decode(&run, ndarray, view.rank, shape, strides)
+        cdef cnp.ndarray storage = self.storage_elements(number, &run)
+        return new_array(ndarray, type_number, view.rank, shape, strides,
+                         cnp.PyArray_BYTES(storage) + view.offset * item_size, storage)
+
+    cdef object storage(self, Cursor* cursor, int64_t number, type kind):
+        cdef Run run
+        cdef const Record* record = record_of(&self.directory.catalog, number)
+        self.directory.locate_storage(cursor, record, &run)
+        cdef Conversion conversion = self.conversion_for(&run)
+        cdef cnp.npy_intp count = run.count
+        if self.zero_copy and not run.is_text and is_plain_copy(&conversion):
+            return new_array(kind, self.type_number(&run), 1, &count, NULL, run.data, self.directory.memory)
+        if not record.flags & SHARED and (self.parsed is None or not run.is_text):
+            return self.decode(&run, kind, 1, &count, NULL)
+        cdef cnp.ndarray elements = self.storage_elements(number, &run)
+        return new_array(kind, self.type_number(&run), 1, &count, NULL, cnp.PyArray_DATA(elements), elements)
+
+    cdef cnp.ndarray storage_elements(self, int64_t number, const Run* run):
+        """The decoded copy that all views of a storage share."""
+        cdef dict cache = self.parsed if run.is_text and self.parsed is not None else self.decoded
+        cdef cnp.npy_intp count = run.count
+        elements = cache.get(number)
+        if elements is None:
+            elements = cache.setdefault(number, self.decode(run, ndarray, 1, &count, NULL))
+        if cnp.PyArray_SIZE(elements) != count:
+            raise Failure("changed", run.data - self.directory.catalog.base)
+        return elements
+
+    cdef cnp.ndarray decode(self, const Run* run, type kind, int rank, cnp.npy_intp* shape, cnp.npy_intp* strides):
+        """A new array that holds the whole run, in native form."""
+        cdef Conversion conversion = self.conversion_for(run)
+        cdef bint via_floats = run.is_text and run.element == HALF_ELEMENT
+        cdef cnp.npy_intp count = run.count
+        cdef cnp.ndarray floats, array = new_array(kind, self.type_number(run), rank, shape, strides, NULL, None)
+        if likely(not run.is_text and run.end - run.data <= MAX_INLINE_BYTES and is_plain_copy(&conversion)):
+            convert(<uint8_t*>cnp.PyArray_DATA(array), run.data, number_count(run), &conversion)
+        elif via_floats:
+            floats = new_array(ndarray, cnp.NPY_FLOAT32, 1, &count, NULL, NULL, None)
+            fill(self, floats, run, Conversion(4, 4, False))
+            with numpy.errstate(all="ignore"):
+                array.reshape(-1)[:] = floats
+        else:
+            fill(self, array, run, conversion)
+        return array
+
+    cdef object too_wide(self, const uint8_t* at, int64_t value):
+        return Failure("too wide", at - self.directory.catalog.base, "", value)
+
+
+cdef int fill(Arrays arrays, cnp.ndarray array, const Run* run, Conversion conversion) except -1:
+    cdef Decoding decoding = Decoding.__new__(Decoding)
+    decoding.arrays = arrays
+    decoding.array = array
+    decoding.run = run[0]
+    decoding.conversion = conversion
+    if run.end - run.data <= MAX_INLINE_BYTES:
+        return decoding.decode(0, number_count(run), run.data, False)
+    run_in_threads(decoding.decode_chunk, decoding.chunks())
+    return 0
+
+
+@cython.final
+cdef class Decoding:
+    """One run on its way into an array, in chunks that threads can share."""
+
+    cdef Arrays arrays
+    cdef cnp.ndarray array
+    cdef Run run
+    cdef Conversion conversion
+
+    def chunks(self):
+        """Each chunk's first number, its count, and its distance in bytes from the start of the run."""
+        cdef int64_t first = 0, count, total = number_count(&self.run)
+        cdef const uint8_t* at = self.run.data
+        while first < total:
+            count = min(total - first, CHUNK_NUMBERS if self.run.is_text else CHUNK_BYTES // self.conversion.source_width)
+            yield first, count, at - self.run.data
+            first += count
+            if self.run.is_text:
+                with nogil:
+                    skip_numbers(&at, self.run.end, count)
+            else:
+                at += count * self.conversion.source_width
+
+    def decode_chunk(self, chunk):
+        cdef int64_t first, count, distance
+        first, count, distance = chunk
+        self.decode(first, count, self.run.data + distance, True)
+
+    cdef int decode(self, int64_t first, int64_t count, const uint8_t* at, bint release_gil) except -1:
+        cdef Directory directory = self.arrays.directory
+        cdef int width = self.conversion.source_width
+        cdef uint8_t* target = <uint8_t*>cnp.PyArray_DATA(self.array) + first * self.conversion.target_width
+        cdef int64_t done
+        if not self.run.is_text and is_plain_copy(&self.conversion):
+            if directory.memory.copy_out(target, at, count * width) < count * width:
+                raise Failure("changed", at - directory.catalog.base)
+            return 0
+        if release_gil:
+            with nogil:
+                done = self.translate(target, &at, count)
+        else:
+            done = self.translate(target, &at, count)
+        if done < count:
+            raise self.failure_at(at)
+        return 0
+
+    cdef int64_t translate(self, uint8_t* target, const uint8_t** at, int64_t count) noexcept nogil:
+        if self.run.is_text:
+            return parse_numbers(at, self.run.end, target, count, self.conversion.target_width,
+                                 is_real(self.run.element))
+        cdef int64_t done = convert(target, at[0], count, &self.conversion)
+        at[0] += done * self.conversion.source_width
+        return done
+
+    cdef object failure_at(self, const uint8_t* at):
+        cdef int64_t value = 0
+        cdef Directory directory = self.arrays.directory
+        cdef Cursor cursor = directory.cursor_at(at - directory.catalog.base)
+        if not self.run.is_text:
+            return self.arrays.too_wide(at, load_integer(at, self.conversion.source_width, self.conversion.swap))
+        if self.run.element == LONG_ELEMENT and parse_integer(at, self.run.end, &value) != NULL:
+            return self.arrays.too_wide(at, value)
+        bad_number(&cursor, "a number of the storage's type")
+        return directory.failure(&cursor)

@@ -1,0 +1,354 @@
+"""From a directory to Python values."""
+
+from cpython.dict cimport PyDict_SetItem
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.list cimport PyList_GET_ITEM, PyList_New, PyList_SET_ITEM
+from cpython.object cimport PyObject, PyObject_GenericSetAttr
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcmp
+
+from .arrays cimport Arrays
+from .compiler cimport likely, unlikely
+from .containers cimport mix
+from .cursor cimport Cursor
+from .directory cimport (
+    CUSTOM,
+    FALSE_BESIDE_ZERO,
+    FUNCTION,
+    INSTANCE,
+    LIST,
+    SHARED,
+    STORAGE,
+    TABLE,
+    TENSOR,
+    TRUE_BESIDE_ONE,
+    VEC,
+    Catalog,
+    Directory,
+    Record,
+    body_of,
+    changed,
+    pass_object,
+    record_of,
+)
+from .scalars cimport number_value, string_value
+from .tokens cimport (
+    BOOLEAN_TAG,
+    NIL_TAG,
+    NUMBER_TAG,
+    STRING_TAG,
+    TABLE_TAG,
+    Text,
+    Token,
+    read_text,
+    read_token,
+)
+
+from .._classes import torch_class
+from .._errors import Failure
+from .._objects import Key, LuaFunction, Storage
+from .payload import class_version_of, layout_of, read_items
+
+
+cdef extern from "Python.h":
+    int PyGC_Disable()
+    int PyGC_Enable()
+
+cdef enum:
+    # Deeper objects are created empty and filled later, so the C stack stays small however deep the file is.
+    MAX_RECURSION = 24
+    KEY_CACHE_SIZE = 256
+    MAX_CACHED_KEY = 64
+    VALUES_PER_PAUSE = 1 << 16
+
+cdef struct CachedKey:
+    Text text
+    PyObject* value  # Owned.
+
+
+cdef class Builder:
+    """Builds values of one directory. An object that two of them share is built once. Not for several threads.
+
+    The attributes and cpdef methods are what a reader with other result types overrides.
+    """
+
+    cdef public type dict_type
+    cdef public type storage_type
+    cdef public bint make_lists
+    cdef public bint remember_all  # For a directory that will be scanned further, and so may mark more as shared.
+    cdef public bint own_fields  # Whether a plain payload table may be built straight into an instance's fields.
+    cdef public object number_hook
+    cdef readonly Directory directory
+    cdef readonly bytes codec
+
+    cdef Arrays arrays
+    cdef const Catalog* catalog
+    cdef Cursor cursor
+    cdef dict built
+    cdef dict python_classes
+    cdef dict list_fields
+    cdef list unfilled
+    cdef list unassembled
+    cdef int64_t entry_point
+    cdef int until_pause
+    cdef CachedKey[KEY_CACHE_SIZE] keys
+
+    def __init__(self, Arrays arrays not None, bytes codec):
+        self.arrays = arrays
+        self.directory = arrays.directory
+        self.catalog = &self.directory.catalog
+        self.codec = codec
+        self.dict_type = dict
+        self.storage_type = Storage
+        self.make_lists = self.own_fields = True
+        self.built = {}
+        self.python_classes = {}
+        self.list_fields = {}
+        self.unfilled = []
+        self.unassembled = []
+        self.until_pause = VALUES_PER_PAUSE
+
+    def __dealloc__(self):
+        cdef int i
+        for i in range(KEY_CACHE_SIZE):
+            Py_XDECREF(self.keys[i].value)
+
+    def build(self, int64_t offset, bint nested=False):
+        """The value at `offset`, which is `nested` if it is not a top-level one."""
+        # Collections would walk the growing result again and again, and find nothing to free. Of several
+        # threads, only one that found the collector on turns it back on.
+        cdef bint collecting = PyGC_Disable()
+        try:
+            self.entry_point = offset if nested else -1
+            value = self.value_at(offset)
+            while self.unfilled:
+                container, number = self.unfilled.pop()
+                self.fill(container, number, 0)
+            while self.unassembled:
+                instance, number, values, has_table = self.unassembled.pop()
+                self.assemble(instance, layout_of(self.directory, number), values, has_table)
+            return value
+        except UnicodeDecodeError as error:
+            start = self.cursor.at - self.catalog.base - len(error.object) - self.cursor.dialect.ascii
+            raise Failure("undecodable", start, error.encoding) from None
+        finally:
+            if collecting:
+                PyGC_Enable()
+
+    def value_at(self, int64_t offset):
+        """A value whose deeper parts are not filled in until `build` ends."""
+        self.cursor = self.directory.cursor_at(offset)
+        return self.next_value(0)
+
+    cpdef object new_instance(self, spec, version):
+        kind = self.python_classes.get(spec.name)
+        if kind is None:
+            kind = self.python_classes[spec.name] = torch_class(spec.name)
+        instance = kind.__new__(kind)
+        PyObject_GenericSetAttr(instance, "__t7_version__", version)
+        return instance
+
+    cpdef object assemble(self, instance, layout, list values, bint has_table):
+        fields, extras = layout.to_fields(values, has_table, self.as_fields, self.codec is None)
+        PyObject_GenericSetAttr(instance, "__t7_fields__", fields)
+        PyObject_GenericSetAttr(instance, "__t7_extras__", extras)
+
+    cpdef object new_function(self, bytes bytecode, int tag):
+        function = LuaFunction(bytecode)
+        function._tag = tag
+        return function
+
+    cpdef object set_upvalues(self, function, upvalues):
+        function.upvalues = upvalues
+
+    def as_fields(self, table):
+        if isinstance(table, dict):
+            return table
+        if id(table) not in self.list_fields:  # Converted once, however many instances share it.
+            self.list_fields[id(table)] = table, dict(enumerate(table, 1))
+        return self.list_fields[id(table)][1]
+
+    # Values
+
+    cdef inline int next_token(self, Token* token) except -1:
+        return 0 if likely(read_token(&self.cursor, token)) else raise_changed(self)
+
+    cdef inline object next_value(self, int depth):
+        cdef Token token
+        self.until_pause -= 1
+        if unlikely(self.until_pause == 0):
+            pause(self)
+        self.next_token(&token)
+        return self.value_of(&token, depth)
+
+    cdef inline object value_of(self, const Token* token, int depth):
+        if token.tag == NUMBER_TAG:
+            return number_value(token.number) if likely(self.number_hook is None) else self.number_hook(token.number)
+        if token.tag == STRING_TAG:
+            return string_value(&token.text, self.codec)
+        if token.tag == BOOLEAN_TAG:
+            return token.integer == 1
+        if token.tag == NIL_TAG:
+            return None
+        return object_of(self, token, depth)
+
+    cdef inline object cached_key(self, const Text* text):
+        """Records repeat their keys, and a string that is reused also keeps its hash."""
+        cdef uint64_t digest = text.size | text.data[0] << 8 | text.data[text.size >> 1] << 16
+        cdef CachedKey* slot = &self.keys[mix(digest | <uint64_t>text.data[text.size - 1] << 24) % KEY_CACHE_SIZE]
+        if likely(slot.text.size == text.size and memcmp(slot.text.data, text.data, text.size) == 0):
+            return <object>slot.value
+        key = string_value(text, self.codec)
+        Py_INCREF(key)
+        Py_XDECREF(slot.value)
+        slot[0] = CachedKey(text[0], <PyObject*>key)
+        return key
+
+    # Containers
+
+    cdef inline int fill(self, container, int64_t number, int depth) except -1:
+        cdef const Record* record = record_of(self.catalog, number)
+        if record.kind == FUNCTION or record.kind == INSTANCE:
+            return fill_by_offsets(self, container, number)
+        cdef int64_t count = self.directory.entry_count(&self.cursor, record)
+        if type(container) is list:
+            return fill_list(self, container, count, record.kind == TABLE, depth)
+        return fill_dict(self, container, count, record.flags, depth)
+
+    cdef inline int fill_now_or_later(self, container, int64_t number, int depth) except -1:
+        if likely(depth < MAX_RECURSION):
+            return self.fill(container, number, depth + 1)
+        self.unfilled.append((container, number))
+        return 0
+
+
+cdef int raise_changed(Builder self) except -1:
+    changed(&self.cursor)
+    return self.directory.raise_fault(&self.cursor)
+
+
+cdef int pause(Builder self) except -1:
+    self.until_pause = VALUES_PER_PAUSE
+    with nogil:  # Lets other threads run.
+        pass
+    return PyErr_CheckSignals()
+
+
+cdef object object_of(Builder self, const Token* token, int depth):
+    cdef int64_t number = pass_object(self.catalog, &self.cursor, token)
+    if unlikely(number < 0):
+        raise_changed(self)
+    cdef const Record* record = record_of(self.catalog, number)
+    cdef const unsigned char* resume = self.cursor.at
+    # A build that starts inside the file can meet its own start again, within an object that refers back to it.
+    cdef bint remember = record.flags & SHARED or self.remember_all or record.start == self.entry_point
+    if unlikely(remember):
+        value = self.built.get(number)
+        if value is not None:
+            return value
+    if record.kind == TENSOR:
+        value = self.arrays.tensor(&self.cursor, record)
+    elif record.kind == STORAGE:
+        value = self.arrays.storage(&self.cursor, number, self.storage_type)
+    else:
+        value = empty_object(self, number, record)
+    if unlikely(remember):
+        self.built[number] = value
+    if record.kind == INSTANCE:
+        fill_instance(self, value, number, record, depth)
+    elif record.kind == FUNCTION:
+        self.unfilled.append((value, number))
+    elif record.kind != TENSOR and record.kind != STORAGE:
+        self.fill_now_or_later(value, number, depth)
+    self.cursor.at = resume
+    return value
+
+
+cdef inline object empty_object(Builder self, int64_t number, const Record* record):
+    cdef Text bytecode
+    cdef Token token
+    if record.kind == VEC or record.flags & LIST and self.make_lists:
+        return PyList_New(self.directory.entry_count(&self.cursor, record))
+    if record.kind == INSTANCE:
+        return self.new_instance(self.directory.classes[record.class_number], class_version_of(self.directory, number))
+    if record.kind == FUNCTION:
+        self.cursor.at = self.catalog.base + record.start
+        if not (read_token(&self.cursor, &token) and read_text(&self.cursor, &bytecode)):
+            raise_changed(self)
+        return self.new_function((<const char*>bytecode.data)[:bytecode.size], token.tag)
+    return {} if likely(self.dict_type is dict) else self.dict_type()
+
+
+cdef int fill_list(Builder self, list items, int64_t count, bint has_keys, int depth) except -1:
+    cdef Token key
+    cdef int64_t i, position
+    if unlikely(count != len(items)):
+        raise_changed(self)
+    for i in range(count):
+        position = i
+        if has_keys:
+            self.next_token(&key)
+            if unlikely(key.tag != NUMBER_TAG or not 1 <= key.number <= count):
+                raise_changed(self)
+            position = <int64_t>key.number - 1
+        if unlikely(PyList_GET_ITEM(items, position) != NULL):
+            raise_changed(self)
+        value = self.next_value(depth)
+        Py_INCREF(value)
+        PyList_SET_ITEM(items, position, value)
+    return 0
+
+
+cdef int fill_dict(Builder self, table, int64_t count, int flags, int depth) except -1:
+    cdef Token token
+    cdef bint cache_keys = count <= KEY_CACHE_SIZE  # The keys of one table never repeat.
+    while count:
+        count -= 1
+        self.next_token(&token)
+        if token.tag == STRING_TAG and cache_keys and 0 < token.text.size <= MAX_CACHED_KEY:
+            key = self.cached_key(&token.text)
+        else:
+            key = self.value_of(&token, depth)
+            if unlikely(token.tag > STRING_TAG) and needs_wrapping(key, flags):
+                key = Key(key)
+        value = self.next_value(depth)
+        PyDict_SetItem(table, key, value)
+    return 0
+
+
+cdef bint needs_wrapping(key, int flags) except -1:
+    if key is True or key is False:
+        return flags & (TRUE_BESIDE_ONE if key else FALSE_BESIDE_ZERO) != 0
+    return type(key).__hash__ is None
+
+
+cdef int fill_instance(Builder self, instance, int64_t number, const Record* record, int depth) except -1:
+    cdef Token token
+    cdef int64_t table = -1
+    if self.own_fields and not record.flags & CUSTOM:
+        self.cursor.at = body_of(self.catalog, record)
+        self.next_token(&token)
+        if token.tag == TABLE_TAG:
+            table = pass_object(self.catalog, &self.cursor, &token)
+    if table < 0 or record_of(self.catalog, table).flags & SHARED or record_of(self.catalog, table).kind != TABLE:
+        self.unfilled.append((instance, number))
+        return 0
+    fields = {}
+    PyObject_GenericSetAttr(instance, "__t7_fields__", fields)
+    PyObject_GenericSetAttr(instance, "__t7_extras__", None)
+    return self.fill_now_or_later(fields, table, depth)
+
+
+cdef int fill_by_offsets(Builder self, owner, int64_t number) except -1:
+    """Functions and uncommon payloads. They are never filled in passing, so the cursor is free to move."""
+    cdef const Record* record = record_of(self.catalog, number)
+    cdef Text bytecode
+    if record.kind == INSTANCE:
+        self.unassembled.append((owner, number, *read_items(self.arrays, number, self.value_at)))
+        return 0
+    self.cursor.at = body_of(self.catalog, record)
+    if not read_text(&self.cursor, &bytecode):
+        raise_changed(self)
+    self.set_upvalues(owner, self.next_value(0))
+    return 0

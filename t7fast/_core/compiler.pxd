@@ -1,0 +1,41 @@
+"""Compiler intrinsics, and the arithmetic and unaligned loads built on them."""
+
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+
+cdef extern from "compiler.h" nogil:
+    const bint BIG_ENDIAN_HOST "T7_BIG_ENDIAN"
+    bint likely "t7_likely"(bint condition)
+    bint unlikely "t7_unlikely"(bint condition)
+    void prefetch "t7_prefetch"(const void* address)
+    uint16_t swap16 "t7_swap16"(uint16_t bits)
+    uint32_t swap32 "t7_swap32"(uint32_t bits)
+    uint64_t swap64 "t7_swap64"(uint64_t bits)
+    int leading_zeros "t7_leading_zeros"(uint64_t bits)
+    int trailing_zeros "t7_trailing_zeros"(uint64_t bits)
+    uint64_t multiply_high "t7_multiply_high"(uint64_t a, uint64_t b)
+
+
+cdef inline uint32_t load32(const uint8_t* at) noexcept nogil:
+    cdef uint32_t bits
+    memcpy(&bits, at, 4)
+    return bits
+
+
+cdef inline uint64_t load64(const uint8_t* at) noexcept nogil:
+    cdef uint64_t bits
+    memcpy(&bits, at, 8)
+    return bits
+
+
+cdef inline int64_t saturating_multiply(int64_t a, int64_t b) noexcept nogil:
+    """The product of two counts. One that overflows is INT64_MAX, which fails every later size check."""
+    cdef uint64_t product = <uint64_t>a * <uint64_t>b
+    if unlikely(multiply_high(a, b) != 0 or product > <uint64_t>INT64_MAX):
+        return INT64_MAX
+    return product
+
+
+cdef inline int64_t saturating_add(int64_t a, int64_t b) noexcept nogil:
+    return INT64_MAX if a > INT64_MAX - b else a + b

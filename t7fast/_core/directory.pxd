@@ -1,0 +1,158 @@
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+from .compiler cimport likely, saturating_multiply, unlikely
+from .containers cimport IntegerMap, Vector, map_get
+from .cursor cimport CHANGED, Cursor, Dialect, fail
+from .elements cimport Element
+from .memory cimport Memory
+from .tokens cimport UNINDEXED_FUNCTION_TAG, Run, Text, Token, View, is_object, read_token
+
+
+cdef enum Kind:  # In the order of KINDS in _layouts.py.
+    TABLE
+    FUNCTION
+    INSTANCE
+    TENSOR
+    STORAGE
+    VEC
+    HASH
+
+cdef enum:
+    SHARED = 1  # Referred to again after its definition.
+    LIST = 2  # A table whose keys are exactly 1..n.
+    TRUE_BESIDE_ONE = 4
+    FALSE_BESIDE_ZERO = 8
+    RAW_HALVES = 16  # An ascii CudaHalfStorage in its older, binary encoding.
+    CUSTOM = 32  # An instance whose payload follows its class's layout.
+
+cdef struct Record:
+    int64_t start
+    int64_t end
+    uint32_t header_size  # The tag, the index and any class header.
+    uint16_t class_number
+    uint8_t kind
+    uint8_t flags
+
+cdef enum StepKind:  # In the order of STEP_KINDS in _layouts.py.
+    OBJECT_STEP
+    SCALAR_STEP
+    RUN_STEP
+    GENERATOR_STEP
+
+cdef struct Step:  # One item of a layout, as Layout.code packs it.
+    int64_t kind
+    int64_t element
+    int64_t factor
+    int64_t first_count  # Earlier steps whose values multiply `factor`, or -1.
+    int64_t second_count
+
+cdef struct TorchClass:
+    Text name
+    Kind kind
+    Element element
+    bint is_ancient
+    bint may_be_raw
+    double custom_since  # The first version that follows `steps`.
+    const Step* steps
+    int64_t step_count
+    int64_t last_seen
+
+cdef struct Catalog:
+    const uint8_t* base
+    Vector records  # In file order.
+    Vector classes
+    int64_t first_index
+    int64_t consecutive  # This many records have the indices first_index, first_index + 1 and so on.
+    IntegerMap other_indices
+
+
+cdef class Directory:
+    cdef readonly Memory memory
+    cdef readonly object dialect
+    cdef readonly list classes
+    cdef readonly int64_t end
+    cdef int64_t limit
+    cdef int max_rank
+    cdef Dialect encoding
+    cdef Catalog catalog
+    cdef IntegerMap class_numbers
+    cdef Vector roots
+
+    cdef Cursor cursor_at(self, int64_t offset) except *
+    cdef Record* checked_record(self, int64_t number) except NULL
+    cdef int add_class(self, Text name) except -1
+    cdef object failure(self, const Cursor* cursor)
+    cdef int raise_fault(self, const Cursor* cursor) except -1
+    cdef int64_t entry_count(self, Cursor* cursor, const Record* record) except -1
+    cdef int locate_storage(self, Cursor* cursor, const Record* record, Run* run) except -1
+    cdef int64_t locate_tensor(self, Cursor* cursor, const Record* record, View* view, Run* run) except -2
+
+
+cdef inline Record* record_of(const Catalog* catalog, int64_t number) noexcept nogil:
+    return <Record*>catalog.records.items + number
+
+
+cdef inline TorchClass* class_of(const Catalog* catalog, const Record* record) noexcept nogil:
+    return <TorchClass*>catalog.classes.items + record.class_number
+
+
+cdef inline const uint8_t* body_of(const Catalog* catalog, const Record* record) noexcept nogil:
+    return catalog.base + record.start + record.header_size
+
+
+cdef inline int64_t find_index(const Catalog* catalog, int64_t index) noexcept nogil:
+    """The number of the record that has this index in the file, or -1."""
+    cdef uint64_t distance = <uint64_t>index - <uint64_t>catalog.first_index
+    if likely(distance < <uint64_t>catalog.consecutive):
+        return distance
+    return map_get(&catalog.other_indices, index)
+
+
+cdef inline int64_t find_start(const Catalog* catalog, int64_t start) noexcept nogil:
+    """The number of the record that starts at this offset, or -1."""
+    cdef int64_t low = 0, high = catalog.records.size, middle
+    while low < high:
+        middle = (low + high) // 2
+        if record_of(catalog, middle).start < start:
+            low = middle + 1
+        else:
+            high = middle
+    return low if low < catalog.records.size and record_of(catalog, low).start == start else -1
+
+
+cdef inline bint changed(Cursor* cursor) noexcept nogil:
+    """For what the scan has ruled out: another process can still write to a mapped file."""
+    return fail(cursor, CHANGED, cursor.at, "", 0, 0)
+
+
+cdef inline int64_t pass_object(const Catalog* catalog, Cursor* cursor, const Token* token) noexcept nogil:
+    """The record number of a scanned object token, or -1. The cursor moves past the body, if one follows."""
+    cdef int64_t number, start = token.start - catalog.base
+    if unlikely(token.tag == UNINDEXED_FUNCTION_TAG):
+        number = find_start(catalog, start)
+    else:
+        number = find_index(catalog, token.integer)
+    cdef const Record* record
+    if likely(number >= 0):
+        record = record_of(catalog, number)
+        if likely(record.start == start and record.end > start):
+            cursor.at = catalog.base + record.end
+            return number
+        if record.flags & SHARED and record.end > record.start:
+            return number
+    changed(cursor)
+    return -1
+
+
+cdef inline bint pass_value(const Catalog* catalog, Cursor* cursor, Token* token) noexcept nogil:
+    """Read a scanned value's token, and move past the whole value in constant time."""
+    return read_token(cursor, token) and (not is_object(token) or pass_object(catalog, cursor, token) >= 0)
+
+
+cdef inline int64_t step_count(const Step* step, const int64_t* values) noexcept nogil:
+    """How many items a step has, given the values of the steps before it; -1 if one of those is negative."""
+    cdef int64_t first = values[step.first_count] if step.first_count >= 0 else 1
+    cdef int64_t second = values[step.second_count] if step.second_count >= 0 else 1
+    if first < 0 or second < 0:
+        return -1
+    return saturating_multiply(step.factor, saturating_multiply(first, second))

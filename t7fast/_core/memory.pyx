@@ -1,0 +1,137 @@
+"""The bytes of a file, mapped or borrowed, and the advice that tells the kernel how they will be read."""
+
+cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.stdint cimport int64_t, intptr_t, uint8_t
+from libc.string cimport memcpy
+
+import errno
+import io
+import os
+import sys
+
+
+cdef extern from "platform.h":
+    void t7_set_os_error(int code) except *
+
+cdef extern from "platform.h" nogil:
+    enum: T7_NORMAL, T7_RANDOM, T7_WILL_NEED
+    int t7_map(intptr_t file, size_t size, void** region)
+    void t7_unmap(void* region, size_t size)
+    int t7_read_at(intptr_t file, void* target, size_t size, int64_t offset, int64_t* done)
+    void t7_advise(const void* start, size_t size, int advice)
+    bint t7_is_resident(const void* address)
+    int64_t t7_disk_reads()
+
+cdef enum:
+    # Linux cuts each request to the device's readahead size, which is this much by default.
+    REQUEST_SIZE = 128 * 1024
+    # How many scattered reads keep asking for their pages after one of them needed the disk.
+    COLD_SPELL = 4
+    MAX_READ_SIZE = 1 << 30
+
+
+cdef intptr_t native_handle(int descriptor) except? -1:
+    if sys.platform == "win32":
+        import msvcrt  # Python's own C runtime owns the descriptor, and it need not be the one linked here.
+        return msvcrt.get_osfhandle(descriptor)
+    return descriptor
+
+
+@cython.no_gc
+cdef class Memory:
+    """Bytes that stay valid for as long as this object lives; a mapped array has it as its base."""
+
+    @staticmethod
+    def borrow(buffer):
+        cdef Memory memory = Memory.__new__(Memory)
+        PyObject_GetBuffer(buffer, &memory.borrowed, PyBUF_SIMPLE)
+        memory.data = <const uint8_t*>memory.borrowed.buf
+        memory.size = memory.borrowed.len
+        return memory
+
+    @staticmethod
+    def map(int descriptor, int64_t start, int64_t end, *, bint keep_open=False):
+        """A private, copy-on-write view of part of a file. `keep_open` lets `copy_out` bypass the mapping."""
+        if not 0 <= start < end <= PY_SSIZE_T_MAX:
+            raise OSError(errno.EINVAL, "the file's size cannot be mapped")
+        cdef Memory memory = Memory.__new__(Memory)
+        cdef int code = t7_map(native_handle(descriptor), end, <void**>&memory.region)
+        if code:
+            t7_set_os_error(code)
+        memory.mapped = True
+        memory.data = memory.region + start
+        memory.size = end - start
+        if keep_open:
+            memory.file = io.FileIO(os.dup(descriptor))
+            memory.handle = native_handle(memory.file.fileno())
+        return memory
+
+    def __dealloc__(self):
+        if self.mapped:
+            t7_unmap(self.region, self.data + self.size - self.region)
+        else:
+            PyBuffer_Release(&self.borrowed)
+        if self.file is not None:
+            self.file.close()
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        PyBuffer_FillInfo(view, self, <void*>self.data, self.size, not self.mapped, flags)
+
+    def read(self, int64_t offset, int64_t size):
+        """Up to `size` bytes from `offset` on."""
+        offset = min(max(offset, 0), self.size)
+        return (<const char*>self.data)[offset:offset + min(max(size, 0), self.size - offset)]
+
+    def peek(self, int64_t size):
+        """The first bytes, without the megabytes of readahead that touching a cold mapping sets off."""
+        self.request(self.data, min(size, self.size))
+        return self.read(0, size)
+
+    cdef void expect(self, Access access) noexcept nogil:
+        if self.mapped:
+            t7_advise(self.data, self.size, T7_RANDOM if access == HOPPING else T7_NORMAL)
+
+    cdef bint begin_scattered_read(self, const uint8_t* first, const uint8_t* last) noexcept nogil:
+        """Whether the pages of a read that includes these two addresses are worth a `request` each.
+
+        Two probes miss a partly cached file, and Linux calls every page of another user's file resident,
+        so recent disk activity counts as well. Threads race on these counters, which only steer advice.
+        """
+        if not self.mapped:
+            return False
+        self.disk_reads_before = t7_disk_reads()
+        return self.cold_reads_left > 0 or not t7_is_resident(first) or not t7_is_resident(last)
+
+    cdef void end_scattered_read(self) noexcept nogil:
+        if not self.mapped:
+            return
+        if t7_disk_reads() != self.disk_reads_before:
+            self.cold_reads_left = COLD_SPELL
+        elif self.cold_reads_left > 0:
+            self.cold_reads_left -= 1
+
+    cdef void request(self, const uint8_t* start, int64_t size) noexcept nogil:
+        """Start reading these bytes from the disk, and do not wait for them."""
+        cdef int64_t done = 0
+        while self.mapped and done < size:
+            t7_advise(start + done, min(size - done, <int64_t>REQUEST_SIZE), T7_WILL_NEED)
+            done += REQUEST_SIZE
+
+    cdef int64_t copy_out(self, uint8_t* target, const uint8_t* start, int64_t size) except -1:
+        """Copy without the GIL, and return how many bytes there were: fewer if the file has shrunk."""
+        cdef int64_t done = 0, step = 1
+        cdef int code = 0
+        if self.file is None:
+            with nogil:
+                memcpy(target, start, size)
+            return size
+        with nogil:  # A read saves the cost of mapping each page, and keeps it out of the resident set.
+            while done < size and step > 0 and code == 0:
+                code = t7_read_at(self.handle, target + done, min(size - done, <int64_t>MAX_READ_SIZE),
+                                  start - self.region + done, &step)
+                done += step
+        if code:
+            t7_set_os_error(code)
+        return done

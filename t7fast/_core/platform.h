@@ -1,0 +1,111 @@
+/* Mapping, positioned reads and paging advice: all of the code that depends on the operating system.
+   A `file` is a descriptor, or on Windows a HANDLE. Functions that can fail return 0 or a system error code. */
+#ifndef T7_PLATFORM_H
+#define T7_PLATFORM_H
+
+#include <Python.h>
+#include <stdint.h>
+
+enum { T7_NORMAL, T7_RANDOM, T7_WILL_NEED };
+
+#ifdef _WIN32
+
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+
+static inline void t7_set_os_error(int code) { PyErr_SetFromWindowsErr(code); }
+
+static inline int t7_map(intptr_t file, size_t size, void **region) {
+    int code = 0;
+    HANDLE section = CreateFileMappingW((HANDLE)file, NULL, PAGE_WRITECOPY, 0, 0, NULL);
+    if (section == NULL) return (int)GetLastError();
+    *region = MapViewOfFile(section, FILE_MAP_COPY, 0, 0, size);
+    if (*region == NULL) code = (int)GetLastError();
+    CloseHandle(section);
+    return code;
+}
+
+static inline void t7_unmap(void *region, size_t size) {
+    (void)size;
+    UnmapViewOfFile(region);
+}
+
+static inline int t7_read_at(intptr_t file, void *target, size_t size, int64_t offset, int64_t *done) {
+    DWORD count = 0;
+    OVERLAPPED position = {0};
+    position.Offset = (DWORD)offset;
+    position.OffsetHigh = (DWORD)(offset >> 32);
+    if (!ReadFile((HANDLE)file, target, (DWORD)size, &count, &position) && GetLastError() != ERROR_HANDLE_EOF)
+        return (int)GetLastError();
+    *done = count;
+    return 0;
+}
+
+/* Windows gets no advice: its own clustering of page faults applies. */
+static inline void t7_advise(const void *start, size_t size, int advice) { (void)start, (void)size, (void)advice; }
+static inline int t7_is_resident(const void *address) { return (void)address, 1; }
+static inline int64_t t7_disk_reads(void) { return 0; }
+
+#else
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#ifndef MAP_NORESERVE
+#define MAP_NORESERVE 0
+#endif
+
+static inline void t7_set_os_error(int code) {
+    errno = code;
+    PyErr_SetFromErrno(PyExc_OSError);
+}
+
+static inline int t7_map(intptr_t file, size_t size, void **region) {
+    /* Writable, because an in-place torch operation on read-only pages is a segfault.
+       Without MAP_NORESERVE, Linux refuses such a mapping when it is larger than RAM. */
+    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, (int)file, 0);
+    if (start == MAP_FAILED) return errno;
+    *region = start;
+    return 0;
+}
+
+static inline void t7_unmap(void *region, size_t size) { munmap(region, size); }
+
+static inline int t7_read_at(intptr_t file, void *target, size_t size, int64_t offset, int64_t *done) {
+    do {
+        *done = pread((int)file, target, size, (off_t)offset);
+    } while (*done < 0 && errno == EINTR);
+    return *done < 0 ? errno : 0;
+}
+
+static inline char *t7_page_start(const void *address) {
+    return (char *)((uintptr_t)address & ~((uintptr_t)sysconf(_SC_PAGESIZE) - 1));
+}
+
+static inline void t7_advise(const void *start, size_t size, int advice) {
+    char *page = t7_page_start(start);
+    int flag = advice == T7_RANDOM ? MADV_RANDOM : advice == T7_WILL_NEED ? MADV_WILLNEED : MADV_NORMAL;
+    madvise(page, size + (size_t)((const char *)start - page), flag);
+}
+
+static inline int t7_is_resident(const void *address) {
+    unsigned char state = 1;
+    mincore(t7_page_start(address), 1, (void *)&state); /* Linux and the BSDs disagree on the pointer's type. */
+    return state & 1;
+}
+
+/* A counter that grows when this thread causes a read from the disk. */
+static inline int64_t t7_disk_reads(void) {
+    struct rusage usage;
+#ifdef RUSAGE_THREAD
+    if (getrusage(RUSAGE_THREAD, &usage)) return 0;
+#else
+    if (getrusage(RUSAGE_SELF, &usage)) return 0;
+#endif
+    return (int64_t)usage.ru_majflt + usage.ru_inblock;
+}
+
+#endif
+#endif

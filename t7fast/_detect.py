@@ -1,0 +1,96 @@
+"""Settles which dialect a file is in. Nothing in the file records it, so the scan that accounts for it decides."""
+
+import warnings
+
+from ._attempt import Attempt, Extent, attempts, most_plausible
+from ._dialects import Dialect, guess_dialect
+from ._errors import T7Warning
+from ._options import Options
+from ._source import Source
+
+HEAD_SIZE = 64
+
+
+def scan_first(source: Source, options: Options, warn: bool = True) -> Attempt:
+    """A successful scan of the file's first value. Warns, at the caller's caller, if more data follows."""
+    source, dialect = _identify(source, options)
+    tried = _search(source, dialect, options, "first")
+    if tried[-1].is_whole and tried[-1].directory.end == source.memory.size and not source.cut_short:
+        return tried[-1]
+
+    from . import _diagnose
+
+    if tried[-1].is_whole:
+        _diagnose.check_end(tried[-1], options)
+        return tried[-1]
+    readable = [attempt for attempt in tried if attempt.failure is None]
+    if readable:
+        everything = _scan_all(readable[0].source, readable[0].dialect, options)
+        # A cut-off 8-byte file often begins like a 4-byte one, so only the default may leave bytes unexplained.
+        dialect = everything.dialect if everything.is_whole else tried[0].dialect
+        for attempt in readable:
+            if attempt.dialect == dialect:
+                message = _diagnose.check_leftovers(attempt, everything, options)
+                if warn:
+                    warnings.warn(message, T7Warning, stacklevel=3)
+                return attempt
+    raise _diagnose.scan_error(most_plausible(tried), options, tried)
+
+
+def scan_all(source: Source, options: Options) -> Attempt:
+    """A scan of all of the file's values. If it is not whole, the values before its failure are still sound."""
+    attempt = _scan_all(*_identify(source, options), options)
+    if attempt.is_whole:
+        from ._diagnose import check_end
+
+        check_end(attempt, options)
+    if attempt.is_whole and len(attempt.directories) > 1:
+        other = Attempt(attempt.source, attempt.dialect, options, "continued")
+        if other.is_whole:
+            message = (
+                f"{source.name} reads both as {len(attempt.directories)} files joined end to end, which was assumed, "
+                "and as one file that writes its first object again."
+            )
+            warnings.warn(message, T7Warning, stacklevel=3)
+    return attempt
+
+
+def _scan_all(source: Source, dialect: Dialect, options: Options) -> Attempt:
+    tried = _search(source, dialect, options, "restarted")
+    if not tried[-1].is_whole and any(len(attempt.directories) > 1 for attempt in tried):
+        tried += _search(source, dialect, options, "continued")
+    return tried[-1] if tried[-1].is_whole else most_plausible(tried)
+
+
+def _search(source: Source, dialect: Dialect, options: Options, extent: Extent) -> list[Attempt]:
+    tried = list(attempts(source, dialect, options, extent))
+    failure = tried[0].failure
+    if failure is None or tried[-1].is_whole or not dialect.ascii or dialect.needs_last_line_end:
+        return tried
+    if b"\r" not in source.memory.read(failure.offset, HEAD_SIZE):
+        return tried
+
+    from ._unwrap import with_unix_line_ends
+
+    # If raw bytes held a CRLF of their own they come out too short, and only a line end after them shows it.
+    strict = dialect._replace(needs_last_line_end=True)
+    retried = list(attempts(with_unix_line_ends(source, options), strict, options, extent))
+    return retried if retried[-1].is_whole or retried[0].object_count >= tried[0].object_count else tried
+
+
+def _identify(source: Source, options: Options) -> tuple[Source, Dialect]:
+    """The file without any compression, and the dialect to try first."""
+    head = source.memory.peek(HEAD_SIZE)
+    dialect = guess_dialect(head, options.int_size)
+    if dialect is None:
+        from ._unwrap import decompress_all
+
+        source = decompress_all(source, options)
+        dialect = guess_dialect(source.memory.peek(HEAD_SIZE), options.int_size)
+    if dialect is None:
+        from ._diagnose import unrecognised_error
+
+        raise unrecognised_error(source, options)
+    if options.byteorder is not None and not dialect.ascii:
+        dialect = dialect._replace(byteorder=options.byteorder)
+    return source, dialect

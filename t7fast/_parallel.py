@@ -1,0 +1,55 @@
+"""Shares work that releases the GIL among a few threads."""
+
+import os
+from collections.abc import Callable, Iterable
+from itertools import chain, islice
+from typing import TypeVar
+
+Task = TypeVar("Task")
+
+MAX_THREADS = 8  # Copies are bound by memory bandwidth well before this.
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_in_threads(work: Callable[[Task], object], tasks: Iterable[Task]) -> None:
+    """Run every task, or raise the error of the earliest one that failed. No thread outlives the call.
+
+    The caller works too, which keeps Ctrl-C prompt. A pool would not survive a DataLoader's fork.
+    """
+    import threading
+
+    numbered = enumerate(tasks)
+    first = list(islice(numbered, min(usable_cores(), MAX_THREADS)))
+    queue = chain(first, numbered)
+    lock = threading.Lock()
+    errors: dict[int, BaseException] = {}
+
+    def drain() -> None:
+        position = -1
+        try:
+            while not errors:
+                with lock:
+                    entry = next(queue, None)
+                if entry is None:
+                    return
+                position, task = entry
+                work(task)
+        except BaseException as error:
+            errors[position if isinstance(error, Exception) else -1] = error
+
+    helpers = []
+    for _ in first[1:]:
+        helper = threading.Thread(target=drain, name="t7fast")
+        try:
+            helper.start()
+        except RuntimeError:  # The process may start no more threads; the caller does the rest.
+            break
+        helpers.append(helper)
+    drain()
+    for helper in helpers:
+        helper.join()
+    if errors:
+        raise errors.pop(min(errors))

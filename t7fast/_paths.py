@@ -1,0 +1,36 @@
+"""Key paths such as `modules/0/weight`, and text from a file made safe to print."""
+
+from collections.abc import Iterable
+
+
+def spell_key(key: object) -> str:
+    if isinstance(key, str):
+        return key
+    if isinstance(key, bytes):
+        return key.decode("utf-8", "surrogateescape")
+    if isinstance(key, bool):
+        return "true" if key else "false"
+    if isinstance(key, float) and key.is_integer() and abs(key) <= 2**53:
+        return str(int(key))
+    return repr(key) if isinstance(key, int | float) else "<object>"
+
+
+def spell_path(keys: Iterable[object]) -> str:
+    return "/".join(map(spell_key, keys))
+
+
+def join_path(path: str, step: str) -> str:
+    return f"{path}/{step}" if path else step
+
+
+def printable(text: str, limit: int | None = None) -> str:
+    """`text` with control characters escaped, and its middle left out if it is longer than `limit`."""
+    if limit is not None and len(text) > limit:
+        text = f"{text[: limit // 2]}...{text[-(limit // 2) :]}"
+    return text if text.isprintable() else "".join(c if c.isprintable() else _escape(c) for c in text)
+
+
+def _escape(character: str) -> str:
+    if "\udc80" <= character <= "\udcff":  # A byte that was not valid in the file's encoding.
+        return f"\\x{ord(character) - 0xDC00:02x}"
+    return character.encode("unicode_escape").decode("ascii")
