@@ -64,7 +64,9 @@ def attempts(source: Source, dialect: Dialect, options: Options, extent: Extent)
     """
     for long_size in (8,) if dialect.ascii else (options.long_size,) if options.long_size else (8, 4):
         for generator_size in GENERATOR_SIZES:
-            attempt = Attempt(source, dialect._replace(long_size=long_size, generator_size=generator_size), options, extent)
+            attempt = Attempt(
+                source, dialect._replace(long_size=long_size, generator_size=generator_size), options, extent
+            )
             yield attempt
             if attempt.is_whole:
                 return
@@ -79,8 +81,9 @@ def most_plausible(tried: list[Attempt]) -> Attempt:
 
     def plausibility(attempt: Attempt) -> tuple[int, int]:
         failure = attempt.failure
-        if failure is None or failure.kind != "truncated":
-            return attempt.object_count, 0
-        return attempt.object_count, 2 if failure.found < 2**32 else 1
+        assert failure is not None
+        if failure.kind == "truncated":  # A count read with the wrong width is huge.
+            return attempt.object_count, 3 if failure.found < 2**32 else 1
+        return attempt.object_count, 2 if failure.kind == "too old" else 0
 
     return max((attempt for attempt in tried if attempt.failure is not None), key=plausibility)

@@ -29,7 +29,7 @@ def describe(value: Any) -> str:
     if is_tensor(value):
         return f"{value.dtype.name}[{', '.join(map(str, value.shape))}]" + (" storage" if is_storage(value) else "")
     if isinstance(value, str | bytes):
-        return f'"{printable(spell_key(value[:200] + value[200:][-200:]), 60)}"'
+        return f'"{printable(spell_key(value), 60)}"'
     if isinstance(value, LuaFunction):
         return "function"
     if isinstance(value, Mapping):

@@ -11,8 +11,8 @@ from ._source import Source
 HEAD_SIZE = 64
 
 
-def scan_first(source: Source, options: Options, warn: bool = True) -> Attempt:
-    """A successful scan of the file's first value. Warns, at the caller's caller, if more data follows."""
+def scan_first(source: Source, options: Options, stacklevel: int | None = 3) -> Attempt:
+    """A successful scan of the file's first value. Warns if more data follows, unless `stacklevel` is None."""
     source, dialect = _identify(source, options)
     tried = _search(source, dialect, options, "first")
     if tried[-1].is_whole and tried[-1].directory.end == source.memory.size and not source.cut_short:
@@ -23,17 +23,15 @@ def scan_first(source: Source, options: Options, warn: bool = True) -> Attempt:
     if tried[-1].is_whole:
         _diagnose.check_end(tried[-1], options)
         return tried[-1]
-    readable = [attempt for attempt in tried if attempt.failure is None]
-    if readable:
+    if readable := [attempt for attempt in tried if attempt.failure is None]:
         everything = _scan_all(readable[0].source, readable[0].dialect, options)
         # A cut-off 8-byte file often begins like a 4-byte one, so only the default may leave bytes unexplained.
-        dialect = everything.dialect if everything.is_whole else tried[0].dialect
-        for attempt in readable:
-            if attempt.dialect == dialect:
-                message = _diagnose.check_leftovers(attempt, everything, options)
-                if warn:
-                    warnings.warn(message, T7Warning, stacklevel=3)
-                return attempt
+        first = Attempt(everything.source, everything.dialect, options) if everything.is_whole else tried[0]
+        if first.failure is None:
+            message = _diagnose.check_leftovers(first, everything, options)
+            if stacklevel is not None:
+                warnings.warn(message, T7Warning, stacklevel=stacklevel)
+            return first
     raise _diagnose.scan_error(most_plausible(tried), options, tried)
 
 

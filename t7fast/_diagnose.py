@@ -40,9 +40,9 @@ def scan_error(attempt: Attempt, options: Options, others: Sequence[Attempt] = (
     if working := _options_that_work(source, attempt.dialect, options):
         error = to_error(failure, source, attempt.directory)
         return T7Error(f"{source.name} does not read as {attempt.dialect.format}. {working}", error.offset, error.path)
-    if attempt.dialect.ascii and attempt.object_count == 0 and failure.kind != "truncated":
-        if not _has_bare_returns(source) and (description := _foreign.guess(source.memory)):
-            return _not_t7(source, description)
+    only_began_like_ascii = attempt.dialect.ascii and attempt.object_count == 0 and failure.kind in LOST_STEP
+    if only_began_like_ascii and not _has_bare_returns(source) and (description := _foreign.guess(source.memory)):
+        return _not_t7(source, description)
     return to_error(failure, source, attempt.directory, " ".join(_causes(attempt, options, others)))
 
 
@@ -53,9 +53,10 @@ def check_end(attempt: Attempt, options: Options) -> None:
         raise _cut_archive_error(source)
     # A CR added inside the last storage pushes a byte out of it, which can pass for a trailing NUL.
     start, surplus = directory.final_storage(), source.memory.size - directory.end
-    if start is not None and surplus and _was_expanded(attempt, options):
-        if sum(1 for _ in re.compile(b"\r\n").finditer(source.memory, start)) == surplus:
-            raise _text_mode_error(source, directory.end)
+    if start is None or not surplus or not _was_expanded(attempt, options):
+        return
+    if sum(1 for _ in re.compile(b"\r\n").finditer(source.memory, start)) == surplus:
+        raise _text_mode_error(source, directory.end)
 
 
 def check_leftovers(first: Attempt, everything: Attempt, options: Options) -> str:
@@ -95,7 +96,9 @@ def _cut_archive_error(source: Source) -> TruncatedError:
 
 
 def _text_mode_error(source: Source, offset: int) -> T7Error:
-    return T7Error(f"{source.name} is a binary file with a CR before every LF: {_TEXT_MODE} damaged it. {_COPY_AGAIN}", offset)
+    return T7Error(
+        f"{source.name} is a binary file with a CR before every LF: {_TEXT_MODE} damaged it. {_COPY_AGAIN}", offset
+    )
 
 
 def _options_that_work(source: Source, dialect: Dialect, options: Options, guessed_ints: bool = True) -> str | None:

@@ -38,7 +38,11 @@ class Dialect(NamedTuple):
 
     @property
     def format(self) -> Format:
-        return Format(True, None, None, None) if self.ascii else Format(False, self.int_size, self.long_size, self.byteorder)
+        return (
+            Format(True, None, None, None)
+            if self.ascii
+            else Format(False, self.int_size, self.long_size, self.byteorder)
+        )
 
 
 def guess_dialect(head: bytes, int_size: int) -> Dialect | None:

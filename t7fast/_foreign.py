@@ -92,7 +92,9 @@ def _describe_pickle() -> str:
 def _describe_tar(head: bytes) -> str:
     # The first member's name is in the first header, or in the second if the first holds PAX attributes.
     if any(head[start:].startswith((b"sys_info\0", b"storages\0")) for start in range(0, len(head), 512)):
-        return "a PyTorch checkpoint in the tar format of 2016. If you trust where it came from, open it with torch.load."
+        return (
+            "a PyTorch checkpoint in the tar format of 2016. If you trust where it came from, open it with torch.load."
+        )
     return f"a tar archive. {_UNPACK}"
 
 
@@ -135,4 +137,6 @@ def _foreign_operators(archive: zipfile.ZipFile) -> Iterator[str]:
         budget -= len(code)
         # Not after a dot, as in the module path `torchvision.ops.boxes.nms`; string constants are passed over.
         calls = re.findall(rb'"(?:[^"\\\n]|\\.)*"?|(?<![\w.])(?:torch\.)?ops\.(\w+)\.(\w+)', code)
-        yield from (f"{space.decode()}::{name.decode()}" for space, name in calls if space and space not in PYTORCH_NAMESPACES)
+        yield from (
+            f"{space.decode()}::{name.decode()}" for space, name in calls if space and space not in PYTORCH_NAMESPACES
+        )

@@ -139,7 +139,9 @@ EMPTY_LAYOUT = Layout([])
 BUILT_IN_LAYOUTS = {
     "nn.DataParallelTable": Layout([Item("object", (), "_devices"), _FIELDS], since=2),
     "nn.GPU": Layout([Item("object", (), "_header"), _FIELDS]),
-    "nn.DataSet": Layout([Item("bool", (), "resized"), Item("int", (), "nbSamples"), Item("object", ("nbSamples",), None)]),
+    "nn.DataSet": Layout(
+        [Item("bool", (), "resized"), Item("int", (), "nbSamples"), Item("object", ("nbSamples",), None)]
+    ),
     "tds.AtomicCounter": Layout([Item("long", (), "value")]),
     "torch.Generator": Layout([Item("generator", (), "state")]),
     "torch.Timer": EMPTY_LAYOUT,

@@ -24,7 +24,9 @@ def to_error(failure: Failure, source: Source, directory: Directory, advice: str
         message = _truncation(failure, source, subject, directory.dialect.ascii)
         return TruncatedError(f"{message} {advice}".strip(), failure.offset, path)
     problem, default_advice = _problem(failure, source)
-    message = f"{source.name} cannot be read at offset {failure.offset:,}: {subject} {problem} {advice or default_advice}"
+    message = (
+        f"{source.name} cannot be read at offset {failure.offset:,}: {subject} {problem} {advice or default_advice}"
+    )
     return T7Error(message.strip(), failure.offset, path)
 
 

@@ -53,7 +53,7 @@ class LuaFunction:
     """A Lua function's `bytecode`, which is never run, and the `upvalues` stored after it."""
 
     __module__ = "t7fast"
-    __slots__ = ("_tag", "bytecode", "upvalues")
+    __slots__ = ("__weakref__", "_tag", "bytecode", "upvalues")
 
     def __init__(self, bytecode: bytes, upvalues: Any = None) -> None:
         self.bytecode = bytecode
@@ -214,8 +214,8 @@ def walk(value: Any) -> Iterator[tuple[str, Any]]:
         seen[id(value)] = value
         yield path, value
         children = []
-        for key, child in entries(value):
-            key = plain_key(key)
+        for stored, child in entries(value):
+            key = plain_key(stored)
             if not isinstance(child, SCALAR_TYPES):
                 children.append((join_path(path, spell_key(key)), child))
             if not isinstance(key, SCALAR_TYPES):

@@ -179,9 +179,10 @@ cdef class Decoding:
     def chunks(self):
         """Each chunk's first number, its count, and its distance in bytes from the start of the run."""
         cdef int64_t first = 0, count, total = number_count(&self.run)
+        cdef int64_t most = CHUNK_NUMBERS if self.run.is_text else CHUNK_BYTES // self.conversion.source_width
         cdef const uint8_t* at = self.run.data
         while first < total:
-            count = min(total - first, CHUNK_NUMBERS if self.run.is_text else CHUNK_BYTES // self.conversion.source_width)
+            count = min(total - first, most)
             yield first, count, at - self.run.data
             first += count
             if self.run.is_text:

@@ -3,19 +3,21 @@
 from cpython.dict cimport PyDict_SetItem
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.list cimport PyList_GET_ITEM, PyList_New, PyList_SET_ITEM
+from cpython.long cimport PyLong_FromDouble
 from cpython.object cimport PyObject, PyObject_GenericSetAttr
 from cpython.ref cimport Py_INCREF, Py_XDECREF
-from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memcmp
+from libc.math cimport floor, isfinite
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 
 from .arrays cimport Arrays
-from .compiler cimport likely, unlikely
+from .compiler cimport likely, same_bytes, unlikely
 from .containers cimport mix
-from .cursor cimport Cursor
+from .cursor cimport Cursor, look_ahead
 from .directory cimport (
     CUSTOM,
     FALSE_BESIDE_ZERO,
     FUNCTION,
+    HASH,
     INSTANCE,
     LIST,
     SHARED,
@@ -41,6 +43,7 @@ from .tokens cimport (
     TABLE_TAG,
     Text,
     Token,
+    is_object,
     read_text,
     read_token,
 )
@@ -75,10 +78,11 @@ cdef class Builder:
 
     cdef public type dict_type
     cdef public type storage_type
-    cdef public bint make_lists
+    cdef public int64_t longest_list  # A longer table stays a dict.
     cdef public bint remember_all  # For a directory that will be scanned further, and so may mark more as shared.
     cdef public bint own_fields  # Whether a plain payload table may be built straight into an instance's fields.
-    cdef public object number_hook
+    cdef public bint whole_numbers_as_ints
+    cdef public bint huge_numbers_as_ints  # Also beyond 2**53, and -0.
     cdef readonly Directory directory
     cdef readonly bytes codec
 
@@ -101,7 +105,8 @@ cdef class Builder:
         self.codec = codec
         self.dict_type = dict
         self.storage_type = Storage
-        self.make_lists = self.own_fields = True
+        self.longest_list = INT64_MAX
+        self.own_fields = self.whole_numbers_as_ints = True
         self.built = {}
         self.python_classes = {}
         self.list_fields = {}
@@ -154,13 +159,11 @@ cdef class Builder:
         PyObject_GenericSetAttr(instance, "__t7_fields__", fields)
         PyObject_GenericSetAttr(instance, "__t7_extras__", extras)
 
-    cpdef object new_function(self, bytes bytecode, int tag):
+    cpdef object new_function(self, bytes bytecode, int tag, upvalues):
         function = LuaFunction(bytecode)
+        function.upvalues = upvalues
         function._tag = tag
         return function
-
-    cpdef object set_upvalues(self, function, upvalues):
-        function.upvalues = upvalues
 
     def as_fields(self, table):
         if isinstance(table, dict):
@@ -184,7 +187,9 @@ cdef class Builder:
 
     cdef inline object value_of(self, const Token* token, int depth):
         if token.tag == NUMBER_TAG:
-            return number_value(token.number) if likely(self.number_hook is None) else self.number_hook(token.number)
+            if unlikely(self.huge_numbers_as_ints) and isfinite(token.number) and floor(token.number) == token.number:
+                return PyLong_FromDouble(token.number)
+            return number_value(token.number) if likely(self.whole_numbers_as_ints) else token.number
         if token.tag == STRING_TAG:
             return string_value(&token.text, self.codec)
         if token.tag == BOOLEAN_TAG:
@@ -197,20 +202,22 @@ cdef class Builder:
         """Records repeat their keys, and a string that is reused also keeps its hash."""
         cdef uint64_t digest = text.size | text.data[0] << 8 | text.data[text.size >> 1] << 16
         cdef CachedKey* slot = &self.keys[mix(digest | <uint64_t>text.data[text.size - 1] << 24) % KEY_CACHE_SIZE]
-        if likely(slot.text.size == text.size and memcmp(slot.text.data, text.data, text.size) == 0):
+        if likely(slot.text.size == text.size and same_bytes(slot.text.data, text.data, text.size)):
             return <object>slot.value
         key = string_value(text, self.codec)
         Py_INCREF(key)
         Py_XDECREF(slot.value)
-        slot[0] = CachedKey(text[0], <PyObject*>key)
+        slot.text = text[0]
+        slot.value = <PyObject*>key
         return key
 
     # Containers
 
     cdef inline int fill(self, container, int64_t number, int depth) except -1:
         cdef const Record* record = record_of(self.catalog, number)
-        if record.kind == FUNCTION or record.kind == INSTANCE:
-            return fill_by_offsets(self, container, number)
+        if record.kind == INSTANCE:  # Never filled in passing, so the cursor is free to move.
+            self.unassembled.append((container, number, *read_items(self.arrays, number, self.value_at)))
+            return 0
         cdef int64_t count = self.directory.entry_count(&self.cursor, record)
         if type(container) is list:
             return fill_list(self, container, count, record.kind == TABLE, depth)
@@ -248,6 +255,7 @@ cdef object object_of(Builder self, const Token* token, int depth):
         if value is not None:
             return value
     if record.kind == TENSOR:
+        look_ahead(&self.cursor)
         value = self.arrays.tensor(&self.cursor, record)
     elif record.kind == STORAGE:
         value = self.arrays.storage(&self.cursor, number, self.storage_type)
@@ -257,26 +265,22 @@ cdef object object_of(Builder self, const Token* token, int depth):
         self.built[number] = value
     if record.kind == INSTANCE:
         fill_instance(self, value, number, record, depth)
-    elif record.kind == FUNCTION:
-        self.unfilled.append((value, number))
-    elif record.kind != TENSOR and record.kind != STORAGE:
+    elif record.kind == TABLE or record.kind == VEC or record.kind == HASH:
         self.fill_now_or_later(value, number, depth)
     self.cursor.at = resume
     return value
 
 
 cdef inline object empty_object(Builder self, int64_t number, const Record* record):
-    cdef Text bytecode
-    cdef Token token
-    if record.kind == VEC or record.flags & LIST and self.make_lists:
-        return PyList_New(self.directory.entry_count(&self.cursor, record))
+    cdef int64_t count
+    if record.kind == VEC or record.flags & LIST:
+        count = self.directory.entry_count(&self.cursor, record)
+        if likely(count <= self.longest_list) or record.kind == VEC:
+            return PyList_New(count)
     if record.kind == INSTANCE:
         return self.new_instance(self.directory.classes[record.class_number], class_version_of(self.directory, number))
     if record.kind == FUNCTION:
-        self.cursor.at = self.catalog.base + record.start
-        if not (read_token(&self.cursor, &token) and read_text(&self.cursor, &bytecode)):
-            raise_changed(self)
-        return self.new_function((<const char*>bytecode.data)[:bytecode.size], token.tag)
+        return function_of(self, record)
     return {} if likely(self.dict_type is dict) else self.dict_type()
 
 
@@ -320,7 +324,11 @@ cdef int fill_dict(Builder self, table, int64_t count, int flags, int depth) exc
 cdef bint needs_wrapping(key, int flags) except -1:
     if key is True or key is False:
         return flags & (TRUE_BESIDE_ONE if key else FALSE_BESIDE_ZERO) != 0
-    return type(key).__hash__ is None
+    try:
+        hash(key)
+    except TypeError:
+        return True
+    return False
 
 
 cdef int fill_instance(Builder self, instance, int64_t number, const Record* record, int depth) except -1:
@@ -340,15 +348,20 @@ cdef int fill_instance(Builder self, instance, int64_t number, const Record* rec
     return self.fill_now_or_later(fields, table, depth)
 
 
-cdef int fill_by_offsets(Builder self, owner, int64_t number) except -1:
-    """Functions and uncommon payloads. They are never filled in passing, so the cursor is free to move."""
-    cdef const Record* record = record_of(self.catalog, number)
+cdef object function_of(Builder self, const Record* record):
+    """A function is made with its upvalues' table, still empty, since a result type may be immutable."""
+    cdef Token token, upvalues
+    cdef Cursor ahead
+    cdef int64_t number
     cdef Text bytecode
-    if record.kind == INSTANCE:
-        self.unassembled.append((owner, number, *read_items(self.arrays, number, self.value_at)))
-        return 0
-    self.cursor.at = body_of(self.catalog, record)
-    if not read_text(&self.cursor, &bytecode):
+    self.cursor.at = self.catalog.base + record.start
+    if not (read_token(&self.cursor, &token) and read_text(&self.cursor, &bytecode)):
         raise_changed(self)
-    self.set_upvalues(owner, self.next_value(0))
-    return 0
+    self.next_token(&upvalues)
+    if is_object(&upvalues):
+        ahead = self.cursor
+        number = pass_object(self.catalog, &ahead, &upvalues)
+        if number < 0 or record_of(self.catalog, number).kind != TABLE:  # Or this could recurse without end.
+            raise_changed(self)
+    return self.new_function((<const char*>bytecode.data)[:bytecode.size], token.tag,
+                             self.value_of(&upvalues, MAX_RECURSION))

@@ -7,9 +7,8 @@ that the error message will use for the thing being read.
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from .compiler cimport likely, load32, load64, swap64, unlikely
+from .compiler cimport likely, load32, prefetch, unlikely
 from .elements cimport load_integer
-from .numerals cimport is_separator, parse_double, parse_integer
 
 
 cdef enum FaultKind:  # In the order of FAULT_KINDS in directory.pyx.
@@ -57,6 +56,14 @@ cdef inline bint unexpected(Cursor* cursor, const uint8_t* at, const char* what,
     return fail(cursor, UNEXPECTED_VALUE, at, what, found, 0)
 
 
+cdef inline void look_ahead(const Cursor* cursor) noexcept nogil:
+    """Hops over small storages defeat the processor's own prefetching."""
+    cdef int line
+    if cursor.end - cursor.at > 2048:
+        for line in range(4):
+            prefetch(cursor.at + 1536 + 64 * line)
+
+
 cdef inline const uint8_t* take(Cursor* cursor, int64_t count, const char* what) noexcept nogil:
     """The next `count` bytes, or NULL. As unsigned, a negative count fails the same test."""
     cdef const uint8_t* start = cursor.at
@@ -67,43 +74,12 @@ cdef inline const uint8_t* take(Cursor* cursor, int64_t count, const char* what)
     return start
 
 
-cdef inline void skip_separators(Cursor* cursor) noexcept nogil:
-    while cursor.at < cursor.end and is_separator(cursor.at[0]):
-        cursor.at += 1
-
-
-cdef inline bint bad_number(Cursor* cursor, const char* what) noexcept nogil:
-    """A word that runs into the end of the file was cut off, even if it reads as a number."""
-    cdef const uint8_t* at = cursor.at
-    while at < cursor.end and at[0] > 32:
-        at += 1
-    if at == cursor.end:
-        return fail(cursor, TRUNCATED, cursor.at, what, max(at - cursor.at + 1, 2), 1)
-    return fail(cursor, UNEXPECTED_TEXT, cursor.at, what, 0, 0)
-
-
-cdef inline bint end_number(Cursor* cursor, const uint8_t* after, const char* what) noexcept nogil:
-    """Move past a parsed number and at most one line end, since raw bytes may begin with another."""
-    if after == NULL or after >= cursor.end or not is_separator(after[0]):
-        return bad_number(cursor, what)
-    while after < cursor.end and (after[0] == c' ' or after[0] == c'\t'):
-        after += 1
-    cursor.at = after + (after < cursor.end and after[0] == c'\n')
-    return True
-
-
-cdef inline bint read_integer(Cursor* cursor, int width, int64_t* value, const char* what) noexcept nogil:
-    cdef const uint8_t* at
-    if cursor.dialect.ascii:
-        skip_separators(cursor)
-        at = parse_integer(cursor.at, cursor.end, value)
-        if at != NULL and width == 4 and value[0] != <int32_t>value[0]:
-            at = NULL
-        return end_number(cursor, at, what)
-    at = take(cursor, width, what)
-    if at != NULL:
-        value[0] = load_integer(at, width, cursor.dialect.swap)
-    return at != NULL
+# The longer paths are in cursor.pyx, which leaves the readers below small enough to be inlined everywhere.
+cdef bint bad_number(Cursor* cursor, const char* what) noexcept nogil
+cdef bint end_number(Cursor* cursor, const uint8_t* after, const char* what) noexcept nogil
+cdef bint end_raw(Cursor* cursor) noexcept nogil
+cdef bint read_integer(Cursor* cursor, int width, int64_t* value, const char* what) noexcept nogil
+cdef bint read_any_double(Cursor* cursor, double* value, const char* what) noexcept nogil
 
 
 cdef inline bint read_int(Cursor* cursor, int64_t* value, const char* what) noexcept nogil:
@@ -125,25 +101,12 @@ cdef inline bint read_long(Cursor* cursor, int64_t* value, const char* what) noe
 
 
 cdef inline bint read_double(Cursor* cursor, double* value, const char* what) noexcept nogil:
-    if unlikely(cursor.dialect.ascii):
-        skip_separators(cursor)
-        return end_number(cursor, parse_double(cursor.at, cursor.end, value), what)
+    if unlikely(not cursor.dialect.plain):
+        return read_any_double(cursor, value, what)
     cdef const uint8_t* at = take(cursor, 8, what)
-    if unlikely(at == NULL):
-        return False
-    cdef uint64_t bits = swap64(load64(at)) if unlikely(cursor.dialect.swap) else load64(at)
-    memcpy(value, &bits, 8)
-    return True
-
-
-cdef inline bint end_raw(Cursor* cursor) noexcept nogil:
-    """Torch7 does not insist on this line end, but it is what catches raw bytes that an editor has altered."""
-    if cursor.at == cursor.end and not cursor.dialect.needs_last_line_end:
-        return True
-    cdef const uint8_t* at = take(cursor, 1, "a line end")
-    if at == NULL:
-        return False
-    return at[0] == c'\n' or fail(cursor, UNEXPECTED_TEXT, at, "a line end after raw bytes", 0, 0)
+    if likely(at != NULL):
+        memcpy(value, at, 8)
+    return at != NULL
 
 
 cdef inline const uint8_t* read_raw(Cursor* cursor, int64_t count, const char* what) noexcept nogil:

@@ -56,6 +56,9 @@ cdef struct TorchClass:
     const Step* steps
     int64_t step_count
     int64_t last_seen
+    Text header  # The version and the name, as they were last spelled.
+    bint is_custom  # For that version.
+    int64_t successor  # The class that came next, the last time.
 
 cdef struct Catalog:
     const uint8_t* base

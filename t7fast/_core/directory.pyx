@@ -1,7 +1,7 @@
 """What the scan learned about a file: a small record for each object, and checked ways back into the bytes."""
 
 from cpython.bytes cimport PyBytes_AS_STRING
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.stdlib cimport free
 
 from .compiler cimport BIG_ENDIAN_HOST, unlikely
@@ -129,7 +129,8 @@ cdef class Directory:
         # `self.classes` keeps the code alive.
         added.steps = NULL if spec.layout is None else <const Step*>PyBytes_AS_STRING(code)
         added.step_count = len(code) // sizeof(Step)
-        added.last_seen = 0
+        added.last_seen = added.successor = added.is_custom = 0
+        added.header = Text(NULL, INT64_MAX)
         cdef TorchClass* slot = <TorchClass*>push(&self.catalog.classes, sizeof(TorchClass))
         if slot == NULL:
             raise MemoryError
@@ -182,7 +183,6 @@ cdef class Directory:
 
 cdef inline bint find_run(const Catalog* catalog, Cursor* cursor, const Record* record, Run* run) noexcept nogil:
     cdef int64_t count
-    cdef const uint8_t* end = catalog.base + record.end
     cursor.at = body_of(catalog, record)
     if unlikely(record.kind != STORAGE or not read_count(cursor, True, &count, "")):
         return False
@@ -190,6 +190,6 @@ cdef inline bint find_run(const Catalog* catalog, Cursor* cursor, const Record* 
     if unlikely(record.flags & RAW_HALVES):
         run.is_text = False
     if run.is_text:  # The record says where the numbers end, so they need not be counted again.
-        run.end = end
-        return number_count(run) <= end - run.data
-    return pass_run(cursor, run) and run.end == end
+        run.end = catalog.base + record.end
+        return number_count(run) <= run.end - run.data
+    return pass_run(cursor, run) and run.end == catalog.base + record.end

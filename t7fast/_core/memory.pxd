@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport int64_t, intptr_t, uint8_t
 
 
@@ -6,6 +7,7 @@ cdef enum Access:
     HOPPING
 
 
+@cython.final
 cdef class Memory:
     cdef const uint8_t* data
     cdef readonly int64_t size

@@ -39,6 +39,7 @@ cdef intptr_t native_handle(int descriptor) except? -1:
     return descriptor
 
 
+@cython.final
 @cython.no_gc
 cdef class Memory:
     """Bytes that stay valid for as long as this object lives; a mapped array has it as its base."""

@@ -16,7 +16,6 @@ from .directory cimport (
     Directory,
     Record,
     Step,
-    body_of,
     changed,
     pass_object,
     pass_value,

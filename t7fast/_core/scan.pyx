@@ -5,9 +5,8 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport isnan
 from libc.stdint cimport UINT32_MAX, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcmp
 
-from .compiler cimport likely, load64, saturating_multiply, unlikely
+from .compiler cimport likely, load64, same_bytes, saturating_multiply, unlikely
 from .containers cimport Vector, map_add, map_get, mix, push, push_integer
 from .cursor cimport (
     NO_MEMORY,
@@ -18,7 +17,10 @@ from .cursor cimport (
     Cursor,
     bad_number,
     fail,
+    look_ahead,
     read_integer,
+    take,
+    unexpected,
 )
 from .directory cimport (
     CUSTOM,
@@ -122,6 +124,7 @@ cdef class Scan:
     cdef Vector frames
     cdef Vector scratch
     cdef int64_t max_depth
+    cdef int64_t last_class
     cdef bint parse_text
     cdef bint hopping
     cdef const uint8_t* checkpoint
@@ -351,7 +354,18 @@ cdef class Scan:
                     and read_count(&self.cursor, False, &count, "a table's number of entries")
                     and self.push_frame(number, count, True))
         return (self.add_record(token, FUNCTION, 0) != NULL and read_text(&self.cursor, &bytecode)
-                and self.push_frame(number, 1, False))
+                and self.push_frame(number, 1, False) and self.check_upvalues())
+
+    cdef bint check_upvalues(self) noexcept nogil:
+        """Torch7 writes a table here, and its reader takes nothing else. Scalars are harmless, so they pass."""
+        cdef Cursor ahead = self.cursor
+        cdef Token token
+        if not read_token(&ahead, &token) or not is_object(&token):
+            return True
+        cdef int64_t number = find_index(self.catalog, token.integer) if token.tag == TABLE_TAG else -1
+        if token.tag == TABLE_TAG and (number < 0 or record_of(self.catalog, number).kind == TABLE):
+            return True
+        return unexpected(&self.cursor, token.start, "the tag of a table of upvalues (3)", token.tag)
 
     cdef inline Record* add_record(self, const Token* token, Kind kind, int64_t class_number) noexcept nogil:
         cdef Catalog* catalog = self.catalog
@@ -382,24 +396,17 @@ cdef class Scan:
         return record
 
     cdef inline Record* add_torch_record(self, const Token* token) noexcept nogil:
-        cdef ClassHeader header
-        if unlikely(not read_class_header(&self.cursor, &header)):
-            return NULL
-        cdef int64_t class_number = self.find_class(header.name)
+        cdef int64_t class_number = self.predict_class()
         if unlikely(class_number < 0):
-            return NULL
+            class_number = self.read_class(token)
+            if class_number < 0:
+                return NULL
+        self.last_class = class_number
         cdef TorchClass* torch_class = <TorchClass*>self.catalog.classes.items + class_number
-        if unlikely(torch_class.is_ancient):
-            fail(&self.cursor, TOO_OLD, token.start, "the class torch.Tensor", 0, 0)
-            return NULL
-        if unlikely(not header.has_version and (torch_class.kind == TENSOR or torch_class.kind == STORAGE)):
-            fail(&self.cursor, TOO_OLD, token.start, "a tensor or storage with no version", 0, 0)
-            return NULL
         cdef Record* record = self.add_record(token, torch_class.kind, class_number)
         if torch_class.kind == INSTANCE and record != NULL:
             torch_class.last_seen = record.start
-            if torch_class.steps != NULL and not header.version < torch_class.custom_since:
-                record.flags |= CUSTOM
+            record.flags = CUSTOM if torch_class.is_custom else 0
         return record
 
     cdef bint scan_torch_object(self, const Token* token) noexcept nogil:
@@ -464,6 +471,7 @@ cdef class Scan:
         if unlikely(not self.scan_run(&run)):
             return -1
         record.end = self.cursor.at - self.catalog.base
+        look_ahead(&self.cursor)
         return count
 
     cdef bint holds_raw_halves(self, const Run* run) noexcept nogil:
@@ -489,6 +497,37 @@ cdef class Scan:
 
     # Classes
 
+    cdef inline int64_t predict_class(self) noexcept nogil:
+        """Pass a class header if it is the one that followed the last class before, as it nearly always is."""
+        cdef const TorchClass* classes = <TorchClass*>self.catalog.classes.items
+        if unlikely(classes == NULL):
+            return -1
+        cdef int64_t number = classes[self.last_class].successor
+        cdef const Text* header = &classes[number].header
+        cdef const uint8_t* at = take(&self.cursor, header.size, "")
+        if likely(at != NULL and same_bytes(at, header.data, header.size)):
+            return number
+        if at != NULL:
+            self.cursor.at = at
+        return -1
+
+    cdef int64_t read_class(self, const Token* token) noexcept nogil:
+        cdef ClassHeader header
+        cdef const uint8_t* start = self.cursor.at
+        cdef int64_t number = self.find_class(header.name) if read_class_header(&self.cursor, &header) else -1
+        if number < 0:
+            return -1
+        cdef TorchClass* classes = <TorchClass*>self.catalog.classes.items
+        cdef TorchClass* found = classes + number
+        if found.is_ancient or not header.has_version and (found.kind == TENSOR or found.kind == STORAGE):
+            fail(&self.cursor, TOO_OLD, token.start, "the class torch.Tensor" if found.is_ancient else
+                 "a tensor or storage with no version", 0, 0)
+            return -1
+        found.header = Text(start, self.cursor.at - start)
+        found.is_custom = found.steps != NULL and not header.version < found.custom_since
+        classes[self.last_class].successor = number
+        return number
+
     cdef inline int64_t find_class(self, Text name) noexcept nogil:
         """The class's number in this file, or -1. Python is asked about each name once."""
         cdef uint64_t key = hash_text(name, self.directory.class_numbers.seed)
@@ -499,7 +538,7 @@ cdef class Scan:
             if unlikely(number < 0):
                 return self.add_class(name, <int64_t>key)
             known = &(<TorchClass*>self.catalog.classes.items)[number].name
-            if likely(known.size == name.size and memcmp(known.data, name.data, name.size) == 0):
+            if likely(known.size == name.size and same_bytes(known.data, name.data, name.size)):
                 return number
             key += 1
 

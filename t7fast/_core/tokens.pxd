@@ -252,13 +252,14 @@ cdef inline int parsed_width(const Run* run) noexcept nogil:
 cdef inline bint pass_run(Cursor* cursor, Run* run) noexcept nogil:
     """Move past the elements, and note where they end. Numbers in text are counted, not parsed."""
     cdef const uint8_t* after = cursor.at
+    cdef int64_t least
     if likely(not run.is_text):
         if unlikely(read_raw(cursor, saturating_multiply(run.count, run.width), "data") == NULL):
             return cursor.fault.at == run.data and fail(cursor, TRUNCATED, run.data, "data", run.count, run.width)
     elif run.count:
         if skip_numbers(&after, cursor.end, number_count(run)) < number_count(run):
-            # A number takes two bytes at least.
-            return fail(cursor, TRUNCATED, run.data, "data", max(number_count(run), (cursor.end - run.data) // 2 + 1), 2)
+            least = max(number_count(run), (cursor.end - run.data) // 2 + 1)
+            return fail(cursor, TRUNCATED, run.data, "data", least, 2)  # A number takes two bytes or more.
         cursor.at = after
         if not end_number(cursor, after, "a line end"):
             return False

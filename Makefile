@@ -1,0 +1,50 @@
+# Every target makes its own virtual environment under .venvs/ and installs what it needs.
+PYTHON ?= python3
+VENVS := .venvs
+CORE_SOURCES := $(wildcard t7fast/_core/*.pyx t7fast/_core/*.pxd t7fast/_core/*.h) setup.py
+PACKAGE_SOURCES := $(shell find t7fast -name '*.py' -o -name '*.pyi' -o -name '*.tsv') $(CORE_SOURCES) pyproject.toml
+FUZZ_SECONDS ?= 1200
+
+.PHONY: demo test lint bench bench-quick test-sanitizers fuzz clean
+.SECONDARY:
+
+demo: $(VENVS)/demo/.installed
+	$(VENVS)/demo/bin/t7fast ls fixtures/train.t7
+	$(VENVS)/demo/bin/python docs/examples/demo.py fixtures/train.t7
+
+test: $(VENVS)/dev/.installed
+	$(VENVS)/dev/bin/pytest $(PYTEST_ARGS)
+
+lint: $(VENVS)/dev/.installed
+	$(VENVS)/dev/bin/ruff check .
+	$(VENVS)/dev/bin/ruff format --check .
+	$(VENVS)/dev/bin/cython-lint t7fast/_core/*.pyx t7fast/_core/*.pxd
+	$(VENVS)/dev/bin/mypy
+
+bench: $(VENVS)/dev/.installed
+	$(VENVS)/dev/bin/pytest bench -q --benchmark-quiet $(BENCH_ARGS)
+
+bench-quick:
+	$(MAKE) bench BENCH_ARGS="--quick --chart build/quick-chart.svg"
+
+test-sanitizers: $(VENVS)/sanitize/.created
+	.ci/sanitize $(VENVS)/sanitize test
+
+fuzz: $(VENVS)/sanitize/.created
+	.ci/sanitize $(VENVS)/sanitize fuzz $(FUZZ_SECONDS)
+
+clean:
+	rm -rf $(VENVS) build dist *.egg-info t7fast/_core/*.so
+
+$(VENVS)/%/.created:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -q "pip>=25.1"
+	touch $@
+
+$(VENVS)/demo/.installed: $(VENVS)/demo/.created $(PACKAGE_SOURCES)
+	$(@D)/bin/python -m pip install -q .
+	touch $@
+
+$(VENVS)/dev/.installed: $(VENVS)/dev/.created $(CORE_SOURCES) pyproject.toml
+	$(@D)/bin/python -m pip install -q --group test --group lint --group bench -e .
+	touch $@

@@ -1,0 +1,67 @@
+"""The table and the chart that the suite ends with."""
+
+from workloads import WORKLOADS
+from workloads.base import PEER_NAMES
+
+HEADER = ("Workload", "Conditions", "Contender", "Time", "t7fast is", "Target", "Peak MB", "Anonymous MB")
+
+
+def duration(seconds):
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+
+
+def times(ratio):
+    return f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.3g}x"
+
+
+def ratios(results):
+    for name, contenders in results.items():
+        for peer, figures in contenders.items():
+            if peer != "t7fast" and "t7fast" in contenders:
+                yield name, peer, figures["seconds"] / contenders["t7fast"]["seconds"]
+
+
+def rows(results):
+    speedups = {(name, peer): ratio for name, peer, ratio in ratios(results)}
+    for name, contenders in results.items():
+        workload = WORKLOADS[name]
+        for position, (peer, figures) in enumerate(contenders.items()):
+            ratio, target = speedups.get((name, peer)), workload.targets.get(peer)
+            yield (
+                *(("", "") if position else (name, workload.conditions)),
+                PEER_NAMES.get(peer, peer),
+                duration(figures["seconds"]),
+                times(ratio) if ratio else "",
+                f"{times(target)}{'' if ratio >= target else ' MISSED'}" if ratio and target else "",
+                *(
+                    f"{max(figures[kind], 0) / 1e6:,.0f}" if kind in figures else ""
+                    for kind in ("resident", "anonymous")
+                ),
+            )
+
+
+def table(results):
+    """In Markdown, so that it can go into docs/performance.md as it is."""
+    lines = [HEADER, *rows(results)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+
+
+def draw_chart(results, path):
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    bars = [(name, peer, ratio) for name, peer, ratio in ratios(results) if peer in WORKLOADS[name].targets]
+    bars.sort(key=lambda bar: bar[2])
+    figure = Figure(figsize=(8, 1 + 0.36 * len(bars)), layout="constrained")
+    axes = figure.subplots()
+    labels = [f"{name}, against {PEER_NAMES.get(peer, peer)}" for name, peer, _ in bars]
+    drawn = axes.barh(labels, [ratio - 1 for *_, ratio in bars], left=1, color="#2a6fb0")
+    axes.bar_label(drawn, [times(ratio) for *_, ratio in bars], padding=3)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set(xscale="log", xlim=(0.3, 5 * bars[-1][2]), xlabel="The peer's time over t7fast's (log scale)")
+    axes.xaxis.set_major_formatter(lambda value, _: times(value))
+    axes.spines[["top", "right"]].set_visible(False)
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "t7fast"}):
+        figure.savefig(path, metadata={"Date": None})

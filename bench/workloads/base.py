@@ -1,0 +1,43 @@
+from typing import ClassVar
+
+from inputs import warm
+
+PEER_NAMES = {
+    "fromfile": "np.fromfile", "fromstring": "np.fromstring", "memmap": "np.memmap", "ram": "NumPy in RAM",
+    "tofile": "tofile + fsync", "torch7": "Torch7",
+}  # fmt: skip
+
+
+class Workload:
+    """One row of the table. Each `run_NAME` method is a contender, and t7fast's comes first."""
+
+    name: ClassVar[str]
+    conditions: ClassVar[str] = "warm"
+    targets: ClassVar[dict[str, float]] = {}  # How many times faster than each peer t7fast should be.
+    worker_memory = 0  # The most anonymous memory that a run added to any process that it started.
+
+    def __init__(self, inputs):
+        self.inputs = inputs
+
+    @classmethod
+    def contenders(cls):
+        names = [name.removeprefix("run_") for name in dir(cls) if name.startswith("run_") and getattr(cls, name)]
+        return sorted(names, key=lambda name: (name != "t7fast", name not in cls.targets))
+
+    def file_for(self, contender):
+        """The contender's input, made if need be."""
+        raise NotImplementedError
+
+    def prepare(self, contender):
+        """Runs once, untimed."""
+        self.path = self.file_for(contender)
+        warm(self.path)
+
+    def before_round(self, contender):
+        """Runs before each round, untimed."""
+
+    def check(self, result, contender):
+        raise NotImplementedError
+
+    def finish(self):
+        """Undoes `prepare`."""

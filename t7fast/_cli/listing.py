@@ -1,0 +1,123 @@
+"""`t7fast ls`: a value as a tree, or as JSON."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any, NamedTuple
+
+from .._describe import describe, describe_key, is_storage, is_tensor
+from .._dialects import Format
+from .._objects import SCALAR_TYPES, FieldAccess, LuaFunction, entries, is_list, plain_key
+from .._paths import join_path, printable, spell_key
+
+# A container with more entries than its limit shows only the first few.
+LIST_LIMIT, TABLE_LIMIT, ELIDED_SIZE = 40, 100, 10
+
+
+class Node(NamedTuple):
+    path: str
+    label: str
+    value: Any
+    prefix: str = ""  # The branches drawn before the label.
+    size: int = 0  # How many entries are inside.
+    shown: int = 0
+    same_as: str | None = None
+    is_cycle: bool = False
+
+
+def nodes(root: Any, root_path: str, max_depth: int) -> Iterator[Node]:
+    """Depth first. After the shown entries of an elided container comes a node whose value is `...`."""
+    listed: dict[int, tuple[str, Any]] = {}  # Holds each value, so that its id stays its own.
+    ancestors: list[int] = []
+    pending = [(Node(root_path, "", root), 0, "")]
+    while pending:
+        node, depth, indent = pending.pop()
+        value = node.value
+        del ancestors[depth:]
+        if isinstance(value, SCALAR_TYPES) or value is ...:
+            yield node
+            continue
+        size = _size(value)
+        if id(value) in listed:
+            yield node._replace(size=size, same_as=listed[id(value)][0], is_cycle=id(value) in ancestors)
+            continue
+        limit = LIST_LIMIT if is_list(value) else TABLE_LIMIT
+        shown = 0 if depth >= max_depth else size if size <= limit else ELIDED_SIZE
+        if shown or not size:
+            listed[id(value)] = node.path, value
+        ancestors.append(id(value))
+        yield node._replace(size=size, shown=shown)
+        children = [
+            Node(join_path(node.path, spell_key(plain_key(key))), describe_key(key), child)
+            for key, child in (islice(entries(value), shown) if shown else ())
+        ]
+        if 0 < shown < size:
+            children.append(Node(node.path, f"... {size - shown:,} more", ...))
+        for position, child in enumerate(reversed(children)):
+            branch, trunk = ("├─ ", "│  ") if position else ("└─ ", "   ")
+            pending.append((child._replace(prefix=indent + branch), depth + 1, indent + trunk))
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, FieldAccess):
+        return len(value.__t7_fields__)
+    return 1 if isinstance(value, LuaFunction) else 0 if is_tensor(value) else len(value)
+
+
+def byte_size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB", "TB"):
+        if count < 999.5 or unit == "TB":
+            break
+        count /= 1000
+    return f"{count:.3g} {unit}"
+
+
+def _tensor_bytes(tensor: Any) -> int:
+    return int(math.prod(tensor.shape) * tensor.dtype.itemsize)
+
+
+def as_tree(listed: Iterator[Node]) -> Iterator[str]:
+    for node in listed:
+        if node.value is ...:
+            yield node.prefix + node.label
+            continue
+        text = describe(node.value)
+        if is_tensor(node.value):
+            text += f", {byte_size(_tensor_bytes(node.value))}"
+        if node.same_as is not None:
+            target = printable(node.same_as, 100) or "the root"
+            text += f" (cycle to {target})" if node.is_cycle else f" (same as {target})"
+        elif node.size and not node.shown:
+            text += " ..."
+        yield f"{node.prefix}{node.label}: {text}" if node.prefix else text
+
+
+def as_json(listed: Iterator[Node], file_format: Format) -> str:
+    described = [_json_entry(node) for node in listed if node.value is not ...]
+    return json.dumps({"format": file_format._asdict(), "entries": described}, indent=1, allow_nan=False)
+
+
+def _json_entry(node: Node) -> dict[str, Any]:
+    value = node.value
+    entry: dict[str, Any] = {"path": node.path}
+    if isinstance(value, FieldAccess):
+        entry |= {"type": "object", "class": value.__t7_name__, "version": value.__t7_version__}
+    elif is_tensor(value):
+        kind = "storage" if is_storage(value) else "tensor"
+        entry |= {"type": kind, "dtype": value.dtype.name, "shape": value.shape, "bytes": _tensor_bytes(value)}
+    elif isinstance(value, LuaFunction):
+        entry["type"] = "function"
+    elif isinstance(value, SCALAR_TYPES):
+        kind = {type(None): "nil", bool: "boolean", str: "string"}.get(type(value), "number")
+        entry |= {
+            "type": kind,
+            "value": repr(value) if isinstance(value, float) and not math.isfinite(value) else value,
+        }
+    else:
+        entry |= {"type": "table" if isinstance(value, Mapping) else "list", "length": node.size}
+    if node.same_as is not None:
+        entry |= {"same_as": node.same_as, "cycle": node.is_cycle}
+    elif node.shown < node.size:
+        entry["omitted"] = node.size - node.shown
+    return entry

@@ -1,0 +1,92 @@
+"""torchfile's result types, and the builder that makes them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._classes import ClassSpec
+from .._core.arrays import Arrays
+from .._core.build import Builder
+from .._core.directory import Directory
+from .._layouts import DEFAULT_LAYOUT, Layout
+from .._objects import is_dunder, stored_key
+
+
+class LuaFunction(NamedTuple):
+    size: int
+    dumped: bytes
+    upvalues: Any
+
+
+class hashable_uniq_dict(dict[Any, Any]):
+    """A dict that, like a Lua table, is compared by identity and has None for a missing attribute."""
+
+    __hash__ = object.__hash__  # type: ignore[assignment]
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __ne__(self, other: object) -> bool:
+        return self is not other
+
+    def __getattr__(self, name: str) -> Any:
+        if is_dunder(name):  # NumPy, pickle and copy would try to use the None.
+            raise AttributeError(name)
+        return self.get(stored_key(self, name))
+
+
+class TorchObject:
+    """An instance of a Torch class. A missing field is None, as in Lua."""
+
+    def __init__(self, typename: bytes, obj: Any = None, version_number: int = 0) -> None:
+        self._typename = typename
+        self._obj = obj
+        self._version_number = version_number
+
+    def torch_typename(self) -> bytes:
+        return self._typename
+
+    def __getitem__(self, key: Any) -> Any:
+        fields = self._obj
+        if isinstance(fields, list):
+            return fields[key - 1] if isinstance(key, int) and 1 <= key <= len(fields) else None
+        return fields.get(stored_key(fields, key)) if isinstance(fields, dict) else None
+
+    __iter__ = None  # Iterating through `__getitem__` would yield None for ever.
+
+    def __getattr__(self, name: str) -> Any:
+        if is_dunder(name) or name == "_obj":
+            raise AttributeError(name)
+        return self[name]
+
+    def __dir__(self) -> list[Any]:
+        keys = self._obj if isinstance(self._obj, dict) else ()
+        names = (key.decode("utf-8", "surrogateescape") if isinstance(key, bytes) else key for key in keys)
+        return [*(name for name in names if isinstance(name, str)), "torch_typename"]
+
+    def __repr__(self) -> str:
+        return f"TorchObject({self._typename!r}, {self._obj!r})"
+
+
+class TorchfileBuilder(Builder):
+    def __init__(self, directory: Directory, lists: bool, integers: bool, decode: bool) -> None:
+        super().__init__(Arrays(directory, False, 8), b"" if decode else None)
+        self.dict_type = hashable_uniq_dict
+        self.storage_type = np.ndarray
+        if not (lists and integers):  # torchfile recognises a list by its int keys, or by its having none.
+            self.longest_list = 0 if lists else -1
+        self.own_fields = False
+        self.whole_numbers_as_ints = self.huge_numbers_as_ints = integers
+
+    def new_instance(self, spec: ClassSpec, version: float) -> TorchObject:
+        return TorchObject(spec.name.encode("utf-8", "surrogateescape"), None, int(version))
+
+    def assemble(self, instance: TorchObject, layout: Layout, values: list[Any], has_table: bool) -> None:
+        if layout is DEFAULT_LAYOUT:
+            instance._obj = values[0]
+            return
+        fields, _ = layout.to_fields(values, has_table, self.as_fields, self.codec is None)
+        instance._obj = fields if isinstance(fields, hashable_uniq_dict) else hashable_uniq_dict(fields)
+
+    def new_function(self, bytecode: bytes, tag: int, upvalues: Any) -> LuaFunction:
+        return LuaFunction(len(bytecode), bytecode, upvalues)

@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support.writer import encode
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_make_parametrize_id(val):
+    if isinstance(val, Path):
+        return val.name
+    return f"{len(val)}B" if isinstance(val, bytes) else None
+
+
+@pytest.fixture
+def t7_file(tmp_path):
+    """Writes bytes, or any other value with the reference writer, to a new file."""
+
+    def write(value, dialect="b64"):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.t7"
+        path.write_bytes(value if isinstance(value, bytes) else encode(value, dialect))
+        return path
+
+    return write

@@ -1,0 +1,59 @@
+"""What must hold for any bytes at all. The fuzzer looks for input that breaks it."""
+
+import ctypes
+import io
+import warnings
+from contextlib import suppress
+
+import numpy as np
+
+import t7fast
+from t7fast._attempt import Attempt
+from t7fast._dialects import guess_dialect
+from t7fast._load import _builder, build
+from t7fast._options import Options
+from t7fast._source import from_buffer
+
+LIMITS = {"max_decompressed_size": 1 << 20}
+
+
+def exact_copy(data):
+    """In an allocation of just this size. A bytes object has a spare NUL, where an overread would go unseen."""
+    return np.frombuffer(data, np.uint8).copy()
+
+
+def touch(value):
+    """Read the two ends of every array, so that a view outside its storage meets the sanitizer."""
+    for _, item in t7fast.walk(value):
+        if isinstance(item, np.ndarray) and item.size:
+            ctypes.string_at(item.ctypes.data, item.itemsize)
+            item[(-1,) * item.ndim].tobytes()
+        elif isinstance(item, t7fast.TorchObject):
+            repr(item)
+
+
+def check_scan_and_builder_agree(buffer, dialect):
+    source, options = from_buffer(buffer), Options()
+    strict = Attempt(source, dialect, options, "continued", parse_text=True)
+    quick = Attempt(source, dialect, options, "continued")
+    built = 0
+    with suppress(t7fast.T7Error):
+        builder = _builder(quick.directory, options)
+        while built < quick.root_count:
+            touch(build(builder, quick.directory.root(built), source))
+            built += 1
+    assert built >= strict.root_count, "the scan accepted what the builder refused"
+
+
+def check_invariants(data):
+    buffer = exact_copy(data)
+    for int_size in (4, 8):
+        if dialect := guess_dialect(data[:64], int_size):
+            for long_size in (8,) if dialect.ascii else (8, 4):
+                check_scan_and_builder_agree(buffer, dialect._replace(long_size=long_size))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", t7fast.T7Warning)
+        with suppress(t7fast.T7Error):
+            t7fast.loads(buffer, long_dtype=np.int32, encoding=None, **LIMITS)
+        with suppress(t7fast.T7Error):
+            list(t7fast.load_all(io.BytesIO(data), **LIMITS))
