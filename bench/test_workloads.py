@@ -6,7 +6,7 @@ import pytest
 from workloads import WORKLOADS
 
 SECONDS_PER_CONTENDER = 3
-MIN_ROUNDS, MAX_ROUNDS = 2, 25
+MIN_ROUNDS, MAX_ROUNDS = 3, 25
 
 
 @pytest.mark.parametrize(
@@ -28,11 +28,13 @@ def test_workload(benchmark, inputs, results, name, contender):
 
     workload.prepare(contender)
     try:
-        start = time.perf_counter()
-        setup()
-        timed()
-        affordable = int(SECONDS_PER_CONTENDER / (time.perf_counter() - start))
-        rounds = 1 if inputs.quick else min(max(affordable, MIN_ROUNDS), MAX_ROUNDS)
+        rounds = 1
+        if not inputs.quick and contender not in workload.slow:
+            start = time.perf_counter()
+            setup()
+            timed()
+            affordable = int(SECONDS_PER_CONTENDER / (time.perf_counter() - start))
+            rounds = min(max(affordable, MIN_ROUNDS), MAX_ROUNDS)
         benchmark.group = name
         benchmark.pedantic(timed, setup=setup, rounds=rounds)
         workload.check(held.pop(), contender)

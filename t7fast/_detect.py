@@ -78,13 +78,13 @@ def _search(source: Source, dialect: Dialect, options: Options, extent: Extent) 
 
 def _identify(source: Source, options: Options) -> tuple[Source, Dialect]:
     """The file without any compression, and the dialect to try first."""
-    head = source.memory.peek(HEAD_SIZE)
+    head = source.memory.peek(0, HEAD_SIZE)
     dialect = guess_dialect(head, options.int_size)
     if dialect is None:
         from ._unwrap import decompress_all
 
         source = decompress_all(source, options)
-        dialect = guess_dialect(source.memory.peek(HEAD_SIZE), options.int_size)
+        dialect = guess_dialect(source.memory.peek(0, HEAD_SIZE), options.int_size)
     if dialect is None:
         from ._diagnose import unrecognised_error
 

@@ -63,7 +63,8 @@ def _build_all(attempt: Attempt, options: Options) -> Iterator[Any]:
 
 
 def _builder(directory: Directory, options: Options) -> Builder:
-    return Builder(Arrays(directory, options.mmap is not False, options.long_width), options.codec)
+    zero_copy = directory.memory.mapped and options.mmap is not False
+    return Builder(Arrays(directory, zero_copy, options.long_width), options.codec)
 
 
 def build(builder: Builder, offset: int, source: Source, nested: bool = False) -> Any:

@@ -85,16 +85,16 @@ def _from_file(file: Any, start: int, label: Any, options: Options) -> Source:
     size = status.st_size - start
     if not stat.S_ISREG(status.st_mode) or size <= 0:  # Some virtual files report no size.
         return Source(spool(read_chunks(file), options), label)
+    memory = None
     if size >= MAP_THRESHOLD or options.mmap:
         try:
             memory = Memory.map(file.fileno(), start, status.st_size, keep_open=options.mmap is False)
         except OSError:
             if options.mmap:
                 raise
-        else:
-            file.seek(status.st_size)
-            return Source(memory, label, status)
-    return Source(Memory.borrow(file.read()), label, status)
+    memory = memory or Memory.read_file(file.fileno(), start, status.st_size)
+    file.seek(status.st_size)
+    return Source(memory, label, status)
 
 
 def read_chunks(stream: Readable) -> Iterator[bytes]:
@@ -115,7 +115,7 @@ def spool(chunks: Iterable[bytes], options: Options) -> Memory:
         if len(held) >= MAP_THRESHOLD:
             break
     if not held or (len(held) < MAP_THRESHOLD and not options.mmap):
-        return Memory.borrow(held)
+        return Memory.copy_of(held)
 
     import tempfile
 

@@ -88,7 +88,7 @@ def test_without_a_mapping_the_file_may_vanish(t7_file):
 
 def test_a_file_that_cannot_be_mapped_is_read(t7_file, monkeypatch):
     class Unmappable:
-        borrow = staticmethod(_source.Memory.borrow)
+        read_file = staticmethod(_source.Memory.read_file)
 
         @staticmethod
         def map(*_, **__):

@@ -1,4 +1,4 @@
-from . import bulk, objects
+from . import bulk, lazy, objects
 
 WORKLOADS = {
     workload.name: workload
@@ -13,5 +13,9 @@ WORKLOADS = {
         objects.Records,
         objects.RecordsTenfold,
         objects.Vocab,
+        lazy.RaggedOpen,
+        lazy.FeaturesCold,
+        lazy.FeaturesWarm,
+        lazy.Epoch,
     )
 }

@@ -14,6 +14,7 @@ class Workload:
     name: ClassVar[str]
     conditions: ClassVar[str] = "warm"
     targets: ClassVar[dict[str, float]] = {}  # How many times faster than each peer t7fast should be.
+    slow: ClassVar[set[str]] = set()  # Contenders that take so many seconds that they get one round.
     worker_memory = 0  # The most anonymous memory that a run added to any process that it started.
 
     def __init__(self, inputs):

@@ -14,6 +14,8 @@ from .torch7 import WithTorch7
 
 
 class Objects(WithTorch7, Workload):
+    slow = {"torchfile", "torch7"}
+
     def __init__(self, inputs):
         super().__init__(inputs)
         self.count = inputs.scaled(self.full_count)

@@ -1,25 +1,42 @@
 """`t7fast ls`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
-from .._detect import scan_first
-from .._load import _build_first
-from .._options import Options
-from .._source import from_path_or_stream
-from .common import input_named
-from .listing import as_tree, byte_size, nodes
+from .._lazy.file import open as open_lazily
+from .common import CommandError, input_named
+from .listing import as_json, as_tree, byte_size, nodes
+
+DEFAULT_DEPTH = 10
+
+
+def _depth(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"expected a whole number, 0 or more, not {text!r}")
+    return int(text)
 
 
 def add_parser(subparsers: Any) -> ArgumentParser:
     parser: ArgumentParser = subparsers.add_parser("ls", help="show a file's dialect and contents")
-    parser.add_argument("file", help="a .t7 file, or - for standard input")
+    parser.add_argument("file", metavar="FILE", help="a .t7 file, or - for standard input")
+    parser.add_argument("key", metavar="KEY", nargs="?", default="", help="show only this part, such as train/data")
+    parser.add_argument("--depth", type=_depth, default=DEFAULT_DEPTH, help="levels to show (default: %(default)s)")
+    parser.add_argument("--json", action="store_true", help="print JSON, with one entry for each line of the tree")
     return parser
 
 
 def run(arguments: Namespace) -> int:
-    attempt = scan_first(from_path_or_stream(input_named(arguments.file), Options()), Options())
-    print(f"{attempt.source.name}: {attempt.dialect.format}, {byte_size(attempt.source.memory.size)}")
-    for line in as_tree(nodes(_build_first(attempt, Options()), "", 10)):
-        print(line)
+    with open_lazily(input_named(arguments.file)) as file:
+        try:
+            listed = nodes(file[arguments.key], arguments.key.strip("/"), arguments.depth)
+        except KeyError as error:
+            raise CommandError(error.args[0]) from None
+        if arguments.json:
+            print(as_json(listed, file.format))
+            return 0
+        source = file._handle.reader.source
+        packed = f" once decompressed from {source.compression}" if source.compression else ""
+        print(f"{source.name}: {file.format}, {byte_size(source.memory.size)}{packed}")
+        for line in as_tree(listed):
+            print(line)
     return 0

@@ -41,6 +41,7 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef enum:
     MAX_INLINE_BYTES = 256 * 1024  # More than this is decoded without the GIL.
+    MIN_PARSED_COUNT = 256  # Caching shorter text storages would cost more than parsing them again.
     CHUNK_BYTES = 8 * 1024 * 1024
     CHUNK_NUMBERS = 128 * 1024
 
@@ -67,10 +68,11 @@ cdef class Arrays:
     def __cinit__(self, Directory directory not None, bint zero_copy, int long_width, dict parsed=None):
         """A `long_width` of 0 keeps the stored one. `parsed` is a cache of text storages that outlives this object."""
         self.directory = directory
-        self.zero_copy = zero_copy and directory.memory.mapped
+        self.zero_copy = zero_copy and directory.memory.region != NULL
         self.long_width = long_width or directory.encoding.long_size
         self.decoded = {}
         self.parsed = parsed
+        self.min_parsed_count = MIN_PARSED_COUNT
 
     cdef Conversion conversion_for(self, const Run* run) noexcept:
         cdef int width = run.width >> (parts_of(run.element) - 1)
@@ -103,8 +105,7 @@ cdef class Arrays:
         if self.zero_copy and not run.is_text and is_plain_copy(&conversion):
             return new_array(ndarray, type_number, view.rank, shape, strides, run.data + view.offset * item_size,
                              self.directory.memory)
-        if (contiguous and elements == run.count and not record_of(&self.directory.catalog, number).flags & SHARED
-                and (self.parsed is None or not run.is_text)):
+        if contiguous and elements == run.count and not self.is_kept(number, &run):
             return self.decode(&run, ndarray, view.rank, shape, strides)
         cdef cnp.ndarray storage = self.storage_elements(number, &run)
         return new_array(ndarray, type_number, view.rank, shape, strides,
@@ -118,15 +119,23 @@ cdef class Arrays:
         cdef cnp.npy_intp count = run.count
         if self.zero_copy and not run.is_text and is_plain_copy(&conversion):
             return new_array(kind, self.type_number(&run), 1, &count, NULL, run.data, self.directory.memory)
-        if not record.flags & SHARED and (self.parsed is None or not run.is_text):
+        if not self.is_kept(number, &run):
             return self.decode(&run, kind, 1, &count, NULL)
         cdef cnp.ndarray elements = self.storage_elements(number, &run)
         return new_array(kind, self.type_number(&run), 1, &count, NULL, cnp.PyArray_DATA(elements), elements)
+
+    cdef bint is_kept(self, int64_t number, const Run* run) noexcept:
+        """Whether a storage's decoded copy will be wanted again."""
+        if record_of(&self.directory.catalog, number).flags & SHARED:
+            return True
+        return self.parsed is not None and run.is_text and run.count >= self.min_parsed_count
 
     cdef cnp.ndarray storage_elements(self, int64_t number, const Run* run):
         """The decoded copy that all views of a storage share."""
         cdef dict cache = self.parsed if run.is_text and self.parsed is not None else self.decoded
         cdef cnp.npy_intp count = run.count
+        if not self.is_kept(number, run):
+            return self.decode(run, ndarray, 1, &count, NULL)
         elements = cache.get(number)
         if elements is None:
             elements = cache.setdefault(number, self.decode(run, ndarray, 1, &count, NULL))

@@ -15,7 +15,6 @@ from .containers cimport mix
 from .cursor cimport Cursor, look_ahead
 from .directory cimport (
     CUSTOM,
-    FALSE_BESIDE_ZERO,
     FUNCTION,
     HASH,
     INSTANCE,
@@ -24,13 +23,13 @@ from .directory cimport (
     STORAGE,
     TABLE,
     TENSOR,
-    TRUE_BESIDE_ONE,
     VEC,
     Catalog,
     Directory,
     Record,
     body_of,
     changed,
+    is_confusable,
     pass_object,
     record_of,
 )
@@ -323,7 +322,7 @@ cdef int fill_dict(Builder self, table, int64_t count, int flags, int depth) exc
 
 cdef bint needs_wrapping(key, int flags) except -1:
     if key is True or key is False:
-        return flags & (TRUE_BESIDE_ONE if key else FALSE_BESIDE_ZERO) != 0
+        return is_confusable(flags, key)
     try:
         hash(key)
     except TypeError:

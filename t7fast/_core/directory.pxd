@@ -123,6 +123,11 @@ cdef inline int64_t find_start(const Catalog* catalog, int64_t start) noexcept n
     return low if low < catalog.records.size and record_of(catalog, low).start == start else -1
 
 
+cdef inline bint is_confusable(int table_flags, bint key) noexcept nogil:
+    """Whether a table with this boolean key also has the number that Python takes to be equal to it."""
+    return table_flags & (TRUE_BESIDE_ONE if key else FALSE_BESIDE_ZERO) != 0
+
+
 cdef inline bint changed(Cursor* cursor) noexcept nogil:
     """For what the scan has ruled out: another process can still write to a mapped file."""
     return fail(cursor, CHANGED, cursor.at, "", 0, 0)

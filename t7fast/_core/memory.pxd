@@ -12,7 +12,7 @@ cdef class Memory:
     cdef const uint8_t* data
     cdef readonly int64_t size
     cdef readonly bint mapped
-    cdef uint8_t* region  # The whole mapping; `data` may start further in.
+    cdef uint8_t* region  # The whole mapping or allocation, which is private and writable. NULL if borrowed.
     cdef Py_buffer borrowed
     cdef object file  # Open only while arrays are to be copied out of the mapping.
     cdef intptr_t handle

@@ -1,7 +1,8 @@
-"""The bytes of a file, mapped or borrowed, and the advice that tells the kernel how they will be read."""
+"""The bytes of a file, mapped, copied or borrowed, and the advice that tells the kernel how they will be read."""
 
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport int64_t, intptr_t, uint8_t
 from libc.string cimport memcpy
@@ -42,7 +43,7 @@ cdef intptr_t native_handle(int descriptor) except? -1:
 @cython.final
 @cython.no_gc
 cdef class Memory:
-    """Bytes that stay valid for as long as this object lives; a mapped array has it as its base."""
+    """Bytes that stay valid for as long as this object lives; an array on them has it as its base."""
 
     @staticmethod
     def borrow(buffer):
@@ -50,6 +51,19 @@ cdef class Memory:
         PyObject_GetBuffer(buffer, &memory.borrowed, PyBUF_SIMPLE)
         memory.data = <const uint8_t*>memory.borrowed.buf
         memory.size = memory.borrowed.len
+        return memory
+
+    @staticmethod
+    def copy_of(bytearray data not None):
+        cdef Memory memory = allocate(len(data))
+        memcpy(memory.region, <const char*>data, memory.size)
+        return memory
+
+    @staticmethod
+    def read_file(int descriptor, int64_t start, int64_t end):
+        """A copy of part of a file; a shorter one if the file has shrunk."""
+        cdef Memory memory = allocate(end - start)
+        memory.size = read_fully(native_handle(descriptor), memory.region, memory.size, start)
         return memory
 
     @staticmethod
@@ -73,22 +87,24 @@ cdef class Memory:
         if self.mapped:
             t7_unmap(self.region, self.data + self.size - self.region)
         else:
+            PyMem_RawFree(self.region)
             PyBuffer_Release(&self.borrowed)
         if self.file is not None:
             self.file.close()
 
     def __getbuffer__(self, Py_buffer* view, int flags):
-        PyBuffer_FillInfo(view, self, <void*>self.data, self.size, not self.mapped, flags)
+        PyBuffer_FillInfo(view, self, <void*>self.data, self.size, self.region == NULL, flags)
 
     def read(self, int64_t offset, int64_t size):
         """Up to `size` bytes from `offset` on."""
         offset = min(max(offset, 0), self.size)
         return (<const char*>self.data)[offset:offset + min(max(size, 0), self.size - offset)]
 
-    def peek(self, int64_t size):
-        """The first bytes, without the megabytes of readahead that touching a cold mapping sets off."""
-        self.request(self.data, min(size, self.size))
-        return self.read(0, size)
+    def peek(self, int64_t offset, int64_t size):
+        """Like `read`, without the megabytes of readahead that touching a cold mapping sets off."""
+        if 0 <= offset < self.size:
+            self.request(self.data + offset, min(size, self.size - offset))
+        return self.read(offset, size)
 
     cdef void expect(self, Access access) noexcept nogil:
         if self.mapped:
@@ -122,17 +138,30 @@ cdef class Memory:
 
     cdef int64_t copy_out(self, uint8_t* target, const uint8_t* start, int64_t size) except -1:
         """Copy without the GIL, and return how many bytes there were: fewer if the file has shrunk."""
-        cdef int64_t done = 0, step = 1
-        cdef int code = 0
-        if self.file is None:
-            with nogil:
-                memcpy(target, start, size)
-            return size
-        with nogil:  # A read saves the cost of mapping each page, and keeps it out of the resident set.
-            while done < size and step > 0 and code == 0:
-                code = t7_read_at(self.handle, target + done, min(size - done, <int64_t>MAX_READ_SIZE),
-                                  start - self.region + done, &step)
-                done += step
-        if code:
-            t7_set_os_error(code)
-        return done
+        if self.file is not None:  # A read saves the cost of mapping each page, and keeps it out of the resident set.
+            return read_fully(self.handle, target, size, start - self.region)
+        with nogil:
+            memcpy(target, start, size)
+        return size
+
+
+cdef Memory allocate(int64_t size):
+    cdef Memory memory = Memory.__new__(Memory)
+    if 0 <= size <= PY_SSIZE_T_MAX:
+        memory.data = memory.region = <uint8_t*>PyMem_RawMalloc(size)
+    if memory.region == NULL:
+        raise MemoryError
+    memory.size = size
+    return memory
+
+
+cdef int64_t read_fully(intptr_t file, uint8_t* target, int64_t size, int64_t offset) except -1:
+    cdef int64_t done = 0, step = 1
+    cdef int code = 0
+    with nogil:
+        while done < size and step > 0 and code == 0:
+            code = t7_read_at(file, target + done, min(size - done, <int64_t>MAX_READ_SIZE), offset + done, &step)
+            done += step
+    if code:
+        t7_set_os_error(code)
+    return done

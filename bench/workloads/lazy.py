@@ -1,0 +1,130 @@
+"""Reading a little of a large file."""
+
+import os
+
+import inputs
+import memory
+import numpy as np
+import pytest
+
+import t7fast
+
+from .base import Workload
+from .bulk import Images
+from .objects import Ragged
+
+
+class RaggedOpen(Ragged):
+    name = "ragged: open, read one entry"
+    conditions = "warm; torchfile has to load it all"
+    targets = {"torchfile": 500}
+    run_pickle = run_torch7 = None
+
+    def run_t7fast(self):
+        with t7fast.open(self.path) as file:
+            return file.root[self.count - 1][:]
+
+    def check_value(self, result, contender):
+        last = result[self.count] if contender == "torchfile" else result
+        assert last.tolist() == list(range(self.count - 1, self.count - 1 + inputs.ragged_lengths(self.count)[-1]))
+
+
+class Features(Workload):
+    """Random batches of 256 rows, the same for every contender."""
+
+    def __init__(self, inputs):
+        super().__init__(inputs)
+        self.shape = (inputs.scaled(500_000), 512)
+        self.batches = np.random.default_rng(5).integers(0, self.shape[0], (self.batch_count, 256))
+
+    def rows(self, positions):
+        return positions.astype(np.float32)[:, None] + np.arange(512, dtype=np.float32) / 4
+
+    def file_for(self, contender):
+        return self.inputs.t7("features", lambda: self.rows(np.arange(self.shape[0])))
+
+    def open(self, contender):
+        offset = self.path.stat().st_size - self.shape[0] * self.shape[1] * 4
+        assert offset % 4, "the data should be unaligned, as Torch7 writes it"
+        if contender == "ram":
+            return np.fromfile(self.path, np.float32, offset=offset).reshape(self.shape)
+        return (
+            t7fast.open(self.path).root
+            if contender == "t7fast"
+            else np.memmap(self.path, np.float32, "r", offset, self.shape)
+        )
+
+    def read_batches(self):
+        for positions in self.batches:
+            batch = self.features[positions]
+        return batch
+
+    run_t7fast = run_memmap = read_batches
+
+    def check(self, result, contender):
+        assert np.array_equal(result, self.rows(self.batches[-1]))
+
+
+class FeaturesCold(Features):
+    name = "features: 4 batches, cold"
+    conditions = "cold"
+    targets = {"memmap": 8}
+    batch_count = 4
+
+    def prepare(self, contender):
+        if not hasattr(os, "posix_fadvise"):
+            pytest.skip("this system cannot drop a file from its cache")
+        self.path = self.file_for(contender)
+
+    def before_round(self, contender):
+        self.features = None  # Pages that are mapped cannot be dropped.
+        inputs.evict(self.path)
+        self.features = self.open(contender)
+
+
+class FeaturesWarm(Features):
+    name = "features: 1,000 batches, warm"
+    targets = {"ram": 0.9}
+    batch_count = 1000
+    run_ram = Features.read_batches
+
+    def prepare(self, contender):
+        inputs.evict(self.file_for(contender))  # Or the cold row's scattered reads would shape the cache.
+        super().prepare(contender)
+        self.features = self.open(contender)
+
+
+def note_baseline(_):
+    memory.baseline = memory.status_bytes("RssAnon")
+
+
+def collate_and_measure(samples):
+    from torch.utils.data import default_collate
+
+    return default_collate(samples), memory.status_bytes("RssAnon") - memory.baseline
+
+
+class Epoch(Images):
+    name = "images: shuffled epoch"
+    conditions = "warm; DataLoader, two spawned workers; memory of the process that grew most"
+    slow = {"t7fast"}
+
+    def prepare(self, contender):
+        if not memory.STATUS.exists():
+            pytest.skip("memory is read from /proc")
+        super().prepare(contender)
+        self.torch = pytest.importorskip("torch")
+
+    def run_t7fast(self):
+        loader = self.torch.utils.data.DataLoader(
+            t7fast.Dataset(self.path, ""), 256, shuffle=True, num_workers=2, multiprocessing_context="spawn",
+            worker_init_fn=note_baseline, collate_fn=collate_and_measure,
+        )  # fmt: skip
+        seen = brightest = 0
+        for (images,), growth in loader:
+            seen, brightest = seen + len(images), max(brightest, int(images.numpy().max()))
+            self.worker_memory = max(self.worker_memory, growth)
+        return seen, brightest
+
+    def check(self, result, contender):
+        assert result == (self.count, 255)

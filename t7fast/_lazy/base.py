@@ -1,0 +1,25 @@
+"""What all lazy values share: a file and a position in it."""
+
+from typing import Any
+
+from .handle import Handle
+
+
+class Lazy:
+    __slots__ = ("__t7_handle__", "__t7_number__", "__weakref__")  # Odd names, which hide no field of an instance.
+
+    def __init__(self, handle: Handle, number: int) -> None:
+        self.__t7_handle__ = handle
+        self.__t7_number__ = number
+
+    def load(self) -> Any:
+        """This value as `t7fast.load` builds it. Its arrays are views on the file wherever the bytes allow."""
+        with self.__t7_handle__.reader as reader:
+            return reader.load(self.__t7_number__)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.__t7_handle__, self.__t7_number__)
+
+    def __dask_tokenize__(self) -> tuple[Any, ...]:
+        handle = self.__t7_handle__
+        return "t7fast", *handle.identity(), self.__t7_number__, handle.stamp is None and id(handle)

@@ -1,0 +1,56 @@
+"""`t7fast.open` and the File that it returns."""
+
+from typing import Any, Self, Unpack
+
+from .._dialects import Format
+from .._options import ReadOptions, check_options
+from .._source import FilePath, Readable
+from .handle import Handle
+from .keys import KeyPath, follow
+from .values import value_at
+
+
+class File:
+    """A scanned file whose values are read on demand. `f["train/data"]` follows a key path from the root."""
+
+    __module__ = "t7fast"
+    __iter__ = None  # Iterate over `root`.
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+
+    @property
+    def format(self) -> Format:
+        return self._handle.reader.directory.dialect.format
+
+    @property
+    def root(self) -> Any:
+        return value_at(self._handle, self._handle.reader.directory.root(0))
+
+    def __getitem__(self, key: KeyPath) -> Any:
+        return follow(self.root, key)
+
+    def __contains__(self, key: KeyPath) -> bool:
+        try:
+            self[key]
+        except KeyError:
+            return False
+        return True
+
+    def close(self) -> None:
+        """Release the file. Its lazy values stop working; arrays that came from them stay valid."""
+        self._handle.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<t7fast.File {self._handle.path or 'stream'}>"
+
+
+def open(path: FilePath | Readable, **options: Unpack[ReadOptions]) -> File:
+    """Scan a file's headers, and build nothing until it is asked for. The options are those of `load`."""
+    return File(Handle.open(path, check_options(options), stacklevel=3))

@@ -1,0 +1,102 @@
+"""A tensor that stays in its file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._describe import describe
+from .._errors import Failure
+from .base import Lazy
+from .handle import Handle
+from .reader import Reader
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+
+class LazyTensor(Lazy):
+    """Takes NumPy's indexing, and reads only what was asked for into a new, aligned array."""
+
+    __module__ = "t7fast"
+    __slots__ = ("_is_storage", "_layout")
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(
+        self, handle: Handle, number: int, is_storage: bool, layout: tuple[tuple[int, ...], np.dtype[Any]]
+    ) -> None:
+        super().__init__(handle, number)
+        self._is_storage = is_storage
+        self._layout = layout
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._layout[0]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._layout[1]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __eq__(self, other: object) -> Any:
+        return self[:] == other  # Or `labels == 3` would be a plain, misleading False.
+
+    def __ne__(self, other: object) -> Any:
+        return self[:] != other
+
+    def __getitem__(self, index: Any) -> Any:
+        reader = self.__t7_handle__.reader
+        try:
+            rows = self._whole_rows(reader, index)
+            return self._through_numpy(reader, index) if rows is None else rows
+        except Failure as failure:
+            raise reader.explain(failure) from None
+
+    def _whole_rows(self, reader: Reader, index: Any) -> Any:
+        """The indices that training uses, in compiled code. None leaves an index, and any error, to NumPy."""
+        number, length = self.__t7_number__, self._layout[0][0]
+        if type(index) is list and index and (type(index[0]) is int or isinstance(index[0], np.integer)):
+            index = np.asarray(index)
+        if type(index) is np.ndarray:
+            is_rows = index.ndim == 1 and index.dtype.kind in "iu"
+            return reader.gatherer.rows(number, index) if is_rows else None
+        if (type(index) is int or isinstance(index, np.integer)) and -length <= int(index) < length:
+            row = reader.gatherer.row(number, int(index) % length)
+            return row if row.ndim else row[()]
+        if type(index) is slice:
+            span = range(*index.indices(length))
+            if span.step == 1:
+                return reader.gatherer.row_range(number, span.start, len(span))
+        return None
+
+    def _through_numpy(self, reader: Reader, index: Any) -> Any:
+        stored = reader.gatherer.stored_view(self.__t7_number__)
+        picked = stored[index]
+        if self.dtype.itemsize < stored.itemsize and picked.size:
+            for extreme in (int(picked.min()), int(picked.max())):
+                if not -(2**31) <= extreme < 2**31:
+                    raise Failure("too wide", reader.navigator.start(self.__t7_number__), found=extreme)
+        is_own_copy = isinstance(picked, np.generic) or (picked.flags.owndata and picked.flags.aligned)
+        return picked.astype(self.dtype, "C", copy=not is_own_copy)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("reading a LazyTensor makes a copy; its load() gives a view on the file")
+        return np.asarray(self[:], dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LazyTensor, (self.__t7_handle__, self.__t7_number__, self._is_storage, self._layout)
+
+    def __repr__(self) -> str:
+        return f"<LazyTensor {describe(self)}>"

@@ -1,0 +1,154 @@
+"""Lazy tables and instances."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from .._core.payload import class_version_of, layout_of, read_items
+from .._describe import describe, describe_key
+from .._objects import FieldAccess, LuaFunction
+from .base import Lazy
+from .handle import Handle
+from .tensor import LazyTensor
+
+MAX_KEYS_LISTED = 30
+
+
+def value_at(handle: Handle, offset: int) -> Any:
+    with handle.reader as reader:
+        return reader.navigator.value_at(offset, partial(_stand_in, handle))
+
+
+def _stand_in(handle: Handle, kind: str, number: int, is_shared: bool) -> Any:
+    """An object that the file refers to twice has one stand-in at a time, as it would be one object if loaded."""
+    if is_shared and (known := handle.shared_values.get(number)) is not None:
+        return known
+    value: Any
+    if kind in ("tensor", "storage"):
+        value = LazyTensor(handle, number, kind == "storage", handle.reader.gatherer.layout(number))
+    elif kind == "function":
+        bytecode, tag, offset = handle.reader.navigator.function(number)
+        value = LuaFunction(bytecode)
+        value.upvalues, value._tag = value_at(handle, offset), tag
+    else:
+        value = (LazyObject if kind == "instance" else LazyList if kind in ("list", "vec") else LazyTable)(
+            handle, number
+        )
+    return handle.shared_values.setdefault(number, value) if is_shared else value
+
+
+def missing_key(key: object, keys: Iterable[Any], place: str) -> KeyError:
+    names = [describe_key(each) for each in islice(keys, MAX_KEYS_LISTED + 1)]
+    listed = ", ".join(names[:MAX_KEYS_LISTED] + ["..."] * (len(names) > MAX_KEYS_LISTED))
+    return KeyError(f"{place} has no key {key!r}; {f'its keys are {listed}' if names else 'it is empty'}")
+
+
+class LazyList(Lazy, Sequence[Any]):
+    __slots__ = ("_index",)
+
+    def __init__(self, handle: Handle, number: int) -> None:
+        super().__init__(handle, number)
+        self._index: Sequence[int] | None = None
+
+    def _offset(self, position: int) -> int:
+        if self._index is None:
+            with self.__t7_handle__.reader as reader:
+                self._index = reader.index(
+                    self.__t7_number__, list, partial(reader.navigator.item_offsets, self.__t7_number__)
+                )
+        if not -len(self._index) <= operator.index(position) < len(self._index):
+            raise IndexError(f"position {position} is outside a list of {len(self._index):,}")
+        return self._index[position]
+
+    def __len__(self) -> int:
+        with self.__t7_handle__.reader as reader:
+            return reader.navigator.size(self.__t7_number__)
+
+    def __getitem__(self, position: Any) -> Any:
+        if isinstance(position, slice):
+            return [self[each] for each in range(*position.indices(len(self)))]
+        return value_at(self.__t7_handle__, self._offset(position))
+
+    def _copies(self, positions: Iterable[int]) -> list[Any]:
+        """Items loaded in full, with arrays of their own."""
+        with self.__t7_handle__.reader as reader:
+            return reader.copy_each([self._offset(position) for position in positions])
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or list(self) == list(other) if isinstance(other, list | LazyList) else NotImplemented
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __repr__(self) -> str:
+        return f"<lazy {describe(self)}>"
+
+
+class LazyTable(Lazy, Mapping[Any, Any]):
+    __slots__ = ("_index",)
+
+    def __init__(self, handle: Handle, number: int) -> None:
+        super().__init__(handle, number)
+        self._index: dict[Any, int] | None = None
+
+    @property
+    def _offsets(self) -> dict[Any, int]:
+        if self._index is None:
+            handle, number = self.__t7_handle__, self.__t7_number__
+            with handle.reader as reader:
+                make = partial(reader.navigator.value_offsets, number, partial(_stand_in, handle))
+                self._index = reader.index(number, dict, make)
+        return self._index
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._offsets)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._offsets
+
+    def __getitem__(self, key: Any) -> Any:
+        if key not in self._offsets:
+            raise missing_key(key, self, "the table")
+        return value_at(self.__t7_handle__, self._offsets[key])
+
+    def __repr__(self) -> str:
+        return f"<lazy {describe(self)}>"
+
+
+class LazyObject(FieldAccess, Lazy):
+    """An instance of a Torch class. A field that is named `load` is read as `obj["load"]`."""
+
+    __slots__ = ("__t7_cached__",)
+
+    def __init__(self, handle: Handle, number: int) -> None:
+        super().__init__(handle, number)
+        self.__t7_cached__: Mapping[Any, Any] | None = None
+
+    @property
+    def __t7_name__(self) -> str:
+        return self.__t7_handle__.reader.navigator.class_name(self.__t7_number__)
+
+    @property
+    def __t7_version__(self) -> float:
+        with self.__t7_handle__.reader as reader:
+            return class_version_of(reader.directory, self.__t7_number__)
+
+    @property
+    def __t7_fields__(self) -> Mapping[Any, Any]:
+        if self.__t7_cached__ is None:
+            handle, number = self.__t7_handle__, self.__t7_number__
+
+            def as_fields(table: Lazy) -> LazyTable:
+                return LazyTable(handle, table.__t7_number__)
+
+            with handle.reader as reader:
+                values, has_table = read_items(reader.arrays(), number, partial(value_at, handle))
+                layout = layout_of(reader.directory, number)
+                self.__t7_cached__ = layout.to_fields(values, has_table, as_fields, handle.options.codec is None)[0]
+        return self.__t7_cached__

@@ -1,0 +1,129 @@
+import os
+import pickle
+import threading
+import time
+
+import numpy as np
+import pytest
+from support.system import posix_only, run_python
+from support.writer import Store, Tensor, vec
+
+import t7fast
+
+COUNT = 23
+IMAGES = np.arange(COUNT * 6, dtype=np.float32).reshape(COUNT, 2, 3)
+
+
+@pytest.fixture(params=["b64", "be32", "ascii"])
+def path(t7_file, request):
+    store = Store(IMAGES.reshape(-1))
+    return t7_file(
+        {
+            "images": IMAGES,
+            "ids": np.arange(COUNT),
+            "views": [Tensor(store, (2, 3), (3, 1), 6 * i + 1) for i in range(COUNT)],
+            "ragged": vec([np.arange(i + 1, dtype=np.int32) for i in range(COUNT)]),
+            "numbers": list(range(COUNT)),
+            "records": [{"name": f"n{i}", "x": Tensor(store, (1,), (1,), i + 1)} for i in range(COUNT)],
+            "short": np.arange(3),
+        },
+        request.param,
+    )
+
+
+def ids(batches):
+    return [batch[0].tolist() for batch in batches]
+
+
+def test_samples(path):
+    dataset = t7fast.Dataset(path, "images", "ids", "views", "ragged", "numbers", "records")
+    assert len(dataset) == len(list(dataset)) == COUNT
+    for image, label, view, ragged, number, record in (dataset[4], dataset[4 - COUNT], dataset.__getitems__([0, 4])[1]):
+        assert image.tolist() == view.tolist() == IMAGES[4].tolist()
+        assert (label, len(ragged), number, record["name"], record["x"].tolist()) == (4, 5, 4, "n4", [4])
+        assert all(array.flags.owndata and array.flags.aligned for array in (view, ragged, record["x"]))
+    assert dataset.__getitems__([]) == []
+
+
+def test_batches_are_stacked_where_shapes_agree(path):
+    first, *_, last = t7fast.Dataset(path, "images", "views", "numbers", "ragged", "records").batches(5)
+    assert first[0].tolist() == first[1].tolist() == IMAGES[:5].tolist()
+    assert (last[2].tolist(), [len(item) for item in last[3]], type(last[4])) == ([20, 21, 22], [21, 22, 23], list)
+
+
+def test_shuffles_are_reproducible(path):
+    dataset = t7fast.Dataset(path, "ids", "images")
+    assert ids(dataset.batches(4, shuffle=True, seed=1)) == ids(dataset.batches(4, shuffle=True, seed=1))
+    assert ids(dataset.batches(4, shuffle=True, seed=1)) != ids(dataset.batches(4, shuffle=True, seed=2))
+    assert all((IMAGES[labels] == images).all() for labels, images in dataset.batches(4, shuffle=True))
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("world_size", [1, 2, 3, 30])
+def test_ranks_are_disjoint_and_cover_the_data(path, shuffle, world_size):
+    def shards(drop_last):
+        dataset, options = (
+            t7fast.Dataset(path, "ids"),
+            {"shuffle": shuffle, "drop_last": drop_last, "world_size": world_size},
+        )
+        return [ids(dataset.batches(4, rank=rank, **options)) for rank in range(world_size)]
+
+    assert sorted(i for shard in shards(False) for batch in shard for i in batch) == list(range(COUNT))
+    assert [list(map(len, shard)) for shard in shards(True)] == [[4] * (COUNT // (4 * world_size))] * world_size
+
+
+def test_the_transform_gets_each_sample(path):
+    dataset = t7fast.Dataset(path, "images", "ids", transform=lambda sample: (sample[0].sum(), sample[1] - 1))
+    assert dataset[2] == dataset.__getitems__([2])[0] == (IMAGES[2].sum(), 1)
+    assert [column.tolist() for column in next(dataset.batches(2))] == [[15, 51], [-1, 0]]
+
+
+def test_the_next_batch_is_read_ahead_and_the_thread_ends(path, monkeypatch):
+    dataset, reads = t7fast.Dataset(path, "ids"), []
+    monkeypatch.setattr(dataset, "_read", lambda positions: reads.append(positions) or [positions])
+    batches = dataset.batches(2)
+    next(batches)
+    deadline = time.monotonic() + 30
+    while len(reads) < 2 and time.monotonic() < deadline:
+        time.sleep(0.001)
+    batches.close()
+    assert len(reads) == 2
+    assert not any(thread.name.startswith("t7fast") for thread in threading.enumerate())
+
+
+def test_bad_keys_and_arguments(path):
+    with pytest.raises(t7fast.T7Error, match="'images' has 23 items and 'short' has 3"):
+        t7fast.Dataset(path, "images", "short")
+    with pytest.raises(KeyError, match="its keys are images, ids"):
+        t7fast.Dataset(path, "labels")
+    with pytest.raises(t7fast.T7Error, match="tensor or a list"):
+        t7fast.Dataset(path, "")
+    with pytest.raises(IndexError):
+        t7fast.Dataset(path, "ragged").__getitems__([COUNT])
+    with pytest.raises(ValueError, match="rank"):
+        t7fast.Dataset(path, "ids").batches(2, rank=2, world_size=2)
+    with pytest.raises(ValueError, match="batch_size"):
+        t7fast.Dataset(path, "ids").batches(0)
+
+
+def test_it_pickles_without_its_data(path):
+    pickled = pickle.dumps(t7fast.Dataset(path, "images", "ragged"))
+    assert len(pickled) < 1500
+    assert pickle.loads(pickled)[1][1].tolist() == [0, 1]
+
+
+@posix_only
+def test_a_forked_worker_notices_truncation(t7_file):
+    script = """
+        import os, sys, t7fast
+        dataset = t7fast.Dataset(sys.argv[1], "")
+        os.truncate(sys.argv[1], 0)
+        if os.fork() == 0:
+            try:
+                dataset[-1]
+            except t7fast.T7Error as error:
+                print(error)
+        else:
+            os.wait()
+    """
+    assert "truncated" in run_python(script, os.fspath(t7_file(np.arange(3 << 20))))
