@@ -15,11 +15,11 @@ def status_bytes(field, status=STATUS):
     return int(line.split()[1]) * 1024
 
 
-def measure(workload, contender, inputs):
+def measure(workload, contender):
     """How far the resident set and its anonymous part rose, in bytes. Mapped file pages count only in the first."""
-    if not STATUS.exists() or contender == "torch7":
+    if not STATUS.exists() or contender in workload.runs_elsewhere:
         return {}
-    arguments = json.dumps([sys.path, workload, contender, str(inputs.folder), inputs.quick])
+    arguments = json.dumps([sys.path, workload.name, contender, str(workload.inputs.folder), workload.inputs.quick])
     return json.loads(subprocess.check_output([sys.executable, __file__, arguments]).splitlines()[-1])
 
 

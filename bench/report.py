@@ -3,7 +3,7 @@
 from workloads import WORKLOADS
 from workloads.base import PEER_NAMES
 
-HEADER = ("Workload", "Conditions", "Contender", "Time", "t7fast is", "Target", "Peak MB", "Anonymous MB")
+HEADER = ("Workload", "Cache", "Contender", "Time", "Ratio", "Target", "Peak MB", "Anon. MB")
 
 
 def duration(seconds):
@@ -14,25 +14,42 @@ def times(ratio):
     return f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.3g}x"
 
 
+def with_borrowed(results):
+    return {
+        name: contenders
+        | {peer: results[row][peer] for peer, row in WORKLOADS[name].borrowed.items() if peer in results.get(row, ())}
+        for name, contenders in results.items()
+    }
+
+
 def ratios(results):
-    for name, contenders in results.items():
+    for name, contenders in with_borrowed(results).items():
         for peer, figures in contenders.items():
             if peer != "t7fast" and "t7fast" in contenders:
                 yield name, peer, figures["seconds"] / contenders["t7fast"]["seconds"]
 
 
+def verdict(workload, contenders, peer, ratio):
+    if peer in workload.targets:
+        return f"≥ {times(workload.targets[peer])}" + " MISSED" * (ratio < workload.targets[peer])
+    if peer in workload.limits:
+        memory_ratio = contenders[peer].get("resident", 0) / max(contenders["t7fast"].get("resident", 0), 1)
+        return f"≤ {times(workload.limits[peer])}" + " MISSED" * (max(ratio, memory_ratio) > workload.limits[peer])
+    return ""
+
+
 def rows(results):
     speedups = {(name, peer): ratio for name, peer, ratio in ratios(results)}
-    for name, contenders in results.items():
+    for name, contenders in with_borrowed(results).items():
         workload = WORKLOADS[name]
         for position, (peer, figures) in enumerate(contenders.items()):
-            ratio, target = speedups.get((name, peer)), workload.targets.get(peer)
+            ratio = speedups.get((name, peer))
             yield (
                 *(("", "") if position else (name, workload.conditions)),
                 PEER_NAMES.get(peer, peer),
                 duration(figures["seconds"]),
                 times(ratio) if ratio else "",
-                f"{times(target)}{'' if ratio >= target else ' MISSED'}" if ratio and target else "",
+                verdict(workload, contenders, peer, ratio) if ratio else "",
                 *(
                     f"{max(figures[kind], 0) / 1e6:,.0f}" if kind in figures else ""
                     for kind in ("resident", "anonymous")

@@ -40,5 +40,5 @@ def test_workload(benchmark, inputs, results, name, contender):
         workload.check(held.pop(), contender)
     finally:
         workload.finish()
-    benchmark.extra_info.update(memory.measure(name, contender, inputs))
+    benchmark.extra_info.update(memory.measure(workload, contender))
     results.setdefault(name, {})[contender] = {"seconds": benchmark.stats["min"], **benchmark.extra_info}

@@ -7,6 +7,7 @@ from ._lazy.file import File, open
 from ._lazy.tensor import LazyTensor
 from ._load import load, load_all, loads
 from ._objects import Key, LuaFunction, Storage, TorchObject, class_version, fields, typename, walk
+from ._save import dumps, save
 
 __version__ = "0.1.0"
 
@@ -23,12 +24,14 @@ __all__ = [
     "TorchObject",
     "TruncatedError",
     "class_version",
+    "dumps",
     "fields",
     "load",
     "load_all",
     "loads",
     "open",
     "register_class",
+    "save",
     "torch_class",
     "typename",
     "walk",

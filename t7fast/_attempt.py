@@ -16,13 +16,14 @@ Extent = Literal["first", "continued", "restarted"]
 
 
 class Attempt:
-    __slots__ = ("dialect", "directories", "failure", "is_whole", "source")
+    __slots__ = ("dialect", "directories", "extent", "failure", "is_whole", "source")
 
     def __init__(
         self, source: Source, dialect: Dialect, options: Options, extent: Extent = "first", parse_text: bool = False
     ) -> None:
         self.source = source
         self.dialect = dialect
+        self.extent = extent
         self.directories: list[Directory] = []  # One for each set of indices.
         offset = len(BOM) if dialect.ascii and source.memory.read(0, len(BOM)) == BOM else 0
         while True:

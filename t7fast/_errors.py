@@ -45,3 +45,7 @@ class Failure(Exception):
         self.found = found
         self.bound = bound
         self.steps: Sequence[object] | None = None
+
+
+class Unwritable(Exception):
+    """Why a value cannot be saved, worded to follow its key path. The caller, who knows that, makes the T7Error."""

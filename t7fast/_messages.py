@@ -18,7 +18,7 @@ _LIMITS = {
 
 def to_error(failure: Failure, source: Source, directory: Directory, advice: str = "") -> T7Error:
     """`advice` replaces the default guess at the cause."""
-    path = spell_path(_steps_to(failure.offset, directory) if failure.steps is None else failure.steps)
+    path = spell_path(steps_to(failure.offset, directory) if failure.steps is None else failure.steps)
     subject = printable(path, MAX_PATH_SHOWN) or "the top-level value"
     if failure.kind == "truncated":
         message = _truncation(failure, source, subject, directory.dialect.ascii)
@@ -30,7 +30,7 @@ def to_error(failure: Failure, source: Source, directory: Directory, advice: str
     return T7Error(message.strip(), failure.offset, path)
 
 
-def _steps_to(offset: int, directory: Directory) -> list[object]:
+def steps_to(offset: int, directory: Directory) -> list[object]:
     """The path to a fault that was found after the scan: where a scan of only the bytes before it stops."""
     prefix = Directory(directory.memory, directory.dialect, offset)
     failure = Scan(prefix, 2**62).rest(min(directory.root(0), offset), False)

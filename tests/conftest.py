@@ -4,6 +4,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support.writer import encode
 
+from t7fast._cli import main
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
@@ -26,3 +28,17 @@ def t7_file(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process, and returns its exit code, its output and its messages."""
+
+    def run(*arguments):
+        try:
+            code = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            code = stop.code
+        return code, *capsys.readouterr()
+
+    return run

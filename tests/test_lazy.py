@@ -213,7 +213,11 @@ def test_values_pickle_as_a_path_and_a_position(t7_file, monkeypatch, tmp_path):
         monkeypatch.chdir(tmp_path.parent)
         pickled = pickle.dumps([file, file.root, file["x"], file["m"], file["m/items"]])
     assert len(pickled) < 2000
-    script = "import pickle, sys; f, r, x, m, i = pickle.load(sys.stdin.buffer); print(f['x'][1], len(r), x[-1], x.dtype, m.items[0], i[0])"
+    script = """
+        import pickle, sys
+        file, root, tensor, instance, items = pickle.load(sys.stdin.buffer)
+        print(file["x"][1], len(root), tensor[-1], tensor.dtype, instance.items[0], items[0])
+    """
     assert run_python(script, input=pickled) == "1 2 99999 int32 1 1"
 
 

@@ -1,4 +1,4 @@
-from . import bulk, lazy, objects
+from . import bulk, lazy, objects, startup, writing
 
 WORKLOADS = {
     workload.name: workload
@@ -9,13 +9,18 @@ WORKLOADS = {
         bulk.Text,
         bulk.Small,
         objects.Ragged,
-        objects.RaggedTenfold,
+        objects.RaggedScaling,
         objects.Records,
-        objects.RecordsTenfold,
+        objects.RecordsScaling,
         objects.Vocab,
         lazy.RaggedOpen,
         lazy.FeaturesCold,
         lazy.FeaturesWarm,
         lazy.Epoch,
+        writing.Save,
+        writing.ToT7,
+        writing.ToNpz,
+        writing.ToHdf5,
+        startup.Import,
     )
 }

@@ -4,7 +4,7 @@ from inputs import warm
 
 PEER_NAMES = {
     "fromfile": "np.fromfile", "fromstring": "np.fromstring", "memmap": "np.memmap", "ram": "NumPy in RAM",
-    "tofile": "tofile + fsync", "torch7": "Torch7",
+    "tofile": "tofile + fsync", "torch7": "Torch7", "tenfold": "t7fast, 10 times", "numpy": "import numpy",
 }  # fmt: skip
 
 
@@ -14,7 +14,10 @@ class Workload:
     name: ClassVar[str]
     conditions: ClassVar[str] = "warm"
     targets: ClassVar[dict[str, float]] = {}  # How many times faster than each peer t7fast should be.
+    limits: ClassVar[dict[str, float]] = {}  # How many times t7fast's time and memory a contender may take.
+    borrowed: ClassVar[dict[str, str]] = {}  # Peers that do exactly the same in another row, and are run only there.
     slow: ClassVar[set[str]] = set()  # Contenders that take so many seconds that they get one round.
+    runs_elsewhere: ClassVar[set[str]] = {"torch7"}  # Contenders in another program, whose memory is not measured.
     worker_memory = 0  # The most anonymous memory that a run added to any process that it started.
 
     def __init__(self, inputs):

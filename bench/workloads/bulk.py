@@ -36,7 +36,7 @@ class Images(Workload):
 
 class ImagesMapped(WithTorch7, Images):
     name = "images: load"
-    conditions = "warm; t7fast and np.memmap only map the data"
+    conditions = "warm; only maps"
     targets = {"torchfile": 500}
 
     def run_t7fast(self):

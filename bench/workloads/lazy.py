@@ -16,17 +16,17 @@ from .objects import Ragged
 
 class RaggedOpen(Ragged):
     name = "ragged: open, read one entry"
-    conditions = "warm; torchfile has to load it all"
+    conditions = "warm"
     targets = {"torchfile": 500}
-    run_pickle = run_torch7 = None
+    borrowed = {"torchfile": Ragged.name}
+    run_torchfile = run_pickle = run_torch7 = None
 
     def run_t7fast(self):
         with t7fast.open(self.path) as file:
             return file.root[self.count - 1][:]
 
     def check_value(self, result, contender):
-        last = result[self.count] if contender == "torchfile" else result
-        assert last.tolist() == list(range(self.count - 1, self.count - 1 + inputs.ragged_lengths(self.count)[-1]))
+        assert result.tolist() == list(range(self.count - 1, self.count - 1 + inputs.ragged_lengths(self.count)[-1]))
 
 
 class Features(Workload):
@@ -105,8 +105,10 @@ def collate_and_measure(samples):
 
 
 class Epoch(Images):
+    """Through a DataLoader with two spawned workers. The anonymous memory is that of whichever process grew most."""
+
     name = "images: shuffled epoch"
-    conditions = "warm; DataLoader, two spawned workers; memory of the process that grew most"
+    conditions = "warm"
     slow = {"t7fast"}
 
     def prepare(self, contender):

@@ -25,7 +25,7 @@ class Objects(WithTorch7, Workload):
 
     def file_for(self, contender):
         write = {"pickle": self.inputs.pickle, "msgspec": self.inputs.msgpack}.get(contender, self.inputs.t7)
-        return write(f"{self.generate.__name__}-{self.full_count}", self.make)
+        return write(f"{self.generate.__name__}-{self.count}", self.make)
 
     def run_t7fast(self):
         return t7fast.load(self.path)
@@ -53,7 +53,7 @@ def with_str(value):
 
 class Ragged(Objects):
     name = "ragged"
-    conditions = "warm; t7fast's arrays are views on the mapping"
+    conditions = "warm; only maps"
     targets = {"torchfile": 150}
     full_count = 300_000
     generate = staticmethod(inputs.ragged)
@@ -83,18 +83,24 @@ class Vocab(Objects):
 
 
 class Scaling:
-    """The same kind of file at another size, to show that cost is linear."""
+    """t7fast against itself on ten times the objects, to show that cost is linear."""
 
     conditions = "warm"
     targets = {}
+    limits = {"tenfold": 13}
     run_torchfile = run_pickle = run_msgspec = run_torch7 = None
+    run_tenfold = Objects.run_t7fast
+
+    def prepare(self, contender):
+        self.count *= 10 if contender == "tenfold" else 1
+        super().prepare(contender)
 
 
-class RaggedTenfold(Scaling, Ragged):
-    name = "ragged x10"
-    full_count = 10 * Ragged.full_count
+class RaggedScaling(Scaling, Ragged):
+    name = "ragged: 100,000 and 10 times that"
+    full_count = 100_000
 
 
-class RecordsTenfold(Scaling, Records):
-    name = "records x10"
-    full_count = 10 * Records.full_count
+class RecordsScaling(Scaling, Records):
+    name = "records: 60,000 and 10 times that"
+    full_count = 60_000

@@ -10,7 +10,8 @@ from typing import Any
 
 from .. import __version__
 from .._errors import T7Error, T7Warning
-from . import ls
+from .._extras import MissingExtraError
+from . import check, convert, ls
 from .common import CommandError, explain, report
 
 FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141  # argparse exits with 2 on a usage error.
@@ -20,7 +21,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="t7fast", description="Inspect and convert Lua Torch7's .t7 files.")
     parser.add_argument("--version", action="version", version=f"t7fast {__version__}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
-    for command in (ls,):
+    for command in (ls, check, convert):
         command.add_parser(subparsers).set_defaults(run=command.run)
     return parser
 
@@ -45,6 +46,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return PIPE_CLOSED
     except KeyboardInterrupt:
         return INTERRUPTED
-    except (T7Error, CommandError, OSError, MemoryError) as error:
+    except (T7Error, CommandError, MissingExtraError, OSError, MemoryError) as error:
         report("error", explain(error))
         return FAILED

@@ -108,6 +108,8 @@ def _json_entry(node: Node) -> dict[str, Any]:
         entry |= {"type": kind, "dtype": value.dtype.name, "shape": value.shape, "bytes": _tensor_bytes(value)}
     elif isinstance(value, LuaFunction):
         entry["type"] = "function"
+    elif isinstance(value, bytes):
+        entry |= {"type": "bytes", "length": len(value)}
     elif isinstance(value, SCALAR_TYPES):
         kind = {type(None): "nil", bool: "boolean", str: "string"}.get(type(value), "number")
         entry |= {

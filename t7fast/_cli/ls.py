@@ -1,13 +1,15 @@
 """`t7fast ls`."""
 
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 from .._lazy.file import open as open_lazily
-from .common import CommandError, input_named
+from .common import input_named, look_up
 from .listing import as_json, as_tree, byte_size, nodes
 
 DEFAULT_DEPTH = 10
+PLAIN_BRANCHES = str.maketrans("├└│─", "|`|-")
 
 
 def _depth(text: str) -> int:
@@ -27,16 +29,14 @@ def add_parser(subparsers: Any) -> ArgumentParser:
 
 def run(arguments: Namespace) -> int:
     with open_lazily(input_named(arguments.file)) as file:
-        try:
-            listed = nodes(file[arguments.key], arguments.key.strip("/"), arguments.depth)
-        except KeyError as error:
-            raise CommandError(error.args[0]) from None
+        listed = nodes(look_up(file, arguments.key), arguments.key.strip("/"), arguments.depth)
         if arguments.json:
             print(as_json(listed, file.format))
             return 0
         source = file._handle.reader.source
         packed = f" once decompressed from {source.compression}" if source.compression else ""
         print(f"{source.name}: {file.format}, {byte_size(source.memory.size)}{packed}")
+        can_draw = "├".encode(sys.stdout.encoding or "ascii", "ignore") != b""
         for line in as_tree(listed):
-            print(line)
+            print(line if can_draw else line.translate(PLAIN_BRANCHES))
     return 0

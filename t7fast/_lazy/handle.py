@@ -62,7 +62,8 @@ class Handle:
         source = from_path_or_stream(origin, options)
         stamp = Stamp.of(source)
         path = os.path.realpath(os.fsdecode(origin)) if isinstance(origin, str | bytes | os.PathLike) else None
-        return cls(path, stamp, options, Reader(scan_first(source, options, stacklevel + 1), options))
+        attempt = scan_first(source, options, stacklevel + 1)
+        return cls(path, stamp, options, Reader(attempt.source, attempt.directory, options))
 
     @property
     def reader(self) -> Reader:
@@ -101,7 +102,8 @@ class Handle:
         stamp = Stamp.of(source)
         if stamp is None or stamp[:3] != self.stamp[:3]:
             raise self._changed(source.memory.size)
-        return _reopened.setdefault(key, Reader(scan_first(source, self.options, None), self.options))
+        attempt = scan_first(source, self.options, None)
+        return _reopened.setdefault(key, Reader(attempt.source, attempt.directory, self.options))
 
     def _changed(self, size: int) -> T7Error:
         assert self.stamp is not None

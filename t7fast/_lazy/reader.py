@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .._attempt import Attempt
 from .._core.arrays import Arrays
 from .._core.build import Builder
+from .._core.directory import Directory
 from .._core.gather import Gatherer
 from .._core.navigate import Navigator
 from .._errors import Failure, T7Error
 from .._options import Options
+from .._source import Source
 
 Index = TypeVar("Index")
 
@@ -22,9 +23,9 @@ MAX_KEPT_INDEXES = 32
 class Reader:
     """Safe to share between threads. Dropping it releases the file's mapping."""
 
-    def __init__(self, attempt: Attempt, options: Options) -> None:
-        self.source = attempt.source
-        self.directory = attempt.directory
+    def __init__(self, source: Source, directory: Directory, options: Options) -> None:
+        self.source = source
+        self.directory = directory
         self.options = options
         self.navigator = Navigator(self.directory, options.codec)
         self._parsed: dict[int, Any] = {}

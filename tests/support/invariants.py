@@ -2,6 +2,7 @@
 
 import ctypes
 import io
+import sys
 import warnings
 from contextlib import suppress
 
@@ -9,10 +10,13 @@ import numpy as np
 
 import t7fast
 from t7fast._attempt import Attempt
+from t7fast._convert.t7 import Settings, transcode
 from t7fast._dialects import guess_dialect
 from t7fast._load import _builder, build
 from t7fast._options import Options
 from t7fast._source import from_buffer
+
+from .lazy import assert_lazy_equals
 
 LIMITS = {"max_decompressed_size": 1 << 20}
 
@@ -43,6 +47,25 @@ def check_scan_and_builder_agree(buffer, dialect):
             touch(build(builder, quick.directory.root(built), source))
             built += 1
     assert built >= strict.root_count, "the scan accepted what the builder refused"
+    if strict.is_whole and dialect.int_size == 4:
+        check_transcoding(strict)
+
+
+def check_transcoding(attempt):
+    for settings in (Settings(ascii=True), Settings(long_size=8, cpu=True, strip_functions=True)):
+        output = io.BytesIO()
+        transcode(attempt, output.write, settings)
+        dialect = attempt.dialect._replace(ascii=settings.ascii, byteorder=sys.byteorder, long_size=8)
+        again = Attempt(from_buffer(output.getvalue()), dialect, Options(), "continued", parse_text=True)
+        assert again.is_whole, "transcoding wrote what does not scan"
+        assert again.root_count == attempt.root_count
+
+
+def check_lazy_access_and_saving(data):
+    loaded = t7fast.loads(data, **LIMITS)
+    assert_lazy_equals(t7fast.open(io.BytesIO(data), **LIMITS).root, loaded)
+    saved = t7fast.dumps(loaded)
+    touch(t7fast.loads(saved, long_size=8))
 
 
 def check_invariants(data):
@@ -57,3 +80,5 @@ def check_invariants(data):
             t7fast.loads(buffer, long_dtype=np.int32, encoding=None, **LIMITS)
         with suppress(t7fast.T7Error):
             list(t7fast.load_all(io.BytesIO(data), **LIMITS))
+        with suppress(t7fast.T7Error):
+            check_lazy_access_and_saving(data)

@@ -57,7 +57,7 @@ def _lines(*roots):
     yield from (f"root = {describe(root)}" for root in roots)
     for number, value in enumerate(order, 1):
         if isinstance(value, np.ndarray):
-            wide = np.asarray(value).astype("<f8" if value.dtype.kind == "f" else "<i8")
+            wide = np.asarray(value).astype({"f": "<f8", "c": "<c16"}.get(value.dtype.kind, "<i8"))
             if value.dtype.kind == "f":
                 wide[np.isnan(wide)] = np.nan
             kind = "storage" if isinstance(value, t7fast.Storage) else "tensor"

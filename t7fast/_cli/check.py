@@ -1,0 +1,39 @@
+"""`t7fast check`."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from .._errors import T7Error
+from .._paths import printable
+from .common import ProgressBar, explain, scan_whole
+
+
+def add_parser(subparsers: Any) -> ArgumentParser:
+    parser: ArgumentParser = subparsers.add_parser("check", help="validate files, and print each dialect or diagnosis")
+    parser.add_argument("files", metavar="FILE", nargs="+", help="a .t7 file, or - for standard input")
+    return parser
+
+
+def run(arguments: Namespace) -> int:
+    failed = False
+    with ProgressBar(len(arguments.files), "file") as bar:
+        for name in arguments.files:
+            try:
+                verdict = f"ok: {_summary(name)}"
+            except (T7Error, OSError) as error:
+                failed, verdict = True, f"FAILED: {explain(error)}"
+            bar.print(printable(f"{name}: {verdict}"))
+            bar.update(1)
+    return int(failed)
+
+
+def _summary(name: str) -> str:
+    attempt = scan_whole(name, parse_text=True)
+    details = [str(attempt.dialect.format)]
+    if attempt.dialect.needs_last_line_end:
+        details.append("CRLF line ends")
+    if attempt.source.compression:
+        details.append(f"compressed with {attempt.source.compression}")
+    if attempt.root_count > 1:
+        details.append(f"{attempt.root_count:,} top-level objects")
+    return ", ".join(details)

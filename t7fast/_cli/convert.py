@@ -1,0 +1,81 @@
+"""`t7fast convert`."""
+
+import os
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from .._convert.flat import write_npz, write_safetensors
+from .._convert.hdf5 import write_hdf5
+from .._convert.json_text import write_json
+from .._convert.names import escape
+from .._convert.t7 import Settings, transcode
+from .._convert.tree import Losses
+from .._lazy.file import open as open_lazily
+from .._output import replacing
+from .common import CommandError, ProgressBar, input_named, look_up, report, scan_whole
+
+EXPORTERS = {
+    ".npz": write_npz,
+    ".safetensors": write_safetensors,
+    ".h5": write_hdf5,
+    ".hdf5": write_hdf5,
+    ".json": write_json,
+}
+T7_SUFFIXES = (".t7", ".t7b", ".t7a", ".net", ".th", ".dat", ".bin", ".asc", ".ascii", ".model", "")
+
+
+def add_parser(subparsers: Any) -> ArgumentParser:
+    parser: ArgumentParser = subparsers.add_parser("convert", help="rewrite a file, or export it to another format")
+    parser.add_argument("input", metavar="IN", help="a .t7 file, or - for standard input")
+    parser.add_argument("output", metavar="OUT", help="ends in .t7, .npz, .safetensors, .h5 or .json")
+    parser.add_argument("--force", action="store_true", help="replace OUT if it exists")
+    t7 = parser.add_argument_group("to .t7")
+    dialect = t7.add_mutually_exclusive_group()
+    dialect.add_argument("--ascii", action="store_true", help="write text, which Torch7 reads on any system")
+    dialect.add_argument(
+        "--long-size", type=int, choices=(4, 8), help="4 for Windows and 32-bit Torch7 (default: as IN)"
+    )
+    t7.add_argument("--cpu", action="store_true", help="turn GPU tensors into CPU ones, and cudnn layers into nn's")
+    t7.add_argument(
+        "--strip-functions", action="store_true", help="remove Lua functions, whose bytecode is not portable"
+    )
+    export = parser.add_argument_group("to other formats")
+    export.add_argument("--key", help="export only this part, such as train/data")
+    parser.set_defaults(refuse=parser.error)
+    return parser
+
+
+def run(arguments: Namespace) -> int:
+    suffix = os.path.splitext(arguments.output)[1].lower()
+    settings = Settings(arguments.ascii, arguments.long_size, arguments.cpu, arguments.strip_functions)
+    if suffix in EXPORTERS and settings != Settings():
+        arguments.refuse("--ascii, --long-size, --cpu and --strip-functions apply only to a .t7 output")
+    if suffix not in (*EXPORTERS, *T7_SUFFIXES):
+        arguments.refuse(f"OUT must end in .t7, .npz, .safetensors, .h5 or .json, not in {suffix!r}")
+    if suffix not in EXPORTERS and arguments.key is not None:
+        arguments.refuse("--key applies only to an export: .npz, .safetensors, .h5 or .json")
+    if arguments.output == "-":
+        arguments.refuse("OUT must be a file")
+    if os.path.lexists(arguments.output) and not arguments.force:
+        raise CommandError(f"{arguments.output} exists; pass --force to replace it")
+    with replacing(arguments.output, arguments.force) as target:
+        notes = _export(arguments, suffix, target) if suffix in EXPORTERS else _transcode(arguments, settings, target)
+    for note in notes:
+        report("note", note)
+    return 0
+
+
+def _transcode(arguments: Namespace, settings: Settings, target: str) -> list[str]:
+    attempt = scan_whole(arguments.input)
+    size = attempt.source.memory.size if settings.ascii == attempt.dialect.ascii else None
+    with open(target, "wb") as file, ProgressBar(size) as bar:
+        return transcode(attempt, lambda data: bar.update(file.write(data)), settings)
+
+
+def _export(arguments: Namespace, suffix: str, target: str) -> list[str]:
+    key, losses = arguments.key or "", Losses()
+    with open_lazily(input_named(arguments.input)) as file:
+        root_name = escape(key.strip("/").rpartition("/")[2] or "data")  # For a value that is not a table.
+        with ProgressBar(None if key or file.format.ascii else file._handle.reader.source.memory.size) as bar:
+            EXPORTERS[suffix](look_up(file, key), root_name, target, losses, bar.update)
+    return losses.notes()

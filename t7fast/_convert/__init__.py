@@ -1,0 +1,1 @@
+"""What `t7fast convert` does: transcoding, and export to other formats."""

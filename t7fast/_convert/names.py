@@ -1,0 +1,41 @@
+"""Names for the entries of a table: distinct whatever its keys are, and harmless as parts of a file name."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .._objects import SCALAR_TYPES, entries, is_list, plain_key
+from .._paths import spell_key
+
+# Separators, control characters and bytes that are not UTF-8; and dots that an archive reader would interpret.
+_UNSAFE = r"[%/\\:\x00-\x1f\x7f-\x9f\udc80-\udcff]|\A\.(?=\.?\Z)|\.(?=npy\Z)|\A_(?=_metadata__\Z)"
+
+
+def escape(text: str) -> str:
+    def encoded(match: re.Match[str]) -> str:
+        return "".join(f"%{byte:02X}" for byte in match[0].encode("utf-8", "surrogateescape"))
+
+    return re.sub(_UNSAFE, encoded, text) or "%"
+
+
+def named_entries(container: Any, escaped: bool) -> Iterator[tuple[str, Any, Any]]:
+    """Each entry's name, key and value. A key that is not a string yields its spelling to one that is."""
+    if is_list(container):
+        yield from ((str(position), position, value) for position, value in enumerate(container))
+        return
+    keys: Mapping[Any, Any] = container if isinstance(container, Mapping) else container.__t7_fields__
+    for position, (stored, value) in enumerate(entries(container)):
+        key = plain_key(stored)
+        if isinstance(key, str):
+            yield escape(key) if escaped else key, key, value
+        elif isinstance(key, SCALAR_TYPES):
+            yield unused(spell_key(key), keys), key, value
+        else:
+            yield unused(f"%key{position}", keys), key, value
+
+
+def unused(name: str, keys: Mapping[Any, Any]) -> str:
+    """`escape` never puts a lower-case letter after a percent sign, so these cannot meet its names either."""
+    while name in keys:
+        name = f"%n{name}"
+    return name

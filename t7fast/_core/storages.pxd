@@ -1,0 +1,16 @@
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+
+
+@cython.final
+cdef class Placement:
+    cdef cnp.ndarray array
+    cdef cnp.ndarray storage
+    cdef int64_t offset
+    cdef tuple strides
+    cdef size_t start
+    cdef size_t end
+
+
+cdef dict place_arrays(list arrays)
