@@ -1,5 +1,8 @@
 """A fast reader for Lua Torch7's .t7 files."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from ._classes import register_class, torch_class
 from ._dataset import Dataset
 from ._errors import NotT7Error, T7Error, T7Warning, TruncatedError
@@ -36,3 +39,13 @@ __all__ = [
     "typename",
     "walk",
 ]
+
+if _TYPE_CHECKING:
+    from . import compat as compat
+    from . import nn as nn
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in ("compat", "nn"):  # Imported on first use, which keeps `import t7fast` short.
+            raise AttributeError(f"module 't7fast' has no attribute {name!r}")
+        return _import_module(f"t7fast.{name}")

@@ -4,14 +4,18 @@ import os
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from .._convert.flat import write_npz, write_safetensors
+from .._convert.flat import save_safetensors, write_npz, write_safetensors
 from .._convert.hdf5 import write_hdf5
 from .._convert.json_text import write_json
 from .._convert.names import escape
 from .._convert.t7 import Settings, transcode
 from .._convert.tree import Losses
+from .._core.scan import reaches_end
+from .._describe import describe
+from .._lazy.base import Lazy
 from .._lazy.file import open as open_lazily
 from .._output import replacing
+from ..nn import state_dict
 from .common import CommandError, ProgressBar, input_named, look_up, report, scan_whole
 
 EXPORTERS = {
@@ -41,6 +45,7 @@ def add_parser(subparsers: Any) -> ArgumentParser:
     )
     export = parser.add_argument_group("to other formats")
     export.add_argument("--key", help="export only this part, such as train/data")
+    export.add_argument("--weights", action="store_true", help="write a network's PyTorch state dict, to .safetensors")
     parser.set_defaults(refuse=parser.error)
     return parser
 
@@ -54,6 +59,8 @@ def run(arguments: Namespace) -> int:
         arguments.refuse(f"OUT must end in .t7, .npz, .safetensors, .h5 or .json, not in {suffix!r}")
     if suffix not in EXPORTERS and arguments.key is not None:
         arguments.refuse("--key applies only to an export: .npz, .safetensors, .h5 or .json")
+    if arguments.weights and suffix != ".safetensors":
+        arguments.refuse("--weights needs an OUT that ends in .safetensors")
     if arguments.output == "-":
         arguments.refuse("OUT must be a file")
     if os.path.lexists(arguments.output) and not arguments.force:
@@ -75,7 +82,19 @@ def _transcode(arguments: Namespace, settings: Settings, target: str) -> list[st
 def _export(arguments: Namespace, suffix: str, target: str) -> list[str]:
     key, losses = arguments.key or "", Losses()
     with open_lazily(input_named(arguments.input)) as file:
+        if not reaches_end(file._handle.reader.directory):
+            losses.add("only the first object in the file is exported", [])
+        if arguments.weights:
+            save_safetensors(state_dict(_loaded(look_up(file, key))), target, {"format": "pt"})
+            return losses.notes()
         root_name = escape(key.strip("/").rpartition("/")[2] or "data")  # For a value that is not a table.
         with ProgressBar(None if key or file.format.ascii else file._handle.reader.source.memory.size) as bar:
             EXPORTERS[suffix](look_up(file, key), root_name, target, losses, bar.update)
     return losses.notes()
+
+
+def _loaded(value: Any) -> Any:
+    """A string from a file must not reach `state_dict`, which would take it for a path."""
+    if not isinstance(value, Lazy):
+        raise CommandError(f"there is no network there, only {describe(value)}")
+    return value.load()

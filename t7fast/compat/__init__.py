@@ -1,5 +1,6 @@
 """Stand-ins for the readers that older code calls."""
 
 from . import torchfile
+from ._load_lua import load_lua
 
-__all__ = ["torchfile"]
+__all__ = ["load_lua", "torchfile"]

@@ -68,15 +68,20 @@ class TorchObject:
         return f"TorchObject({self._typename!r}, {self._obj!r})"
 
 
+def imitate_heuristics(builder: Builder, lists: bool, integers: bool) -> None:
+    """The tables and numbers of torchfile, and of load_lua, which was derived from it."""
+    builder.dict_type = hashable_uniq_dict
+    builder.storage_type = np.ndarray
+    builder.whole_numbers_as_ints = builder.huge_numbers_as_ints = integers
+    if not (lists and integers):  # They recognise a list by its int keys, or by its having none.
+        builder.longest_list = 0 if lists else -1
+
+
 class TorchfileBuilder(Builder):
     def __init__(self, directory: Directory, lists: bool, integers: bool, decode: bool) -> None:
         super().__init__(Arrays(directory, False, 8), b"" if decode else None)
-        self.dict_type = hashable_uniq_dict
-        self.storage_type = np.ndarray
-        if not (lists and integers):  # torchfile recognises a list by its int keys, or by its having none.
-            self.longest_list = 0 if lists else -1
+        imitate_heuristics(self, lists, integers)
         self.own_fields = False
-        self.whole_numbers_as_ints = self.huge_numbers_as_ints = integers
 
     def new_instance(self, spec: ClassSpec, version: float) -> TorchObject:
         return TorchObject(spec.name.encode("utf-8", "surrogateescape"), None, int(version))

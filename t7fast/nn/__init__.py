@@ -1,0 +1,52 @@
+"""Torch7 networks in PyTorch. Only `to_torch` imports torch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from .._extras import import_extra
+from ._registry import USER_CONVERTERS, Converter
+from ._search import find_model
+from ._state import collect_state
+
+if TYPE_CHECKING:
+    import torch
+    from numpy.typing import NDArray
+
+__all__ = ["register", "state_dict", "to_torch"]
+
+
+def to_torch(source: Any) -> torch.nn.Module:
+    """A trainable module, in eval mode, that computes what a Torch7 network does.
+
+    `source` is a path, a loaded or lazy module, or a table that holds exactly one network. A Lua table goes in and
+    out of the result as a list. One T7Error lists all the layers that have no converter.
+    """
+    import_extra("torch", "torch", "t7fast.nn.to_torch")
+    from ._conversion import convert_model
+
+    return convert_model(*find_model(source))
+
+
+def state_dict(source: Any) -> dict[str, NDArray[Any]]:
+    """A network's weights as NumPy arrays, named and shaped as in `to_torch(source).state_dict()`.
+
+    It needs no torch, and takes layers that have no converter too.
+    """
+    return collect_state(find_model(source)[0])
+
+
+def register(name: str) -> Callable[[Converter], Converter]:
+    """Decorate a function that turns a loaded layer of the Torch class `name` into a `torch.nn.Module`.
+
+    It may call `to_torch` on the layers inside. It replaces any built-in converter, and subclasses do not inherit it.
+    """
+    if not isinstance(name, str):
+        raise TypeError('register takes the name of a class, as in @register("nn.MyLayer")')
+
+    def add(converter: Converter) -> Converter:
+        USER_CONVERTERS[name] = converter
+        return converter
+
+    return add

@@ -1,0 +1,57 @@
+"""Gives converted modules their weights, and keeps tied ones tied."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from ._fields import Array
+from ._registry import Unsupported
+from ._weights import layout_of, memory_of
+
+
+class Binder:
+    def __init__(self, copy_weights: bool) -> None:
+        self._copy_weights = copy_weights
+        # Holds each original too, so that its address stays its own.
+        self._tensors: dict[tuple[Any, ...], tuple[Array, torch.Tensor]] = {}
+
+    def bind(self, module: torch.nn.Module, weights: dict[str, Array]) -> None:
+        for name, weight in weights.items():
+            placeholder = getattr(module, name, None)
+            if isinstance(placeholder, torch.Tensor) and placeholder.shape != weight.shape:
+                raise Unsupported(
+                    f"its {name} has the shape {weight.shape}, where {tuple(placeholder.shape)} would fit"
+                )
+            tensor = self._tensor(weight, isinstance(placeholder, torch.nn.Parameter))
+            setattr(module, name, tensor) if hasattr(module, name) else module.register_buffer(name, tensor)
+        for name, tensor in [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]:
+            if tensor.is_meta:
+                raise Unsupported(f"its {name} is missing or empty")
+
+    def _tensor(self, weight: Array, is_parameter: bool) -> torch.Tensor:
+        """One tensor for each weight, however many layers use it. A transposed use is a view on the same memory."""
+        layout, memory = (layout_of(weight), is_parameter), memory_of(weight)
+        if layout not in self._tensors:
+            if not self._copy_weights:
+                tensor = torch.from_numpy(weight)
+            elif memory in self._tensors:
+                original, first = self._tensors[memory]
+                strides = {
+                    old: new
+                    for old, new, size in zip(original.strides, first.stride(), first.shape, strict=True)
+                    if size > 1
+                }
+                tensor = first.detach().as_strided(weight.shape, [strides.get(stride, 1) for stride in weight.strides])
+            else:
+                tensor = _aligned_copy(weight)
+            self._tensors[layout] = weight, torch.nn.Parameter(tensor) if is_parameter else tensor
+            self._tensors.setdefault(memory, self._tensors[layout])
+        return self._tensors[layout][1]
+
+
+def _aligned_copy(weight: Array) -> torch.Tensor:
+    """In torch's own memory. A mapped array is usually unaligned, which torch cannot be given."""
+    tensor = torch.empty(weight.shape, dtype=torch.from_numpy(np.empty(0, weight.dtype)).dtype, device="cpu")
+    tensor.numpy()[...] = weight
+    return tensor

@@ -1,0 +1,158 @@
+"""One conversion of a network: runs the converters, binds the weights, and gathers every problem."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any
+
+import torch
+
+from .._describe import describe
+from .._errors import T7Error
+from .._objects import LuaFunction, TorchObject, typename
+from .._paths import join_path, printable
+from ._binding import Binder
+from ._fields import Layer, get
+from ._overwriting import Overwriting
+from ._registry import BUILT_IN_CONVERTERS, USER_CONVERTERS, Unsupported
+from ._state import MALFORMED, malformation
+from ._structure import Unwrapper, children
+from ._weights import own_weights
+
+_current: ContextVar[Conversion] = ContextVar("t7fast.nn conversion")
+
+_HOW_TO_REGISTER = """Supply a converter for each class, like this:
+
+    @t7fast.nn.register({name!r})
+    def convert(layer):
+        return MyModule(...)  # From the fields of `layer`; t7fast.nn.to_torch converts any layers inside it.
+
+t7fast.nn.state_dict reads the weights without any converter."""
+
+
+def current() -> Conversion:
+    """The conversion that is calling a converter."""
+    return _current.get()
+
+
+def convert_model(model: Layer, path: str) -> torch.nn.Module:
+    outer = _current.get(None)
+    if outer is not None:  # A user's converter is converting a part, which must keep its ties to the rest.
+        return outer.convert_part(model)
+    return Conversion().run(model, path).eval()
+
+
+class _UserFault(Exception):
+    """Carries an error in a user's converter past the handlers for malformed layers."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+class Conversion:
+    def __init__(self, copy_weights: bool = True) -> None:
+        from . import _layers  # noqa: F401  (Importing it registers the converters, which import this module.)
+
+        self.converted: dict[int, tuple[Layer, torch.nn.Module]] = {}
+        self._unwrap = Unwrapper(USER_CONVERTERS)
+        self.overwriting = Overwriting(self._unwrap)
+        self._binder = Binder(copy_weights)
+        self._open: list[tuple[Layer, str]] = []
+        self._problems: dict[int, tuple[str, str, str]] = {}  # By the layer's id: its path, its name and the reason.
+
+    def run(self, model: Layer, path: str = "") -> torch.nn.Module:
+        token = _current.set(self)
+        try:
+            with suppress(*MALFORMED):  # The converters meet the same fault, and report it with its path.
+                self.overwriting.trace(model)
+            module = self.convert(model, path)
+        except _UserFault as fault:
+            if not self._problems:  # Otherwise a placeholder probably caused it.
+                raise fault.error from fault.error.__cause__
+        finally:
+            _current.reset(token)
+        if self._problems:
+            raise self._error()
+        return module
+
+    def convert_part(self, layer: Layer) -> torch.nn.Module:
+        parent, path = self._open[-1]
+        names = [name for name, child in children(parent).items() if child is layer]
+        return self.convert(layer, _child_path(path, names[0]) if names else join_path(path, "..."))
+
+    def convert_children(self, layer: Layer) -> dict[str, torch.nn.Module]:
+        path = self._open[-1][1]
+        return {name: self.convert(child, _child_path(path, name)) for name, child in children(layer).items()}
+
+    def convert(self, wrapped: Any, path: str) -> torch.nn.Module:
+        """A layer that cannot be converted is noted, and has a placeholder so that the search for others goes on."""
+        layer, depth = wrapped, len(self._open)
+        try:
+            layer, wrappers = self._unwrap(wrapped)
+            path = "/".join(filter(None, [path, *["modules/0"] * wrappers]))
+            if any(layer is ancestor for ancestor, _ in self._open):
+                raise Unsupported("it contains itself")
+            if id(layer) not in self.converted:
+                self._open.append((layer, path))
+                self.converted[id(layer)] = layer, self._run_converter(layer)
+            self.converted[id(wrapped)] = wrapped, self.converted[id(layer)][1]
+            return self.converted[id(layer)][1]
+        except (Unsupported, *MALFORMED) as error:
+            reason = str(error) if isinstance(error, Unsupported) else malformation(error)
+            self._problems.setdefault(id(layer), (path, describe(layer), reason))
+            return torch.nn.Identity()
+        finally:
+            del self._open[depth:]
+
+    def _run_converter(self, layer: Any) -> torch.nn.Module:
+        if not isinstance(layer, TorchObject):
+            raise Unsupported("it is not a layer")
+        name = typename(layer)
+        if name in USER_CONVERTERS:
+            return _run_user_converter(name, layer)
+        inside = self.convert_children(layer)
+        if name not in BUILT_IN_CONVERTERS:
+            raise Unsupported("")
+        if name != "nn.Copy" and any(
+            isinstance(get(layer, method), LuaFunction) for method in ("updateOutput", "forward")
+        ):
+            raise Unsupported("a Lua function of its own replaces its forward pass")
+        built: torch.nn.Module = BUILT_IN_CONVERTERS[name](layer)
+        if stray := [child for child in inside if child not in built._modules and inside[child].state_dict()]:
+            raise Unsupported(f"it holds weights in {stray[0]}, for which its class has no use")
+        self._binder.bind(built, own_weights(layer))
+        if id(layer) in self.overwriting.in_place:
+            if not hasattr(built, "inplace"):
+                raise Unsupported("it overwrites a value that other layers use")
+            built.inplace = True  # type: ignore[assignment]
+        return built
+
+    def _error(self) -> T7Error:
+        problems = sorted(self._problems.values(), key=lambda problem: _natural(problem[0]))
+        lines = [
+            f"  {printable(path, 200) or 'the top level'}: {name}{f': {printable(why)}' * bool(why)}"
+            for path, name, why in problems
+        ]
+        count = f"{len(problems)} layers" if len(problems) > 1 else "1 layer"
+        advice = _HOW_TO_REGISTER.format(name=problems[0][1])
+        return T7Error("\n".join([f"{count} cannot be converted:", *lines, advice]), None, problems[0][0])
+
+
+def _run_user_converter(name: str, layer: Layer) -> torch.nn.Module:
+    try:
+        module = USER_CONVERTERS[name](layer)
+        if not isinstance(module, torch.nn.Module):
+            raise TypeError(f"the converter for {name} returned {type(module).__name__}, not a torch.nn.Module")
+    except MALFORMED as error:
+        raise _UserFault(error) from None
+    return module
+
+
+def _child_path(path: str, name: str) -> str:
+    return join_path(path, f"modules/{name}" if name.isdecimal() else name.replace(".", "/"))
+
+
+def _natural(path: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), path)

@@ -1,0 +1,59 @@
+"""Reads a layer's fields, which older files may lack or spell otherwise."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._classes import class_spec, lineage
+from .._objects import TorchObject, fields, stored_key, typename
+
+Layer = TorchObject
+Array = np.ndarray[Any, Any]
+
+
+def get(holder: Any, name: str, default: Any = None) -> Any:
+    """A field of a layer, or an entry of a table. An empty table loads as a list, and has none."""
+    table = fields(holder) if isinstance(holder, TorchObject) else holder
+    value = table.get(stored_key(table, name)) if isinstance(table, Mapping) else None
+    return default if value is None else value
+
+
+def is_array(value: Any) -> bool:
+    return hasattr(type(value), "__array__")  # The modules from load_lua hold torch tensors.
+
+
+def array(layer: Layer, name: str) -> Array | None:
+    """A tensor field, unless it is missing or empty."""
+    value = get(layer, name)
+    return np.asarray(value) if is_array(value) and 0 not in value.shape else None
+
+
+def numbered(table: Any) -> list[Any]:
+    """The entries 1, 2, 3... of a table that may have other keys too."""
+    if not isinstance(table, Mapping):
+        return list(table)
+    items: list[Any] = []
+    while len(items) + 1 in table:
+        items.append(table[len(items) + 1])
+    return items
+
+
+def spatial(layer: Layer, prefix: str, default: int | None = None) -> tuple[Any, ...]:
+    """A setting in PyTorch's order, (T,) H, W. Torch7's constructors take W before H."""
+    axes = "THW" if "Volumetric" in typename(layer) else "HW"
+    return tuple(layer[prefix + axis] if default is None else get(layer, prefix + axis, default) for axis in axes)
+
+
+def is_known(layer: Layer) -> bool:
+    return class_spec(typename(layer).encode("utf-8", "surrogateescape")).known
+
+
+def is_module(value: Any) -> bool:
+    """A file does not record a class's parent, so an unknown class is judged by its fields."""
+    if not isinstance(value, TorchObject):
+        return False
+    ancestors = set(lineage(typename(value)))
+    if "nn.Module" in ancestors or "nn.Criterion" in ancestors or typename(value).endswith("Criterion"):
+        return "nn.Module" in ancestors
+    return any(name in value for name in ("gradInput", "modules", "weight"))

@@ -1,0 +1,132 @@
+"""Elementwise arithmetic, with constants and with learned values."""
+
+import torch
+from torch import Tensor, nn
+
+from ..._objects import typename
+from .._fields import Layer, array, get
+from .._registry import converts, converts_to
+from .common import Configured, OutputType, placeholder
+
+# The last two only add a penalty to the gradient, which in PyTorch belongs in the loss.
+converts_to(nn.Identity, "nn.Identity", "nn.TotalVariation", "nn.L1Penalty")
+
+
+class Pointwise(Configured):
+    function: str
+
+    def forward(self, x: Tensor) -> Tensor:
+        result: Tensor = getattr(x, self.function)()
+        return result
+
+
+@converts("nn.Abs", "nn.Exp", "nn.Log", "nn.Square")
+def pointwise(layer: Layer) -> nn.Module:
+    return Pointwise(function=typename(layer).removeprefix("nn.").lower())
+
+
+class Sqrt(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        zero = x == 0  # As in Torch7, the gradient there is zero. Infinity would spoil any L2 pooling after a ReLU.
+        return x.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)
+
+
+converts_to(Sqrt, "nn.Sqrt")
+
+
+class Power(Configured):
+    exponent: float
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.pow(self.exponent)
+
+
+@converts("nn.Power")
+def power(layer: Layer) -> nn.Module:
+    return Power(exponent=layer["pow"])
+
+
+class AddConstant(Configured):
+    constant: float | Tensor
+    inplace = False
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.add_(self.constant) if self.inplace else x + self.constant
+
+
+@converts("nn.AddConstant")
+def add_constant(layer: Layer) -> nn.Module:
+    vector = array(layer, "constant_scalar")
+    if vector is None:
+        return AddConstant(constant=layer["constant_scalar"])
+    module = AddConstant()
+    module.register_buffer("constant", torch.from_numpy(vector.copy()), persistent=False)
+    return module
+
+
+class MulConstant(Configured):
+    constant: float
+    inplace = False
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.mul_(self.constant) if self.inplace else x * self.constant
+
+
+@converts("nn.MulConstant")
+def mul_constant(layer: Layer) -> nn.Module:
+    return MulConstant(constant=layer["constant_scalar"])
+
+
+def _spread(values: Tensor, x: Tensor) -> Tensor:
+    """`values` in a shape that broadcasts over `x` in the way that Torch7 applies them."""
+    if values.numel() == 1:
+        return values.reshape([1] * x.dim())
+    if values.numel() == x.numel():
+        return values.reshape_as(x)
+    return values.expand_as(x) if values.dim() == x.dim() else values.reshape(1, *x.shape[1:])
+
+
+class Scale(Configured):
+    weight: Tensor
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * _spread(self.weight, x)
+
+
+@converts("nn.CMul", "nn.Mul")
+def scale(layer: Layer) -> nn.Module:
+    return Scale(weight=placeholder(layer, "weight"))
+
+
+class Shift(Configured):
+    bias: Tensor
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + _spread(self.bias, x)
+
+
+@converts("nn.CAdd", "nn.Add")
+def shift(layer: Layer) -> nn.Module:
+    return Shift(bias=placeholder(layer, "bias"))
+
+
+class GradientReversal(Configured):
+    factor: float
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.detach() - self.factor * (x - x.detach())
+
+
+@converts("nn.GradientReversal")
+def gradient_reversal(layer: Layer) -> nn.Module:
+    return GradientReversal(factor=get(layer, "lambda", 1))
+
+
+class Cast(OutputType):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.to(self.like.dtype)
+
+
+@converts("nn.Copy")
+def copy(layer: Layer) -> nn.Module:
+    return Cast(layer)

@@ -1,0 +1,57 @@
+"""What the families share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._fields import Layer, get, is_array
+from .._weights import own_weights
+
+META = "meta"  # Weights on this device take no memory and no random numbers until the real ones are bound.
+
+
+class Configured(torch.nn.Module):
+    """A module that keeps its keyword arguments as attributes, and shows them."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__()
+        self._setting_names = tuple(settings)
+        for name, value in settings.items():
+            setattr(self, name, value)
+
+    def extra_repr(self) -> str:
+        values = ((name, getattr(self, name)) for name in self._setting_names)
+        return ", ".join(
+            f"{name}={value}" for name, value in values if value is not None and not torch.is_tensor(value)
+        )
+
+
+class OutputType(Configured):
+    """For a layer with no weights to take a dtype from. The buffer `like` follows `module.to(dtype)`."""
+
+    like: Tensor
+
+    def __init__(self, layer: Layer, **settings: Any) -> None:
+        super().__init__(**settings)
+        output = get(layer, "output")
+        dtype = np.asarray(output).dtype if is_array(output) else np.float32
+        self.register_buffer("like", torch.from_numpy(np.empty(0, dtype)), persistent=False)
+
+
+def placeholder(layer: Layer, name: str) -> torch.nn.Parameter:
+    return torch.nn.Parameter(torch.empty(own_weights(layer)[name].shape, device=META))
+
+
+def in_batch(function: Callable[[Tensor], Tensor], x: Tensor, sample_dims: int) -> Tensor:
+    """Apply a function of batches to a batch or to a single sample."""
+    return function(x.unsqueeze(0)).squeeze(0) if x.dim() == sample_dims else function(x)
+
+
+def axis_of(x: Tensor, dimension: int, sample_dims: int | None = None) -> int:
+    """Torch7 counts dimensions from 1, and with `sample_dims` it does not count a batch's."""
+    if dimension < 0:
+        return x.dim() + dimension
+    return dimension - 1 + (sample_dims is not None and x.dim() == sample_dims + 1)

@@ -1,0 +1,171 @@
+"""Containers. Their modules are named 0, 1, 2 and so on, as in `torch.nn.Sequential`."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..._objects import typename
+from .._conversion import current
+from .._fields import Layer, get
+from .._graph import GRAPH_INPUT, Step, graph_steps
+from .._overwriting import Guard
+from .._registry import converts
+from .common import in_batch
+from .tables import as_table
+
+
+def _modules(layer: Layer) -> list[nn.Module]:
+    return [module for name, module in current().convert_children(layer).items() if name.isdecimal()]
+
+
+def _copy(value: Any) -> Any:
+    return value.clone() if isinstance(value, Tensor) else [_copy(item) for item in value]
+
+
+class Container(nn.ModuleList):
+    def __init__(self, modules: Iterable[nn.Module] = (), **settings: Any) -> None:
+        super().__init__(modules)
+        vars(self).update(settings)
+
+
+# The subclasses of Sequential only fill it in their constructors.
+@converts("nn.Sequential", "nn.SpatialLPPooling", "nn.Maxout", "nn.LayerNormalization")
+def sequential(layer: Layer) -> nn.Module:
+    return nn.Sequential(*_modules(layer))
+
+
+class ConcatTable(Container):
+    guard: Guard
+
+    def forward(self, x: Any) -> Any:
+        x = _copy(x) if self.guard.copy_first else x
+        return [branch(_copy(x) if position in self.guard.bystanders else x) for position, branch in enumerate(self)]
+
+
+class Concat(ConcatTable):
+    axis: int
+
+    def forward(self, x: Any) -> Tensor:
+        return torch.cat(super().forward(x), self.axis)
+
+
+class DepthConcat(ConcatTable):
+    """Centres the smaller outputs among zeros."""
+
+    axis: int
+
+    def forward(self, x: Any) -> Tensor:
+        outputs, padded = super().forward(x), []
+        largest = [max(sizes) for sizes in zip(*(output.shape for output in outputs), strict=True)]
+        for output in outputs:
+            gaps = [0 if axis == self.axis else largest[axis] - size for axis, size in enumerate(output.shape)]
+            padded.append(
+                nn.functional.pad(output, [side for gap in reversed(gaps) for side in (gap // 2, gap - gap // 2)])
+            )
+        return torch.cat(padded, self.axis)
+
+
+@converts("nn.ConcatTable")
+def concat_table(layer: Layer) -> nn.Module:
+    return ConcatTable(_modules(layer), guard=current().overwriting.guard(layer))
+
+
+@converts("nn.Concat", "nn.DepthConcat")
+def concat(layer: Layer) -> nn.Module:
+    kind = Concat if typename(layer) == "nn.Concat" else DepthConcat
+    return kind(_modules(layer), guard=current().overwriting.guard(layer), axis=layer["dimension"] - 1)
+
+
+class ParallelTable(Container):
+    def forward(self, inputs: Any) -> list[Any]:
+        return [module(inputs[position]) for position, module in enumerate(self)]
+
+
+class MapTable(Container):
+    """Torch7 clones the first module for each further item, and a file holds the clones made so far."""
+
+    def forward(self, inputs: Any) -> list[Any]:
+        return [self[position if position < len(self) else 0](item) for position, item in enumerate(as_table(inputs))]
+
+
+class Inception(Container):
+    def forward(self, x: Tensor) -> Tensor:
+        return in_batch(self[0], x, 3)
+
+
+@converts("nn.ParallelTable", "nn.MapTable", "nn.Inception")
+def plain_container(layer: Layer) -> nn.Module:
+    kinds = {"nn.ParallelTable": ParallelTable, "nn.MapTable": MapTable, "nn.Inception": Inception}
+    return kinds[typename(layer)](_modules(layer))
+
+
+class Parallel(Container):
+    axes: tuple[int, int]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([self[position](piece) for position, piece in enumerate(x.unbind(self.axes[0]))], self.axes[1])
+
+
+@converts("nn.Parallel")
+def parallel(layer: Layer) -> nn.Module:
+    return Parallel(_modules(layer), axes=(layer["inputDimension"] - 1, layer["outputDimension"] - 1))
+
+
+class Bottle(Container):
+    """Folds any extra leading dimensions into the batch."""
+
+    input_dims: int
+
+    def forward(self, x: Tensor) -> Any:
+        leading = x.dim() - self.input_dims + 1
+        return self[0](x.flatten(0, leading - 1)).unflatten(0, x.shape[:leading]) if leading > 1 else self[0](x)
+
+
+@converts("nn.Bottle")
+def bottle(layer: Layer) -> nn.Module:
+    return Bottle(_modules(layer), input_dims=get(layer, "nInputDim", 2))
+
+
+class Graph(Container):
+    """An nngraph network. With several inputs or outputs, it takes or gives a list."""
+
+    steps: Sequence[Step]
+    guards: dict[int, Guard]
+    last_readers: dict[int, int]
+    output_step: int
+    input_count: int
+
+    def forward(self, x: Any) -> Any:
+        if self.input_count > 1 and len(as_table(x)) != self.input_count:
+            raise ValueError(f"this graph takes a list of {self.input_count} inputs, not of {len(x)}")
+        values = {GRAPH_INPUT: x}
+        for position, step in enumerate(self.steps):
+            inputs = [
+                _copy(values[each]) if position in self.guards[each].bystanders else values[each]
+                for each in step.sources
+            ]
+            value = inputs[0] if len(inputs) == 1 else inputs
+            if step.pick is not None:
+                value = value[step.pick]
+            elif step.module is not None:
+                value = self[step.module](value)
+            values[position] = _copy(value) if self.guards[position].copy_first else value
+            for source in set(step.sources):
+                if self.last_readers[source] == position and source != self.output_step:
+                    del values[source]
+        return values[self.output_step]
+
+
+@converts("nn.gModule")
+def graph(layer: Layer) -> nn.Module:
+    steps, output_step = graph_steps(layer)
+    return Graph(
+        _modules(layer),
+        steps=steps,
+        guards={value: current().overwriting.guard(layer, value) for value in range(GRAPH_INPUT, len(steps))},
+        last_readers={source: position for position, step in enumerate(steps) for source in step.sources},
+        output_step=output_step,
+        input_count=get(layer, "nInputs", 1),
+    )

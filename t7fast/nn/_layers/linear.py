@@ -1,0 +1,51 @@
+"""Linear layers, and the layers that take ids."""
+
+from torch import Tensor, nn
+
+from .._fields import Layer, get
+from .._registry import converts
+from .._weights import own_weights
+from .common import META, OutputType, placeholder
+
+
+@converts("nn.Linear", "nn.LinearNoBias", "nn.LinearWeightNorm")
+def linear(layer: Layer) -> nn.Module:
+    weights = own_weights(layer)
+    outputs, inputs = weights["weight"].shape
+    return nn.Linear(inputs, outputs, "bias" in weights, device=META)
+
+
+class LookupTable(nn.Embedding):
+    """Takes ids that count from 1, in a tensor of any dtype."""
+
+    first_id = 1
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.long() - self.first_id)
+
+
+@converts("nn.LookupTable")
+def lookup_table(layer: Layer) -> nn.Module:
+    count, size = own_weights(layer)["weight"].shape
+    padding = get(layer, "paddingValue", 0)
+    return LookupTable(
+        count,
+        size,
+        padding_idx=padding - 1 if 1 <= padding <= count else None,
+        max_norm=get(layer, "maxNorm"),
+        norm_type=get(layer, "normType", 2),
+        scale_grad_by_freq=get(layer, "shouldScaleGradByFreq", False),
+        _weight=placeholder(layer, "weight"),
+    )
+
+
+class OneHot(OutputType):
+    classes: int
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return nn.functional.one_hot(ids.long() - 1, self.classes).to(self.like.dtype)
+
+
+@converts("nn.OneHot")
+def one_hot(layer: Layer) -> nn.Module:
+    return OneHot(layer, classes=layer["outputSize"])

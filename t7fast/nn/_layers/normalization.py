@@ -1,0 +1,132 @@
+"""Normalization layers."""
+
+import math
+from collections import OrderedDict
+
+import torch
+from torch import Tensor, nn
+
+from ..._objects import typename
+from .._conversion import current
+from .._fields import Layer, get
+from .._registry import converts
+from .._weights import BATCH_NORMS, own_weights
+from .common import META, Configured, in_batch, placeholder
+from .shape import Replicate
+
+_BATCH_DIMS = {nn.BatchNorm1d: 2, nn.BatchNorm2d: 4, nn.BatchNorm3d: 5}
+
+
+def batch_of_one(module: nn.Module, arguments: tuple[Tensor]) -> tuple[Tensor] | None:
+    """Torch7 turns a single sample into a batch, and leaves it one."""
+    is_sample = any(isinstance(module, kind) and arguments[0].dim() == dims - 1 for kind, dims in _BATCH_DIMS.items())
+    return (arguments[0].unsqueeze(0),) if is_sample else None
+
+
+@converts(*BATCH_NORMS)
+def batch_norm(layer: Layer) -> nn.Module:
+    name, weights = typename(layer), own_weights(layer)
+    kind = nn.BatchNorm3d if "Volumetric" in name else nn.BatchNorm2d if "Spatial" in name else nn.BatchNorm1d
+    settings = get(layer, "eps", 1e-5), get(layer, "momentum", 0.1), "weight" in weights
+    module = kind(len(weights["running_mean"]), *settings, device=META)
+    if "bias" not in weights:
+        module.register_parameter("bias", None)
+    module.register_forward_pre_hook(batch_of_one)
+    return module
+
+
+class UnnormalizedInstanceNorm(Configured):
+    weight: Tensor
+    bias: Tensor
+    eps: float
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * (self.weight / math.sqrt(1 + self.eps)).reshape(-1, 1, 1) + self.bias.reshape(-1, 1, 1)
+
+
+def _ran_without_normalizing(layer: Layer) -> bool:
+    """The layer works by training a batch norm on a batch of one, which nn stopped doing in August 2017.
+
+    Under that nn it only scales and shifts, and the weights were learned that way. The file shows it: the batch
+    norm, which is made by a forward pass, still has its initial statistics.
+    """
+    inner = own_weights(layer["bn"]) if "bn" in layer else {}
+    return "running_var" in inner and not inner["running_mean"].any() and bool((inner["running_var"] == 1).all())
+
+
+@converts("nn.InstanceNormalization")
+def instance_norm(layer: Layer) -> nn.Module:
+    eps, is_affine = get(layer, "eps", 1e-5), "weight" in own_weights(layer)
+    if is_affine and _ran_without_normalizing(layer):
+        return UnnormalizedInstanceNorm(weight=placeholder(layer, "weight"), bias=placeholder(layer, "bias"), eps=eps)
+    return nn.InstanceNorm2d(layer["nOutput"], eps, affine=is_affine, device=META)
+
+
+class CrossMapLRN(nn.LocalResponseNorm):
+    def forward(self, input: Tensor) -> Tensor:
+        if self.size % 2:
+            return in_batch(super().forward, input, 3)
+        # An even window has its extra channel after the centre in Torch7, and before it in PyTorch.
+        return in_batch(super().forward, input.flip(-3), 3).flip(-3)
+
+
+@converts("nn.SpatialCrossMapLRN", "cudnn.SpatialCrossMapLRN")
+def cross_map_lrn(layer: Layer) -> nn.Module:
+    return CrossMapLRN(layer["size"], layer["alpha"], layer["beta"], get(layer, "K", get(layer, "k", 1)))
+
+
+class Normalize(Configured):
+    """Unlike `torch.nn.functional.normalize`, it adds `eps` under the root."""
+
+    p: float
+    eps: float
+
+    def forward(self, x: Tensor) -> Tensor:
+        if math.isinf(self.p):
+            return x / (x.abs().amax(-1, keepdim=True) + self.eps)
+        return x / (x.abs().pow(self.p).sum(-1, keepdim=True) + self.eps).pow(1 / self.p)
+
+
+@converts("nn.Normalize")
+def normalize(layer: Layer) -> nn.Module:
+    return Normalize(p=layer["p"], eps=get(layer, "eps", 1e-10))
+
+
+class LocalNormalization(nn.Module):
+    """The base of layers that filter with a fixed kernel, which Torch7 does not train."""
+
+    def __init__(self, parts: dict[str, nn.Module]) -> None:
+        super().__init__()
+        for name, part in parts.items():
+            self.add_module(name, part.requires_grad_(False))
+        for part in self.modules():
+            if isinstance(part, Replicate):
+                part.sample_dims = 3  # Older files lack it, and would mix up the images of a batch.
+
+    def estimate(self, estimator: str, x: Tensor) -> Tensor:
+        """A local statistic, corrected for the part of the kernel that lies outside the image."""
+        coverage = self.get_submodule("meanestimator")(torch.ones_like(x))
+        statistic: Tensor = self.get_submodule(estimator)(x) / coverage
+        return statistic.reshape_as(x)
+
+
+class SubtractiveNormalization(LocalNormalization):
+    def forward(self, x: Tensor) -> Tensor:
+        return x - self.estimate("meanestimator", x)
+
+
+class DivisiveNormalization(LocalNormalization):
+    def forward(self, x: Tensor) -> Tensor:
+        divisor: Tensor = self.get_submodule("thresholder")(self.estimate("stdestimator", x))
+        return x / divisor
+
+
+@converts("nn.SpatialSubtractiveNormalization", "nn.SpatialDivisiveNormalization")
+def local_normalization(layer: Layer) -> nn.Module:
+    kind = SubtractiveNormalization if "Subtractive" in typename(layer) else DivisiveNormalization
+    return kind(current().convert_children(layer))
+
+
+@converts("nn.SpatialContrastiveNormalization")
+def contrastive_normalization(layer: Layer) -> nn.Module:
+    return nn.Sequential(OrderedDict(normalizer=current().convert_children(layer)["normalizer"]))

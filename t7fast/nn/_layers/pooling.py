@@ -1,0 +1,136 @@
+"""Pooling and unpooling."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..._objects import typename
+from .._conversion import current
+from .._fields import Layer, get, spatial
+from .._registry import Unsupported, converts
+from .arithmetic import MulConstant
+from .common import Configured, placeholder
+
+
+def _window(layer: Layer) -> dict[str, Any]:
+    return {
+        "kernel_size": spatial(layer, "k"),
+        "stride": spatial(layer, "d"),
+        "padding": spatial(layer, "pad", 0),
+        "ceil_mode": get(layer, "ceil_mode", False),
+    }
+
+
+@converts(
+    "nn.SpatialMaxPooling", "nn.SpatialDilatedMaxPooling", "cudnn.SpatialMaxPooling",
+    "nn.VolumetricMaxPooling", "nn.VolumetricDilatedMaxPooling", "cudnn.VolumetricMaxPooling",
+)  # fmt: skip
+def max_pooling(layer: Layer) -> nn.Module:
+    kind = nn.MaxPool3d if "Volumetric" in typename(layer) else nn.MaxPool2d
+    return kind(**_window(layer), dilation=spatial(layer, "dilation", 1))
+
+
+@converts("nn.SpatialAveragePooling")
+def average_pooling(layer: Layer) -> nn.Module:
+    pool = nn.AvgPool2d(**_window(layer), count_include_pad=get(layer, "count_include_pad", True))
+    if get(layer, "divide", False):
+        return pool
+    return nn.Sequential(pool, MulConstant(constant=layer["kW"] * layer["kH"]))  # Until March 2015 it summed.
+
+
+@converts("cudnn.SpatialAveragePooling", "nn.VolumetricAveragePooling", "cudnn.VolumetricAveragePooling")
+def plain_average_pooling(layer: Layer) -> nn.Module:
+    return (nn.AvgPool3d if "Volumetric" in typename(layer) else nn.AvgPool2d)(**_window(layer))
+
+
+class TemporalMaxPooling(nn.MaxPool1d):
+    """Takes (time, features) or (batch, time, features)."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        pooled: Tensor = super().forward(input.transpose(-1, -2))
+        return pooled.transpose(-1, -2)
+
+
+@converts("nn.TemporalMaxPooling")
+def temporal_max_pooling(layer: Layer) -> nn.Module:
+    return TemporalMaxPooling(layer["kW"], layer["dW"])
+
+
+class SubSampling(Configured):
+    weight: Tensor
+    bias: Tensor
+    kernel_size: tuple[int, int]
+    stride: tuple[int, int]
+
+    def forward(self, x: Tensor) -> Tensor:
+        sums = nn.functional.avg_pool2d(x, self.kernel_size, self.stride, divisor_override=1)
+        return sums * self.weight.reshape(-1, 1, 1) + self.bias.reshape(-1, 1, 1)
+
+
+@converts("nn.SpatialSubSampling")
+def sub_sampling(layer: Layer) -> nn.Module:
+    weight, bias = placeholder(layer, "weight"), placeholder(layer, "bias")
+    return SubSampling(weight=weight, bias=bias, kernel_size=spatial(layer, "k"), stride=spatial(layer, "d"))
+
+
+def _windows(size: int, count: int) -> list[tuple[int, int]]:
+    edges = np.arange(count + 1, dtype=np.float32) / np.float32(count) * np.float32(size)
+    return list(zip(np.floor(edges[:-1]).astype(int).tolist(), np.ceil(edges[1:]).astype(int).tolist(), strict=True))
+
+
+class AdaptiveMaxPooling(nn.AdaptiveMaxPool2d):
+    """Torch7 finds the windows in single precision, which for some sizes makes one of them a pixel wider."""
+
+    output_size: tuple[int, int]
+
+    def forward(self, input: Tensor) -> Tensor:
+        for axis, count in zip((-2, -1), self.output_size, strict=True):
+            size = int(input.shape[axis])
+            windows = _windows(size, count)
+            if windows != [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]:
+                input = torch.stack([input.narrow(axis, start, end - start).amax(axis) for start, end in windows], axis)
+        pooled: Tensor = super().forward(input)
+        return pooled
+
+
+@converts("nn.SpatialAdaptiveMaxPooling", "nn.SpatialAdaptiveAveragePooling")
+def adaptive_pooling(layer: Layer) -> nn.Module:
+    return (AdaptiveMaxPooling if "Max" in typename(layer) else nn.AdaptiveAvgPool2d)(spatial(layer, ""))
+
+
+class PoolingRecord:
+    """A hook on a pooling layer that notes where its maxima were."""
+
+    indices: Tensor | None = None
+    size: tuple[int, ...] = ()
+
+    def __call__(self, pool: nn.MaxPool2d, arguments: tuple[Tensor]) -> None:
+        x = arguments[0].detach()
+        window = pool.kernel_size, pool.stride, pool.padding, pool.dilation, pool.ceil_mode
+        self.indices, self.size = nn.functional.max_pool2d(x, *window, return_indices=True)[1], x.shape[-2:]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # The latest batch is no part of the model.
+
+
+class MaxUnpooling(nn.Module):
+    def __init__(self, record: PoolingRecord) -> None:
+        super().__init__()
+        self.record = record
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.record.indices is None:
+            raise RuntimeError("an unpooling layer needs its pooling layer to have run first")
+        flat = x.new_zeros(*x.shape[:-2], self.record.size[0] * self.record.size[1])
+        return torch.unflatten(flat.scatter(-1, self.record.indices.flatten(-2), x.flatten(-2)), -1, self.record.size)
+
+
+@converts("nn.SpatialMaxUnpooling")
+def max_unpooling(layer: Layer) -> nn.Module:
+    pool, record = current().convert_part(layer["pooling"]), PoolingRecord()
+    if not isinstance(pool, nn.MaxPool2d):
+        raise Unsupported("its pooling layer is not a max pooling")
+    pool.register_forward_pre_hook(record)
+    return MaxUnpooling(record)

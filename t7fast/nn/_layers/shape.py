@@ -1,0 +1,171 @@
+"""Reshaping, slicing and reducing. Their `dimension` settings keep Torch7's numbering, from 1."""
+
+import math
+
+import numpy as np
+from torch import Tensor, nn
+
+from ..._objects import typename
+from .._fields import Layer, get, numbered
+from .._registry import converts, converts_to
+from .common import Configured, axis_of
+
+
+def _size(layer: Layer) -> tuple[int, ...]:
+    return tuple(np.asarray(layer["size"]).tolist())
+
+
+class View(Configured):
+    size: tuple[int, ...]
+    sample_dims: int | None
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.sample_dims is not None and x.dim() > self.sample_dims:
+            if -1 in self.size:
+                return x.reshape(math.prod(x.shape[: -self.sample_dims]), *self.size)
+        elif -1 in self.size or x.numel() == math.prod(self.size):
+            return x.reshape(self.size)
+        return x.reshape(-1, *self.size)
+
+
+@converts("nn.View")
+def view(layer: Layer) -> nn.Module:
+    return View(size=_size(layer), sample_dims=get(layer, "numInputDims"))
+
+
+class Reshape(Configured):
+    size: tuple[int, ...]
+    batched: bool | None
+
+    def forward(self, x: Tensor) -> Tensor:
+        is_sample = self.batched is False or (
+            self.batched is None and x.numel() == math.prod(self.size) and x.shape[0] != 1
+        )
+        return x.reshape(self.size) if is_sample else x.reshape(x.shape[0], *self.size)
+
+
+@converts("nn.Reshape")
+def reshape(layer: Layer) -> nn.Module:
+    return Reshape(size=_size(layer), batched=get(layer, "batchMode"))
+
+
+class Contiguous(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.contiguous()
+
+
+converts_to(Contiguous, "nn.Contiguous")
+
+
+class Transpose(Configured):
+    swaps: list[list[int]]
+    sample_dims: int | None
+
+    def forward(self, x: Tensor) -> Tensor:
+        shift = (0 if self.sample_dims is None else x.dim() - self.sample_dims) - 1
+        for first, second in self.swaps:
+            x = x.transpose(first + shift, second + shift)
+        return x
+
+
+@converts("nn.Transpose")
+def transpose(layer: Layer) -> nn.Module:
+    swaps = [numbered(swap)[:2] for swap in numbered(layer["permutations"])]
+    return Transpose(swaps=swaps, sample_dims=get(layer, "numInputDims"))
+
+
+class Narrow(Configured):
+    dimension: int
+    index: int
+    length: int
+
+    def forward(self, x: Tensor) -> Tensor:
+        axis = axis_of(x, self.dimension)
+        length = x.shape[axis] - self.index + self.length + 2 if self.length < 0 else self.length
+        return x.narrow(axis, 0, x.shape[axis] - length) if self.index < 0 else x.narrow(axis, self.index - 1, length)
+
+
+@converts("nn.Narrow")
+def narrow(layer: Layer) -> nn.Module:
+    return Narrow(dimension=layer["dimension"], index=layer["index"], length=layer["length"])
+
+
+class Select(Configured):
+    dimension: int
+    index: int
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.select(axis_of(x, self.dimension), self.index - (self.index > 0))
+
+
+@converts("nn.Select")
+def select(layer: Layer) -> nn.Module:
+    return Select(dimension=layer["dimension"], index=layer["index"])
+
+
+class Replicate(Configured):
+    count: int
+    dimension: int
+    sample_dims: int | None
+
+    def forward(self, x: Tensor) -> Tensor:
+        axis = self.dimension - 1 + (self.sample_dims is not None and x.dim() > self.sample_dims)
+        return x.unsqueeze(axis).expand(*x.shape[:axis], self.count, *x.shape[axis:])
+
+
+@converts("nn.Replicate")
+def replicate(layer: Layer) -> nn.Module:
+    return Replicate(count=layer["nfeatures"], dimension=get(layer, "dim", 1), sample_dims=get(layer, "ndim"))
+
+
+class Squeeze(Configured):
+    dimension: int | None
+    sample_dims: int | None
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.dimension is None:
+            squeezed = x.squeeze(tuple(range(axis_of(x, 1, self.sample_dims), x.dim())))
+        else:
+            squeezed = x.squeeze(axis_of(x, self.dimension, self.sample_dims))
+        return squeezed if squeezed.dim() else squeezed.unsqueeze(0)  # Torch7 has no tensor of no dimensions.
+
+
+@converts("nn.Squeeze")
+def squeeze(layer: Layer) -> nn.Module:
+    return Squeeze(dimension=get(layer, "dim"), sample_dims=get(layer, "numInputDims"))
+
+
+class Unsqueeze(Configured):
+    dimension: int
+    sample_dims: int | None
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.unsqueeze(self.dimension - 1 + (0 if self.sample_dims is None else x.dim() - self.sample_dims))
+
+
+@converts("nn.Unsqueeze")
+def unsqueeze(layer: Layer) -> nn.Module:
+    return Unsqueeze(dimension=layer["pos"], sample_dims=get(layer, "numInputDims"))
+
+
+class Reduce(Configured):
+    function: str
+    dimension: int
+    sample_dims: int | None
+    keepdim: bool
+
+    def forward(self, x: Tensor) -> Tensor:
+        axis = axis_of(x, self.dimension, self.sample_dims)
+        result: Tensor = getattr(x, self.function)(axis, keepdim=self.keepdim or x.dim() == 1)
+        return result
+
+
+@converts("nn.Sum", "nn.Mean", "nn.Max", "nn.Min")
+def reduce(layer: Layer) -> nn.Module:
+    function = {"nn.Sum": "sum", "nn.Mean": "mean", "nn.Max": "amax", "nn.Min": "amin"}[typename(layer)]
+    return Reduce(
+        function="mean" if get(layer, "sizeAverage") else function,
+        dimension=layer["dimension"],
+        sample_dims=get(layer, "nInputDims"),
+        keepdim=not get(layer, "squeeze", True),
+    )

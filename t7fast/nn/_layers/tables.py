@@ -1,0 +1,145 @@
+"""Layers that take or give tables, which are lists here."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..._objects import typename
+from .._fields import Layer, get
+from .._registry import converts, converts_to
+from .common import Configured, axis_of
+
+_COMBINATIONS = {
+    "nn.CAddTable": "add", "nn.CSubTable": "sub", "nn.CMulTable": "mul", "nn.CDivTable": "div",
+    "nn.CMaxTable": "maximum", "nn.CMinTable": "minimum",
+}  # fmt: skip
+
+
+def as_table(value: Any) -> Sequence[Any]:
+    """Unpacking a tensor would give its rows, and a plausible but wrong result."""
+    if isinstance(value, Tensor):
+        raise TypeError("this layer takes a list, as it took a table in Torch7, and it was given a tensor")
+    table: Sequence[Any] = value
+    return table
+
+
+class Combine(Configured):
+    """Elementwise over tensors with equal numbers of elements. As in Torch7, their shapes never broadcast."""
+
+    function: str
+    inplace = False
+
+    def forward(self, inputs: Sequence[Tensor]) -> Tensor:
+        result, *others = as_table(inputs)[: 2 if self.function in ("sub", "div") else None]
+        for other in others:
+            result = getattr(result, self.function + "_" * self.inplace)(other.reshape_as(result))
+        combined: Tensor = result
+        return combined
+
+
+@converts(*_COMBINATIONS)
+def combine(layer: Layer) -> nn.Module:
+    return Combine(function=_COMBINATIONS[typename(layer)])
+
+
+class JoinTable(Configured):
+    dimension: int
+    sample_dims: int | None
+
+    def forward(self, inputs: Sequence[Tensor]) -> Tensor:
+        return torch.cat(list(as_table(inputs)), axis_of(inputs[0], self.dimension, self.sample_dims))
+
+
+class SplitTable(Configured):
+    dimension: int
+    sample_dims: int | None
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        return list(x.unbind(axis_of(x, self.dimension, self.sample_dims)))
+
+
+@converts("nn.JoinTable", "nn.SplitTable")
+def join_or_split(layer: Layer) -> nn.Module:
+    kind = JoinTable if typename(layer) == "nn.JoinTable" else SplitTable
+    return kind(dimension=layer["dimension"], sample_dims=get(layer, "nInputDims"))
+
+
+class SelectTable(Configured):
+    key: Any
+
+    def forward(self, inputs: Any) -> Any:
+        return inputs[self.key]
+
+
+@converts("nn.SelectTable")
+def select_table(layer: Layer) -> nn.Module:
+    index = layer["index"]
+    return SelectTable(key=index - (index > 0) if isinstance(index, int) else index)
+
+
+class NarrowTable(Configured):
+    start: int
+    length: int
+
+    def forward(self, inputs: Sequence[Any]) -> list[Any]:
+        return list(inputs[self.start : self.start + self.length])
+
+
+@converts("nn.NarrowTable")
+def narrow_table(layer: Layer) -> nn.Module:
+    return NarrowTable(start=layer["offset"] - 1, length=layer["length"])
+
+
+class FlattenTable(nn.Module):
+    def forward(self, inputs: Any) -> list[Any]:
+        return (
+            [leaf for item in inputs for leaf in self.forward(item)] if isinstance(inputs, list | tuple) else [inputs]
+        )
+
+
+class DotProduct(nn.Module):
+    def forward(self, pair: Sequence[Tensor]) -> Tensor:
+        first, second = as_table(pair)[:2]
+        return torch.sum(first * second.reshape_as(first), -1).reshape(-1)
+
+
+class CosineDistance(nn.Module):
+    def forward(self, pair: Sequence[Tensor]) -> Tensor:
+        first, second = as_table(pair)[:2]
+        squares = (first.square().sum(-1) + 1e-12) * (second.square().sum(-1) + 1e-12)
+        return torch.reshape((first * second).sum(-1) / squares.sqrt(), [-1])
+
+
+converts_to(FlattenTable, "nn.FlattenTable")
+converts_to(DotProduct, "nn.DotProduct")
+converts_to(CosineDistance, "nn.CosineDistance")
+
+
+class PairwiseDistance(Configured):
+    p: float
+
+    def forward(self, pair: Sequence[Tensor]) -> Tensor:
+        first, second = as_table(pair)[:2]
+        return torch.reshape(torch.linalg.vector_norm(first - second.reshape_as(first), self.p, -1), [-1])
+
+
+@converts("nn.PairwiseDistance")
+def pairwise_distance(layer: Layer) -> nn.Module:
+    return PairwiseDistance(p=layer["norm"])
+
+
+class MatrixProduct(Configured):
+    transposed: tuple[bool, bool]
+    by_vector: bool
+
+    def forward(self, pair: Sequence[Tensor]) -> Tensor:
+        first, second = (x.mT if flip else x for x, flip in zip(as_table(pair), self.transposed, strict=True))
+        return torch.matmul(first, second.unsqueeze(-1)).squeeze(-1) if self.by_vector else torch.matmul(first, second)
+
+
+@converts("nn.MM", "nn.MV")
+def matrix_product(layer: Layer) -> nn.Module:
+    transposed = get(layer, "transA", get(layer, "trans", False)), get(layer, "transB", False)
+    return MatrixProduct(transposed=transposed, by_vector=typename(layer) == "nn.MV")
