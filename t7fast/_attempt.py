@@ -50,12 +50,20 @@ class Attempt:
     def root_count(self) -> int:
         return sum(directory.root_count for directory in self.directories)
 
+    @property
+    def ran_out(self) -> bool:
+        """Whether it stopped for lack of a believable number of bytes. A count read with the wrong width is huge."""
+        return self.failure is not None and self.failure.kind == "truncated" and self.failure.found < 2**32
+
     def met_a_long(self) -> bool:
-        specs = (spec for directory in self.directories for spec in directory.classes)
-        return any(KINDS[spec.kind] != "instance" or spec.layout is not None for spec in specs)
+        return any(map(has_longs, self.directories))
 
     def met_a_generator(self) -> bool:
         return any(spec.name == "torch.Generator" for directory in self.directories for spec in directory.classes)
+
+
+def has_longs(directory: Directory) -> bool:
+    return any(KINDS[spec.kind] != "instance" or spec.layout is not None for spec in directory.classes)
 
 
 def attempts(source: Source, dialect: Dialect, options: Options, extent: Extent) -> Iterator[Attempt]:
@@ -81,10 +89,9 @@ def most_plausible(tried: list[Attempt]) -> Attempt:
     """The failed attempt that was probably in the right dialect: it met the most objects, or just ran out of bytes."""
 
     def plausibility(attempt: Attempt) -> tuple[int, int]:
-        failure = attempt.failure
-        assert failure is not None
-        if failure.kind == "truncated":  # A count read with the wrong width is huge.
-            return attempt.object_count, 3 if failure.found < 2**32 else 1
-        return attempt.object_count, 2 if failure.kind == "too old" else 0
+        assert attempt.failure is not None
+        return attempt.object_count, 3 if attempt.ran_out else {"too old": 2, "truncated": 1}.get(
+            attempt.failure.kind, 0
+        )
 
     return max((attempt for attempt in tried if attempt.failure is not None), key=plausibility)

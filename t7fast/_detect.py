@@ -57,22 +57,23 @@ def _scan_all(source: Source, dialect: Dialect, options: Options) -> Attempt:
     tried = _search(source, dialect, options, "restarted")
     if not tried[-1].is_whole and any(len(attempt.directories) > 1 for attempt in tried):
         tried += _search(source, dialect, options, "continued")
-    return tried[-1] if tried[-1].is_whole else most_plausible(tried)
+    first, last = tried[0], tried[-1]
+    # With 4-byte longs, the rest of a cut-off 8-byte file can read as further scalars.
+    is_cut_off = first.ran_out and last.root_count > first.root_count + 1 and last.object_count <= first.object_count
+    return last if last.is_whole and not (is_cut_off and last.dialect.long_size == 4) else most_plausible(tried)
 
 
 def _search(source: Source, dialect: Dialect, options: Options, extent: Extent) -> list[Attempt]:
     tried = list(attempts(source, dialect, options, extent))
     failure = tried[0].failure
-    if failure is None or tried[-1].is_whole or not dialect.ascii or dialect.needs_last_line_end:
+    if failure is None or tried[-1].is_whole or not dialect.ascii or source.had_crlf:
         return tried
     if b"\r" not in source.memory.read(failure.offset, HEAD_SIZE):
         return tried
 
     from ._unwrap import with_unix_line_ends
 
-    # If raw bytes held a CRLF of their own they come out too short, and only a line end after them shows it.
-    strict = dialect._replace(needs_last_line_end=True)
-    retried = list(attempts(with_unix_line_ends(source, options), strict, options, extent))
+    retried = list(attempts(with_unix_line_ends(source, options), dialect, options, extent))
     return retried if retried[-1].is_whole or retried[0].object_count >= tried[0].object_count else tried
 
 

@@ -41,9 +41,15 @@ def scan_error(attempt: Attempt, options: Options, others: Sequence[Attempt] = (
         error = to_error(failure, source, attempt.directory)
         return T7Error(f"{source.name} does not read as {attempt.dialect.format}. {working}", error.offset, error.path)
     only_began_like_ascii = attempt.dialect.ascii and attempt.object_count == 0 and failure.kind in LOST_STEP
-    if only_began_like_ascii and not _has_bare_returns(source) and (description := _foreign.guess(source.memory)):
+    has_class = re.search(rb"[\r\n]V \d", source.memory.read(0, 64)) is not None
+    if (
+        only_began_like_ascii
+        and not has_class
+        and not _has_bare_returns(source)
+        and (description := _foreign.guess(source.memory))
+    ):
         return _not_t7(source, description)
-    return to_error(failure, source, attempt.directory, " ".join(_causes(attempt, options, others)))
+    return to_error(failure, source, attempt.directory, " ".join(_causes(attempt, others)))
 
 
 def check_end(attempt: Attempt, options: Options) -> None:
@@ -51,11 +57,14 @@ def check_end(attempt: Attempt, options: Options) -> None:
     source, directory = attempt.source, attempt.directory
     if source.cut_short:
         raise _cut_archive_error(source)
-    # A CR added inside the last storage pushes a byte out of it, which can pass for a trailing NUL.
-    start, surplus = directory.final_storage(), source.memory.size - directory.end
-    if start is None or not surplus or not _was_expanded(attempt, options):
+    # Each CR that was added to the last value pushes a byte out of it, and those bytes can pass for padding.
+    padding = source.memory.read(directory.end, 64)
+    undone = _undo_expansion(attempt, options) if padding else None
+    if undone is None or undone.directory.end != undone.source.memory.size:
         return
-    if sum(1 for _ in re.compile(b"\r\n").finditer(source.memory, start)) == surplus:
+    # A string with a CRLF in it, and then the NUL that torch.serialize adds, is likelier than that.
+    start = directory.final_storage()
+    if padding != b"\0" or (start is not None and re.compile(b"\r\n").search(source.memory, start)):
         raise _text_mode_error(source, directory.end)
 
 
@@ -66,7 +75,7 @@ def check_leftovers(first: Attempt, everything: Attempt, options: Options) -> st
         raise _cut_archive_error(source)
     if working := _options_that_work(source, first.dialect, options, guessed_ints=False):
         raise T7Error(f"{source.name} has bytes left over when it is read as {first.dialect.format}. {working}", end)
-    if _was_expanded(first, options):
+    if _undo_expansion(first, options):
         raise _text_mode_error(source, end)
     if not everything.is_whole and first.object_count == 0:
         is_nil = source.memory.read(0, end).strip(b"\0 \r\n") in (b"", b"0")
@@ -118,12 +127,12 @@ def _options_that_work(source: Source, dialect: Dialect, options: Options, guess
     return None
 
 
-def _causes(attempt: Attempt, options: Options, others: Sequence[Attempt]) -> Iterator[str]:
+def _causes(attempt: Attempt, others: Sequence[Attempt]) -> Iterator[str]:
     failure, source = attempt.failure, attempt.source
     assert failure is not None
     if failure.kind in ("too old", "changed") or failure.what in ("depth", "classes"):
         return
-    if _was_expanded(attempt, options, verify=False):
+    if _looks_expanded(attempt):
         yield f"Every LF in this binary file follows a CR, so {_TEXT_MODE} probably damaged it. {_COPY_AGAIN}"
     elif failure.kind == "truncated":
         if _may_have_shrunk(attempt):
@@ -160,14 +169,20 @@ def _has_bare_returns(source: Source) -> bool:
     return re.match(rb"\d\r\d", source.memory.read(0, 3)) is not None
 
 
-def _was_expanded(attempt: Attempt, options: Options, verify: bool = True) -> bool:
-    """Whether a binary file's LFs were all turned into CRLFs. With `verify`, undoing that must make it whole."""
-    source = attempt.source
-    if attempt.dialect.ascii or re.compile(rb"\n(?<!\r\n)").search(source.memory, 0, SAMPLE_SIZE):
+def _looks_expanded(attempt: Attempt) -> bool:
+    """Whether a binary file has LFs, and a CR before each."""
+    memory = attempt.source.memory
+    if attempt.dialect.ascii or re.compile(rb"\n(?<!\r\n)").search(memory, 0, SAMPLE_SIZE):
         return False
-    if not re.compile(b"\r\n").search(source.memory, 0, SAMPLE_SIZE):
-        return False
-    return not verify or Attempt(with_unix_line_ends(source, options), attempt.dialect, options).is_whole
+    return re.compile(b"\r\n").search(memory, 0, SAMPLE_SIZE) is not None
+
+
+def _undo_expansion(attempt: Attempt, options: Options) -> Attempt | None:
+    """The scan of such a file without those CRs, if that makes it whole."""
+    if not _looks_expanded(attempt):
+        return None
+    undone = Attempt(with_unix_line_ends(attempt.source, options), attempt.dialect, options)
+    return undone if undone.is_whole else None
 
 
 def _may_have_shrunk(attempt: Attempt) -> bool:

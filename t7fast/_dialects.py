@@ -34,7 +34,6 @@ class Dialect(NamedTuple):
     int_size: int
     long_size: int
     generator_size: int = GENERATOR_SIZES[0]
-    needs_last_line_end: bool = False
 
     @property
     def format(self) -> Format:

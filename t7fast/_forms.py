@@ -93,7 +93,8 @@ def payload_parts(instance: TorchObject) -> list[Part]:
     extras = instance.__t7_extras__ or {}
     if layout is DEFAULT_LAYOUT and BOXED not in extras:
         return [(FIELDS, True, instance.__t7_fields__)]
-    return list(_custom_parts(layout, dict(instance.__t7_fields__), extras))
+    takes_fields = any(item.type != "fields" and not item.is_hidden for item in layout.items)
+    return list(_custom_parts(layout, dict(instance.__t7_fields__) if takes_fields else instance.__t7_fields__, extras))
 
 
 def _custom_parts(layout: Layout, rest: dict[Any, Any], extras: dict[str, Any]) -> Iterator[Part]:
@@ -110,7 +111,7 @@ def _custom_parts(layout: Layout, rest: dict[Any, Any], extras: dict[str, Any]) 
         raise Unwritable(f"has the field {next(iter(rest))!r}, which its class does not write")
     for item in layout.items:
         if item.type == "fields":
-            is_boxed = BOXED in extras and list(rest) in (["value"], [b"value"])
+            is_boxed = BOXED in extras and len(rest) == 1 and stored_key(rest, "value") in rest
             yield ("value", True, next(iter(rest.values()))) if is_boxed else (FIELDS, True, rest)
             continue
         value = values[item.name] if item.holds_objects else _elements(item, values[item.name])

@@ -3,10 +3,8 @@
 from ._core.directory import Directory
 from ._core.scan import Scan
 from ._errors import Failure, T7Error, TruncatedError
-from ._paths import printable, spell_path
+from ._paths import name_of_value, printable, spell_path
 from ._source import Source
-
-MAX_PATH_SHOWN = 200
 
 _LIMITS = {
     "depth": "is nested more than {bound:,} levels deep, which is the limit. Raise max_depth to read it.",
@@ -19,7 +17,7 @@ _LIMITS = {
 def to_error(failure: Failure, source: Source, directory: Directory, advice: str = "") -> T7Error:
     """`advice` replaces the default guess at the cause."""
     path = spell_path(steps_to(failure.offset, directory) if failure.steps is None else failure.steps)
-    subject = printable(path, MAX_PATH_SHOWN) or "the top-level value"
+    subject = name_of_value(path)
     if failure.kind == "truncated":
         message = _truncation(failure, source, subject, directory.dialect.ascii)
         return TruncatedError(f"{message} {advice}".strip(), failure.offset, path)
@@ -45,7 +43,7 @@ def _truncation(failure: Failure, source: Source, subject: str, is_ascii: bool) 
         f"byte{'s' * (needed != 1)} at offset {failure.offset:,}, but only {present:,} remain. "
         "The download or the save did not finish."
     )
-    if is_ascii and source.memory.read(size - 1, 1) != b"\n":
+    if is_ascii and (source.memory.read(size - 1, 1) != b"\n" or failure.what == "a line end"):
         message += " If the file is complete, an editor may have dropped its last line end: add one."
     return message
 

@@ -137,8 +137,9 @@ class TorchObject(FieldAccess):
 
     def __reduce__(self) -> tuple[Any, ...]:
         from ._classes import blank_instance
+        from ._flatten import flattened_if_deep
 
-        return blank_instance, (self.__t7_name__,), (self.__t7_version__, self.__t7_fields__, self.__t7_extras__)
+        return blank_instance, (self.__t7_name__,), (self.__t7_version__, flattened_if_deep(self), self.__t7_extras__)
 
     def __setstate__(self, state: tuple[float, dict[Any, Any], dict[str, Any] | None]) -> None:
         self.__t7_version__, self.__t7_fields__, self.__t7_extras__ = state

@@ -23,6 +23,12 @@ def join_path(path: str, step: str) -> str:
     return f"{path}/{step}" if path else step
 
 
+def name_of_value(path: str) -> str:
+    """To begin a sentence with. A bare position would read as a quantity."""
+    shown = printable(path, 200)
+    return f"item {shown}" if path[:1].isdigit() else shown or "the top-level value"
+
+
 def printable(text: str, limit: int | None = None) -> str:
     """`text` with control characters escaped, and its middle left out if it is longer than `limit`."""
     if limit is not None and len(text) > limit:

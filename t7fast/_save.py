@@ -10,7 +10,7 @@ from ._errors import T7Error, Unwritable
 from ._forms import FIELDS
 from ._options import require
 from ._output import replacing
-from ._paths import printable, spell_path
+from ._paths import name_of_value, spell_path
 from ._source import FilePath
 
 
@@ -43,4 +43,4 @@ def _encode(value: Any, write: Callable[[memoryview], object], ascii: bool, long
 
 
 def unwritable_error(reason: Unwritable, path: str, offset: int | None = None) -> T7Error:
-    return T7Error(f"cannot save: {printable(path, 200) or 'the top-level value'} {reason}.", offset, path)
+    return T7Error(f"cannot save: {name_of_value(path)} {reason}.", offset, path)

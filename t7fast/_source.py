@@ -25,7 +25,7 @@ class Readable(Protocol):
 class Source:
     """A file's bytes, and what is known about where they came from."""
 
-    __slots__ = ("compression", "cut_short", "is_rewritten", "label", "memory", "status")
+    __slots__ = ("compression", "cut_short", "had_crlf", "label", "memory", "status")
 
     def __init__(self, memory: Memory, label: Any, status: os.stat_result | None = None) -> None:
         self.memory = memory
@@ -33,7 +33,7 @@ class Source:
         self.status = status  # Of the regular file that was opened, if there was one.
         self.compression: str | None = None
         self.cut_short = False  # The compressed stream ended early, so `memory` is only its beginning.
-        self.is_rewritten = False  # `memory` is not the input's own bytes.
+        self.had_crlf = False
 
     @property
     def name(self) -> str:
@@ -43,7 +43,7 @@ class Source:
 
     def rewritten(self, chunks: Iterable[bytes], options: Options) -> Source:
         result = Source(spool(chunks, options), self.label, self.status)
-        result.compression, result.cut_short, result.is_rewritten = self.compression, self.cut_short, True
+        result.compression, result.cut_short = self.compression, self.cut_short
         return result
 
     def chunks(self) -> Iterator[bytes]:

@@ -79,4 +79,6 @@ def with_unix_line_ends(source: Source, options: Options) -> Source:
             yield joined.removesuffix(held).replace(b"\r\n", b"\n")
         yield held
 
-    return source.rewritten(chunks(), options)
+    result = source.rewritten(chunks(), options)
+    result.had_crlf = True
+    return result

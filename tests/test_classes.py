@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import itertools
 import pickle
 import weakref
 
@@ -189,3 +190,15 @@ def test_bad_layouts_are_refused(layout):
 def test_tensor_classes_cannot_be_redefined():
     with pytest.raises(ValueError, match="loads as an array"):
         register_class("torch.FloatTensor", layout=[])
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])
+def test_a_long_nngraph_chain_pickles_and_deep_copies(clone):
+    nodes = [
+        torch_class("nngraph.Node")(data={"module": torch_class("nn.ReLU")(), "mapindex": {}}) for _ in range(2000)
+    ]
+    for earlier, later in itertools.pairwise(nodes):
+        earlier.children = {1: later, later: 1}
+        later.data["mapindex"] = {1: earlier.data, t7fast.Key(earlier.data): 1}
+    original = [torch_class("nn.gModule")(forwardnodes=nodes), nodes[5].data["module"]]
+    assert listing(clone(original)) == listing(original)

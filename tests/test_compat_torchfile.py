@@ -125,3 +125,10 @@ def test_handlers_are_refused_with_the_equivalent(t7_file):
     torchfile.add_tensor_reader(b"torch.CudaLongTensor", np.int64)
     t7fast.register_class("test.Count", layout=["long n"])
     assert torchfile.load(t7_file(Instance("test.Count", lambda writer: writer.long(5)))).n == 5
+
+
+def test_the_width_of_longs_may_show_only_after_bare_values():
+    writer = Writer(long_size=4).value(["x"])
+    writer.int(99)
+    reader = torchfile.T7Reader(io.BytesIO(writer.value(np.arange(3)).getvalue()))
+    assert (reader.read_obj(), reader.read_int(), reader.read_obj().tolist()) == ([b"x"], 99, [0, 1, 2])

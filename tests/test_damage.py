@@ -199,3 +199,28 @@ def test_control_characters_in_keys_are_escaped():
     message = str(error_of(Writer().value({"\x1b[2J": "text"}).getvalue()[:-1]))
     assert "\x1b" not in message
     assert r"\x1b[2J" in message
+
+
+def test_raw_bytes_at_the_end_that_lost_a_cr():
+    assert error_of(encode({"x": np.array([1, 13, 10, 2], np.uint8)}, "ascii").replace(b"\r\n", b"\n")).path == "x"
+
+
+@pytest.mark.parametrize("text", ["line one\n", "ab\ncd "])
+def test_a_last_string_that_gained_a_cr(text):
+    assert "text-mode transfer" in str(error_of(encode({"s": text}).replace(b"\n", b"\r\n")))
+    assert t7fast.loads(encode("text") + b"\r\n") == "text"
+
+
+def test_the_rest_of_a_cut_off_storage_is_not_taken_for_more_objects():
+    assert type(error_of(encode({"size": Store(np.array([3, 4], np.int64))})[:-8])) is TruncatedError
+
+
+def test_spaces_after_raw_bytes_point_to_an_editor():
+    error = error_of(case("root_floattensor.ascii").read_bytes().replace(b"\n", b" \n"))
+    assert (type(error), "editor" in str(error)) == (T7Error, True)
+
+
+def test_a_padded_storage_size_is_refused():
+    assert "number of elements" in str(
+        error_of(encode(TWENTY, "ascii").replace(b"Storage\n", b"Storage\n" + b" " * 1000))
+    )

@@ -127,3 +127,15 @@ def test_a_forked_worker_notices_truncation(t7_file):
             os.wait()
     """
     assert "truncated" in run_python(script, os.fspath(t7_file(np.arange(3 << 20))))
+
+
+def test_a_list_of_numbers_has_one_dtype_in_every_batch(t7_file):
+    dataset = t7fast.Dataset(t7_file({"mixed": [1, 2, 2.5, 3], "whole": [1, 2, 3, 4]}), "mixed", "whole")
+    assert [(mixed.dtype.kind, whole.dtype.kind) for mixed, whole in dataset.batches(2)] == [("f", "i")] * 2
+
+
+def test_editing_a_sample_changes_no_other(t7_file):
+    store = Store(np.arange(3.0))
+    dataset = t7fast.Dataset(t7_file([store, store], "ascii"), "")
+    dataset[0][0][:] = 7
+    assert dataset[1][0].tolist() == [0, 1, 2]

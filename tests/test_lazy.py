@@ -258,12 +258,12 @@ def test_threads_share_a_file(t7_file):
 
 
 def test_a_large_table_is_indexed_once():
-    file = opened({"rows": [list(range(70)) for _ in range(100)]})
+    file = opened({"rows": [list(range(70)) for _ in range(400)]})
     file["rows/0"]
     index = next(iter(file._handle.reader._indexes.values()))
-    assert [file["rows", i, 69] for i in range(100)] == [69] * 100
+    assert [file["rows", i, 69] for i in range(400)] == [69] * 400
     assert any(kept is index for kept in file._handle.reader._indexes.values())
-    assert len(file._handle.reader._indexes) <= 32
+    assert len(file._handle.reader._indexes) <= 256
 
 
 @measures_memory
@@ -286,3 +286,19 @@ def test_a_cold_file_is_read_only_where_it_is_used(t7_file):
     if read == 0:
         pytest.skip("this file system does not report reads from a disk")
     assert read < 1e6
+
+
+def test_a_boolean_step_does_not_find_a_number():
+    assert "true" not in opened({1: "one", "a": 1})
+
+
+def test_without_mmap_a_loaded_text_tensor_is_the_callers_own():
+    tensor = opened(np.arange(1000.0), "ascii", mmap=False).root
+    tensor.load()[:] = -1
+    assert tensor[5] == 5
+
+
+def test_a_shared_object_has_one_stand_in():
+    file = t7fast.open(case("references.b64"))
+    assert file["twice/0"] is file["twice/1"]
+    assert file["cycle/0/0"] is file["cycle"]

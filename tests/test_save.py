@@ -238,3 +238,19 @@ def test_links_modes_and_pipes_are_respected(tmp_path):
     os.mkfifo(pipe)
     threading.Thread(target=t7fast.save, args=(pipe, 2)).start()
     assert (t7fast.load(pipe), pipe.is_fifo()) == (2, True)
+
+
+def test_many_interleaved_slices_leave_their_base_behind():
+    columns = [*BASE.T[:200], BASE[1:, 0]]
+    assert len(t7fast.dumps(columns)) < 900_000
+    loaded = again(columns)
+    assert np.shares_memory(loaded[0], loaded[-1])
+
+
+def test_instances_with_a_custom_payload_keep_sharing_their_fields():
+    shared = {"a": 1}
+    layers = t7fast.loads(
+        encode([Instance("nn.GPU", lambda writer: writer.value([1]).value(shared)) for _ in range(2)])
+    )
+    first, second = again(layers)
+    assert t7fast.fields(first) is t7fast.fields(second)

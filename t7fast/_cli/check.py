@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> int:
 def _summary(name: str) -> str:
     attempt = scan_whole(name, parse_text=True)
     details = [str(attempt.dialect.format)]
-    if attempt.dialect.needs_last_line_end:
+    if attempt.source.had_crlf:
         details.append("CRLF line ends")
     if attempt.source.compression:
         details.append(f"compressed with {attempt.source.compression}")

@@ -62,21 +62,24 @@ def _tensor_text(
             yield from _tensor_text(tensor, (*outer, start), path, losses, progress)
             continue
         piece = tensor[(*outer, slice(start, start + step))]
-        parts = np.stack([piece.real, piece.imag], -1) if piece.dtype.kind == "c" else piece
-        yield _dump(parts.tolist(), path, losses)[1:-1]
+        yield _dump(piece.tolist(), path, losses)[1:-1]
         progress(piece.nbytes)
     yield "]"
 
 
 def _dump(value: Any, path: list[str], losses: Losses) -> str:
     try:
-        return json.dumps(value, allow_nan=False)
+        return json.dumps(value, allow_nan=False, default=_parts)
     except ValueError:
         losses.add(_NOT_FINITE, path)
         return json.dumps(_spell_specials(value))
 
 
+def _parts(number: complex) -> list[float]:
+    return [number.real, number.imag]
+
+
 def _spell_specials(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_spell_specials(item) for item in value]
+    if isinstance(value, list | complex):
+        return [_spell_specials(item) for item in (value if isinstance(value, list) else _parts(value))]
     return value if math.isfinite(value) else repr(value)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from .names import named_entries
 
 CHUNK_BYTES = 16 << 20
 MAX_PATHS_LISTED = 20
+MAX_REPEATED_ENTRIES = 32
 
 Progress = Callable[[int], object]
 
@@ -62,11 +64,12 @@ class Event(NamedTuple):
 
 
 def events(root: Any, losses: Losses, escaped: bool = True, linked: bool = False) -> Iterator[Event]:
-    """Depth first. Unless the format can hold `linked` values, a shared tensor or flat table occurs in full
-    each time. Deeper tables never do: they may be cyclic, or multiply without bound.
+    """Depth first. Unless the format can hold `linked` values, a shared tensor or small flat table occurs in
+    full each time. Other tables never do: they may be cyclic, or multiply without bound.
     """
     path: list[str] = []
     seen: dict[int, Place] = {}
+    too_large: set[int] = set()
     pending: list[tuple[Place | None, Any, Iterator[tuple[str, Any, Any]]]] = [(None, None, iter([("", "", root)]))]
     while pending:
         parent, container, children = pending[-1]
@@ -87,7 +90,8 @@ def events(root: Any, losses: Losses, escaped: bool = True, linked: bool = False
         place = Place(parent, name)
         if not isinstance(value, SCALAR_TYPES) and value.__t7_handle__.shared_values.get(value.__t7_number__) is value:
             first = seen.setdefault(value.__t7_number__, place)
-            if first is not place and (linked or not _is_flat(value)):
+            if first is not place and (linked or value.__t7_number__ in too_large or not _is_flat(value)):
+                too_large.add(value.__t7_number__)
                 yield Event("repeat", path, value, first.path())
                 continue
         if _is_leaf(value):
@@ -102,7 +106,10 @@ def _is_leaf(value: Any) -> bool:
 
 
 def _is_flat(value: Any) -> bool:
-    return _is_leaf(value) or all(_is_leaf(child) for _, child in entries(value))
+    if _is_leaf(value):
+        return True
+    children = [child for _, child in islice(entries(value), MAX_REPEATED_ENTRIES + 1)]
+    return len(children) <= MAX_REPEATED_ENTRIES and all(map(_is_leaf, children))
 
 
 def pieces(tensor: LazyTensor, progress: Progress) -> Iterator[tuple[tuple[Any, ...], np.ndarray[Any, Any]]]:

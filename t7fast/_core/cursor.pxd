@@ -33,7 +33,6 @@ cdef struct Dialect:
     bint plain  # Binary, in native order, with 4-byte ints: the path that is kept shortest.
     bint ascii
     bint swap
-    bint needs_last_line_end
     int int_size
     int long_size
     int generator_size

@@ -61,7 +61,8 @@ cdef bint read_any_double(Cursor* cursor, double* value, const char* what) noexc
 
 cdef bint end_raw(Cursor* cursor) noexcept nogil:
     """Torch7 does not insist on this line end, but it is what catches raw bytes that an editor has altered."""
-    if cursor.at == cursor.end and not cursor.dialect.needs_last_line_end:
+    # An editor may drop the file's last line end. But after an LF, the bytes may instead have lost a CR.
+    if cursor.at == cursor.end and (cursor.at - 1)[0] != c'\n':
         return True
     cdef const uint8_t* at = take(cursor, 1, "a line end")
     if at == NULL:

@@ -45,7 +45,7 @@ cdef class Directory:
 
     def __cinit__(self, Memory memory not None, dialect, limit=None):
         """`limit` hides the bytes from that offset on."""
-        is_ascii, byteorder, int_size, long_size, generator_size, needs_last_line_end = dialect
+        is_ascii, byteorder, int_size, long_size, generator_size = dialect
         if int_size not in (4, 8) or long_size not in (4, 8):
             raise ValueError("integers are 4 or 8 bytes wide")
         self.memory = memory
@@ -58,7 +58,6 @@ cdef class Directory:
         self.encoding.int_size = int_size
         self.encoding.long_size = long_size
         self.encoding.generator_size = generator_size
-        self.encoding.needs_last_line_end = needs_last_line_end
         self.encoding.plain = not self.encoding.ascii and not self.encoding.swap and self.encoding.int_size == 4
         self.catalog.base = memory.data
         self.catalog.other_indices.seed = self.class_numbers.seed = HASH_SEED

@@ -106,6 +106,9 @@ cdef class Gatherer(Arrays):
         owner = self.open(record - record_of(&self.directory.catalog, 0), &block)
         return self.copy(&block, NULL, 1, False, False, owner)
 
+    cdef object storage(self, Cursor* cursor, int64_t number, type kind):
+        return self.tensor(cursor, record_of(&self.directory.catalog, number)).view(kind)
+
     cdef int64_t locate(self, int64_t number, Block* block, Run* run) except -2:
         """Fill in all but `block.data`, and leave its strides in elements. Returns the storage's number, or -1."""
         cdef const Record* record = self.directory.checked_record(number)

@@ -89,6 +89,18 @@ cdef class Navigator:
             PyErr_CheckSignals()
         return memoryview(packed).cast("q")
 
+    def has_float(self, int64_t number):
+        """Whether any item of a list loads as a float."""
+        cdef Cursor cursor
+        cdef Token token
+        cdef int64_t count = self.enter(number, &cursor) * (1 if record_of(self.catalog, number).kind == VEC else 2)
+        while count:
+            count -= 1
+            self.require(pass_value(self.catalog, &cursor, &token), &cursor)
+            if token.tag == NUMBER_TAG and type(number_value(token.number)) is float:
+                return True
+        return False
+
     def value_offsets(self, int64_t number, wrap):
         """A table's keys, and where the value of each is."""
         cdef Cursor cursor

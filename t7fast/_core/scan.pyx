@@ -85,6 +85,7 @@ from .tokens cimport (
 
 cdef enum:
     MAX_CLASSES = 10000
+    MAX_COUNT_LENGTH = 256  # Of a storage's size in text, which is read again for each of its views.
     MIN_SIZE_WITHOUT_GIL = 256 * 1024  # A shorter scan is over before another thread could make use of it.
     SIGNAL_INTERVAL = 32 * 1024 * 1024
     # Readahead is turned off by a hop of this length, and on again by this many bytes without one.
@@ -463,6 +464,9 @@ cdef class Scan:
         cdef Run run
         cdef const TorchClass* torch_class = class_of(self.catalog, record)
         if unlikely(not read_count(&self.cursor, True, &count, "a storage's number of elements")):
+            return -1
+        if unlikely(self.cursor.at - body_of(self.catalog, record) > MAX_COUNT_LENGTH):
+            fail(&self.cursor, UNEXPECTED_TEXT, body_of(self.catalog, record), "a storage's number of elements", 0, 0)
             return -1
         begin_run(&self.cursor, torch_class.element, count, &run)
         if unlikely(run.is_text and torch_class.may_be_raw) and self.holds_raw_halves(&run):

@@ -15,7 +15,8 @@ from .._objects import Storage
 cnp.import_array()
 
 cdef enum:
-    MAX_COMPARED = 256  # Arrays are compared pair by pair, so a larger group stays whole.
+    MAX_COMPARED = 64  # Up to this many arrays are compared pair by pair, and more of them element by element.
+    MAX_LISTED_ELEMENTS = 1 << 24
     MAX_OVERLAP_WORK = 10000
 
 
@@ -94,9 +95,9 @@ cdef int place_group(list group) except -1:
     cdef list part
     if not group:
         return 0
-    if span_of(group) <= sum([(<Placement>member).array.nbytes for member in group]) or len(group) > MAX_COMPARED:
+    if span_of(group) <= sum([(<Placement>member).array.nbytes for member in group]):
         return place_together(group)
-    for part in overlapping_parts(group):
+    for part in overlapping_parts(group) if len(group) <= MAX_COMPARED else parts_by_address(group):
         if len(part) == 1:
             place_alone(part[0])
         else:
@@ -121,6 +122,25 @@ cdef list overlapping_parts(list group):
                 apart.append(part)
         parts = [*apart, merged]
     return [[member for member in group if member in members] for members in map(set, parts)]
+
+
+cdef list parts_by_address(list group):
+    """Each array that shares no element on its own, and all of the others together."""
+    cdef Placement member
+    if sum([member.array.size for member in group]) > MAX_LISTED_ELEMENTS:
+        return [group]
+    addresses = [numpy.unique(addresses_of(member)) for member in group]
+    ordered = numpy.sort(numpy.concatenate(addresses))
+    shares = [(ordered.searchsorted(own, "right") - ordered.searchsorted(own) > 1).any() for own in addresses]
+    together = [member for member, does in zip(group, shares) if does]
+    return [[member] for member, does in zip(group, shares) if not does] + [together] * (len(together) > 0)
+
+
+cdef object addresses_of(Placement member):
+    addresses = numpy.array([member.start], numpy.int64)
+    for size, stride in zip((<object>member.array).shape, (<object>member.array).strides):
+        addresses = numpy.add.outer(addresses, numpy.arange(size, dtype=numpy.int64) * stride).reshape(-1)
+    return addresses
 
 
 cdef bint share_elements(first, second) except -1:

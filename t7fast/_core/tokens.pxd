@@ -125,7 +125,7 @@ cdef inline bint parse_version(const Text* text, double* version) noexcept nogil
         return False
     memcpy(number, text.data + start, end - start)
     number[end - start] = c' '
-    return parse_double(number, &number[end - start + 1], version) == &number[end - start]
+    return parse_double(number, &number[end - start + 1], version) == &number[end - start] and -1e15 < version[0] < 1e15
 
 
 cdef inline bint read_class_header(Cursor* cursor, ClassHeader* header) noexcept nogil:

@@ -48,7 +48,9 @@ def _readings(step: Any, is_text: bool) -> Iterator[Any]:
 
 def _has(container: Mapping[Any, Any] | LazyList, key: Any) -> bool:
     if isinstance(container, Mapping):
-        return stored_key(container, key) in container
+        return (
+            any(each is key for each in container) if isinstance(key, bool) else stored_key(container, key) in container
+        )
     return hasattr(key, "__index__") and not isinstance(key, bool) and -len(container) <= key < len(container)
 
 

@@ -14,10 +14,10 @@ from .._source import Source
 
 Index = TypeVar("Index")
 
-# Only large tables keep their index after their lazy value is gone, and only the latest ones, so that an epoch
-# over millions of small tables leaves nothing behind.
-MIN_KEPT_INDEX = 64
-MAX_KEPT_INDEXES = 32
+# An index outlives its lazy value only if its table is large and was used lately, so that an epoch over millions
+# of tables leaves little behind. The latest few are kept whatever their size, and more within a budget.
+MIN_KEPT_ENTRIES = 64
+ALWAYS_KEPT, MAX_KEPT, MAX_KEPT_ENTRIES = 32, 256, 2_000_000
 
 
 class Reader:
@@ -33,7 +33,8 @@ class Reader:
         self._indexes: dict[tuple[int, type], Any] = {}
 
     def arrays(self) -> Arrays:
-        return Arrays(self.directory, self.options.mmap is not False, self.options.long_width, self._parsed)
+        shares = self.options.mmap is not False
+        return Arrays(self.directory, shares, self.options.long_width, self._parsed if shares else None)
 
     def load(self, number: int) -> Any:
         return Builder(self.arrays(), self.options.codec).build(self.navigator.start(number), nested=True)
@@ -49,13 +50,20 @@ class Reader:
         return self.navigator.read_each(offsets, copy)
 
     def index(self, number: int, kind: type, make: Callable[[], Index]) -> Index:
-        if self.navigator.size(number) < MIN_KEPT_INDEX:
+        if self.navigator.size(number) < MIN_KEPT_ENTRIES:
             return make()
         kept: Index | None = self._indexes.pop((number, kind), None)
         self._indexes[number, kind] = index = make() if kept is None else kept
-        for stale in list(self._indexes)[:-MAX_KEPT_INDEXES]:
-            self._indexes.pop(stale, None)
+        if kept is None:
+            self._forget_stale_indexes()
         return index
+
+    def _forget_stale_indexes(self) -> None:
+        entries = 0
+        for age, (key, index) in enumerate(reversed(self._indexes.copy().items())):
+            entries += len(index)
+            if age >= MAX_KEPT or (age >= ALWAYS_KEPT and entries > MAX_KEPT_ENTRIES):
+                self._indexes.pop(key, None)
 
     # `with reader:` turns a failure of the compiled core into a T7Error.
 

@@ -48,11 +48,12 @@ def missing_key(key: object, keys: Iterable[Any], place: str) -> KeyError:
 
 
 class LazyList(Lazy, Sequence[Any]):
-    __slots__ = ("_index",)
+    __slots__ = ("_has_float", "_index")
 
     def __init__(self, handle: Handle, number: int) -> None:
         super().__init__(handle, number)
         self._index: Sequence[int] | None = None
+        self._has_float: bool | None = None
 
     def _offset(self, position: int) -> int:
         if self._index is None:
@@ -74,9 +75,12 @@ class LazyList(Lazy, Sequence[Any]):
         return value_at(self.__t7_handle__, self._offset(position))
 
     def _copies(self, positions: Iterable[int]) -> list[Any]:
-        """Items loaded in full, with arrays of their own."""
+        """Items loaded in full, with arrays of their own. Numbers are all of one type, whichever are asked for."""
         with self.__t7_handle__.reader as reader:
-            return reader.copy_each([self._offset(position) for position in positions])
+            items = reader.copy_each([self._offset(position) for position in positions])
+            if self._has_float is None and any(type(item) is int for item in items):
+                self._has_float = reader.navigator.has_float(self.__t7_number__)
+        return [float(item) if type(item) is int else item for item in items] if self._has_float else items
 
     def __eq__(self, other: object) -> bool:
         return self is other or list(self) == list(other) if isinstance(other, list | LazyList) else NotImplemented
@@ -145,7 +149,7 @@ class LazyObject(FieldAccess, Lazy):
             handle, number = self.__t7_handle__, self.__t7_number__
 
             def as_fields(table: Lazy) -> LazyTable:
-                return LazyTable(handle, table.__t7_number__)
+                return table if isinstance(table, LazyTable) else LazyTable(handle, table.__t7_number__)
 
             with handle.reader as reader:
                 values, has_table = read_items(reader.arrays(), number, partial(value_at, handle))

@@ -3,7 +3,7 @@
 import struct
 from typing import Any
 
-from .._attempt import Attempt
+from .._attempt import Attempt, has_longs
 from .._core.directory import Directory
 from .._core.scan import Scan
 from .._detect import scan_all, scan_first
@@ -40,6 +40,7 @@ class T7Reader:
         self._source: Source | None = None
         self._origin: int | None = None  # Where the source starts in `f`, if their positions can be kept in step.
         self._offset = 0
+        self._width_is_open = not force_8bytes_long  # Until an object has a long in it.
         self._builder: TorchfileBuilder | None = None
         self._scanned: dict[int, tuple[Directory, int]] = {}  # By offset: each object's directory and its end.
         self._dialect = Dialect(False, "little", 4, 8)
@@ -93,7 +94,8 @@ class T7Reader:
         if not attempt.is_whole:  # Bare values may lie between the objects, so each is scanned when it is asked for.
             attempt = scan_first(source, self._options, stacklevel=None)
         self._source, self._dialect = attempt.source, attempt.dialect
-        self._origin = None if attempt.source.is_rewritten else origin
+        self._width_is_open &= not attempt.met_a_long()
+        self._origin = origin if attempt.source is source else None
         for directory in attempt.directories:
             starts = [directory.root(position) for position in range(directory.root_count)]
             self._scanned |= {
@@ -107,8 +109,16 @@ class T7Reader:
         directory = self._builder.directory
         if offset < directory.end:  # The caller has moved back, and the indices there start afresh.
             directory = Directory(directory.memory, directory.dialect)
-        if failure := Scan(directory, self._options.max_depth).one(min(offset, self._source.memory.size)):
+        offset = min(offset, self._source.memory.size)
+        failure = Scan(directory, self._options.max_depth).one(offset)
+        if failure and self._width_is_open:
+            earlier = [directory.root(position) for position in range(directory.root_count)]
+            narrow = Directory(directory.memory, self._dialect._replace(long_size=4))
+            if not any(Scan(narrow, self._options.max_depth).one(start) for start in [*earlier, offset]):
+                directory, failure, self._dialect = narrow, None, narrow.dialect
+        if failure:
             raise to_error(failure, self._source, directory)
+        self._width_is_open &= not has_longs(directory)
         return directory, directory.end
 
     def _tell(self) -> int:

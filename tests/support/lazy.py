@@ -11,7 +11,8 @@ def assert_lazy_equals(lazy, loaded):
         if loaded is None or isinstance(loaded, bool | int | float | str | bytes):
             assert repr(lazy) == repr(loaded)
         elif id(loaded) in met:
-            assert met[id(loaded)][0] is lazy
+            # An object that the file names once, inside a shared payload, gets a new stand-in for each route to it.
+            assert getattr(met[id(loaded)][0], "__t7_number__", None) == getattr(lazy, "__t7_number__", None)
         else:
             met[id(loaded)] = lazy, loaded
             pending += _children(lazy, loaded)
