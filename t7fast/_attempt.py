@@ -66,16 +66,18 @@ def has_longs(directory: Directory) -> bool:
     return any(KINDS[spec.kind] != "instance" or spec.layout is not None for spec in directory.classes)
 
 
-def attempts(source: Source, dialect: Dialect, options: Options, extent: Extent) -> Iterator[Attempt]:
+def attempts(
+    source: Source, dialect: Dialect, options: Options, extent: Extent, done: Attempt | None = None
+) -> Iterator[Attempt]:
     """Scans in each dialect that the first bytes leave open and that could end differently, up to a whole one.
 
-    8-byte longs come first, because an 8-byte tensor read with 4 can pass for an empty one.
+    8-byte longs come first, because an 8-byte tensor read with 4 can pass for an empty one. `done` is a scan
+    that need not be repeated.
     """
     for long_size in (8,) if dialect.ascii else (options.long_size,) if options.long_size else (8, 4):
         for generator_size in GENERATOR_SIZES:
-            attempt = Attempt(
-                source, dialect._replace(long_size=long_size, generator_size=generator_size), options, extent
-            )
+            candidate = dialect._replace(long_size=long_size, generator_size=generator_size)
+            attempt = done if done and done.dialect == candidate else Attempt(source, candidate, options, extent)
             yield attempt
             if attempt.is_whole:
                 return

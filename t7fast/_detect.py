@@ -14,8 +14,11 @@ HEAD_SIZE = 64
 def scan_first(source: Source, options: Options, stacklevel: int | None = 3) -> Attempt:
     """A successful scan of the file's first value. Warns if more data follows, unless `stacklevel` is None."""
     source, dialect = _identify(source, options)
-    tried = _search(source, dialect, options, "first")
-    if tried[-1].is_whole and tried[-1].directory.end == source.memory.size and not source.cut_short:
+    likeliest = Attempt(source, dialect, options)
+    if likeliest.failure is None and likeliest.directories[0].end == source.memory.size and not source.cut_short:
+        return likeliest
+    tried = _search(source, dialect, options, "first", likeliest)
+    if tried[-1].is_whole and tried[-1].directory.end == tried[-1].source.memory.size and not source.cut_short:
         return tried[-1]
 
     from . import _diagnose
@@ -63,8 +66,10 @@ def _scan_all(source: Source, dialect: Dialect, options: Options) -> Attempt:
     return last if last.is_whole and not (is_cut_off and last.dialect.long_size == 4) else most_plausible(tried)
 
 
-def _search(source: Source, dialect: Dialect, options: Options, extent: Extent) -> list[Attempt]:
-    tried = list(attempts(source, dialect, options, extent))
+def _search(
+    source: Source, dialect: Dialect, options: Options, extent: Extent, done: Attempt | None = None
+) -> list[Attempt]:
+    tried = list(attempts(source, dialect, options, extent, done))
     failure = tried[0].failure
     if failure is None or tried[-1].is_whole or not dialect.ascii or source.had_crlf:
         return tried
@@ -90,6 +95,6 @@ def _identify(source: Source, options: Options) -> tuple[Source, Dialect]:
         from ._diagnose import unrecognised_error
 
         raise unrecognised_error(source, options)
-    if options.byteorder is not None and not dialect.ascii:
-        dialect = dialect._replace(byteorder=options.byteorder)
+    if (options.byteorder or options.long_size) and not dialect.ascii:
+        dialect = dialect._replace(byteorder=options.byteorder or dialect.byteorder, long_size=options.long_size or 8)
     return source, dialect

@@ -44,8 +44,14 @@ class Dialect(NamedTuple):
         )
 
 
+# How nearly every file begins.
+_USUAL_STARTS = {(tag.to_bytes(4, "little"), 4): Dialect(False, "little", 4, 8) for tag in range(1, 9)}
+
+
 def guess_dialect(head: bytes, int_size: int) -> Dialect | None:
     """The dialect to try first on a file that begins with `head`, or None if it does not begin with a tag."""
+    if usual := _USUAL_STARTS.get((head[:4], int_size)):
+        return usual
     zeros = len(head) - len(head.lstrip(b"\0"))
     if zeros == len(head) and not 0 < zeros <= int_size + 1:  # More than a nil and a trailing NUL.
         return None

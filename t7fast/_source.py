@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 import stat
@@ -16,6 +17,8 @@ MAP_THRESHOLD = 16 << 20
 CHUNK_SIZE = 1 << 20
 
 FilePath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+PATH_TYPES = (str, bytes, os.PathLike)
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 class Readable(Protocol):
@@ -38,7 +41,7 @@ class Source:
     @property
     def name(self) -> str:
         """For messages."""
-        is_path = isinstance(self.label, str | bytes | os.PathLike)
+        is_path = isinstance(self.label, PATH_TYPES)
         return printable(os.fsdecode(self.label)) if is_path else "the input"
 
     def rewritten(self, chunks: Iterable[bytes], options: Options) -> Source:
@@ -58,11 +61,8 @@ def from_buffer(buffer: Any) -> Source:
 
 
 def from_path_or_stream(origin: FilePath | Readable, options: Options) -> Source:
-    if isinstance(origin, bytes) and b"\0" in origin:
-        raise TypeError("load takes a path or a file object; use loads for bytes")
-    if isinstance(origin, str | bytes | os.PathLike):
-        with io.FileIO(origin) as file:
-            return _from_file(file, 0, origin, options)
+    if isinstance(origin, PATH_TYPES):
+        return _from_path(origin, options)
     if isinstance(origin, io.TextIOBase):
         raise TypeError("the file must be opened in binary mode ('rb'); for standard input, pass sys.stdin.buffer")
     if not hasattr(origin, "read"):
@@ -70,31 +70,47 @@ def from_path_or_stream(origin: FilePath | Readable, options: Options) -> Source
     return _from_stream(origin, options)
 
 
+def _from_path(path: FilePath, options: Options) -> Source:
+    if isinstance(path, bytes) and b"\0" in path:
+        raise TypeError("load takes a path or a file object; use loads for bytes")
+    descriptor = os.open(path, _READ_FLAGS)  # A file object would double the system calls for a small file.
+    try:
+        status = os.fstat(descriptor)
+        if _has_bytes_from(0, status):
+            return Source(_map_or_read(descriptor, 0, status.st_size, options), path, status)
+        if stat.S_ISDIR(status.st_mode):
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))
+        return Source(spool(read_chunks(io.FileIO(descriptor, closefd=False)), options), path)
+    finally:
+        os.close(descriptor)
+
+
 def _from_stream(stream: Any, options: Options) -> Source:
     label = getattr(stream, "name", None)
     # Exact types only: wrappers such as GzipFile report the descriptor of a file with other bytes in it.
     raw = stream.raw if type(stream) in (io.BufferedReader, io.BufferedRandom) else stream
-    if type(raw) is not io.FileIO or not stream.seekable() or not stream.readable():
-        return Source(spool(read_chunks(stream), options), label)
-    stream.flush()
-    return _from_file(stream, stream.tell(), label, options)
+    if type(raw) is io.FileIO and stream.readable() and stream.seekable():
+        stream.flush()
+        status = os.fstat(stream.fileno())
+        if _has_bytes_from(stream.tell(), status):
+            memory = _map_or_read(stream.fileno(), stream.tell(), status.st_size, options)
+            stream.seek(status.st_size)
+            return Source(memory, label, status)
+    return Source(spool(read_chunks(stream), options), label)
 
 
-def _from_file(file: Any, start: int, label: Any, options: Options) -> Source:
-    status = os.fstat(file.fileno())
-    size = status.st_size - start
-    if not stat.S_ISREG(status.st_mode) or size <= 0:  # Some virtual files report no size.
-        return Source(spool(read_chunks(file), options), label)
-    memory = None
-    if size >= MAP_THRESHOLD or options.mmap:
+def _has_bytes_from(start: int, status: os.stat_result) -> bool:
+    return stat.S_ISREG(status.st_mode) and status.st_size > start  # Some virtual files report no size.
+
+
+def _map_or_read(descriptor: int, start: int, end: int, options: Options) -> Memory:
+    if end - start >= MAP_THRESHOLD or options.mmap:
         try:
-            memory = Memory.map(file.fileno(), start, status.st_size, keep_open=options.mmap is False)
+            return Memory.map(descriptor, start, end, keep_open=options.mmap is False)
         except OSError:
             if options.mmap:
                 raise
-    memory = memory or Memory.read_file(file.fileno(), start, status.st_size)
-    file.seek(status.st_size)
-    return Source(memory, label, status)
+    return Memory.read_file(descriptor, start, end)
 
 
 def read_chunks(stream: Readable) -> Iterator[bytes]:

@@ -17,7 +17,7 @@ from support.graphs import as_numpy, graphs, stores, views
 from support.lazy import assert_lazy_equals
 from support.listing import SINGLE_CASES, case, listing
 from support.system import bytes_read_from_disk, evict, linux_only, measures_memory, memory_bytes, run_python
-from support.writer import DIALECTS, Instance, Store, Table, Tensor, encode
+from support.writer import DIALECTS, Instance, Store, Table, Tensor, encode, vec
 
 import t7fast
 
@@ -255,6 +255,14 @@ def test_threads_share_a_file(t7_file):
     file = t7fast.open(t7_file([np.full(300, i) for i in range(200)], "ascii"), mmap=True)
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda i: file[i % 200][[0, -1]].sum(), range(800))) == [2 * (i % 200) for i in range(800)]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_lists_that_mix_new_objects_with_other_values(dialect):
+    shared = np.arange(2)
+    for items in ([shared, np.arange(3), shared, [1], "x", [2]], [[[i] for i in range(40)], [0], 5], [[], [], None]):
+        for value in (items, vec(items), Table(list(enumerate(items, 1))[::-1])):
+            assert_lazy_equals(opened([value, [7]], dialect).root, t7fast.loads(encode([value, [7]], dialect)))
 
 
 def test_a_large_table_is_indexed_once():

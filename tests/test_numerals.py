@@ -130,3 +130,11 @@ def test_the_earliest_bad_number_of_a_large_storage_is_reported():
     words[200_000], words[500_000] = "oops", "later"
     with pytest.raises(t7fast.T7Error, match="oops"):
         parse("Float", words)
+
+
+@pytest.mark.parametrize("decimals", range(17))
+def test_plain_spellings_near_ties(decimals):
+    random = np.random.default_rng(decimals)
+    floats = (random.standard_normal(300) * 10.0 ** random.integers(-3, 10, 300)).astype(np.float32)
+    ties = (floats.astype(np.float64) + np.nextafter(floats, np.float32(np.inf))) / 2
+    assert_exact([f"{value:.{decimals}f}" for value in [*ties, *floats, -0.0, 16777217]])

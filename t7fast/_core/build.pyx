@@ -1,6 +1,6 @@
 """From a directory to Python values."""
 
-from cpython.dict cimport PyDict_SetItem
+from cpython.dict cimport PyDict_DelItem, PyDict_SetItem
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.list cimport PyList_GET_ITEM, PyList_New, PyList_SET_ITEM
 from cpython.long cimport PyLong_FromDouble
@@ -61,6 +61,7 @@ cdef enum:
     # Deeper objects are created empty and filled later, so the C stack stays small however deep the file is.
     MAX_RECURSION = 24
     KEY_CACHE_SIZE = 256
+    LARGE_TABLE = 20000
     MAX_CACHED_KEY = 64
     VALUES_PER_PAUSE = 1 << 16
 
@@ -306,6 +307,10 @@ cdef int fill_list(Builder self, list items, int64_t count, bint has_keys, int d
 cdef int fill_dict(Builder self, table, int64_t count, int flags, int depth) except -1:
     cdef Token token
     cdef bint cache_keys = count <= KEY_CACHE_SIZE  # The keys of one table never repeat.
+    if count >= LARGE_TABLE:
+        # After one key that is not a str, CPython keeps hashes in the table and does not fetch each from its string.
+        PyDict_SetItem(table, None, None)
+        PyDict_DelItem(table, None)
     while count:
         count -= 1
         self.next_token(&token)

@@ -24,6 +24,7 @@ cdef enum:
     FALSE_BESIDE_ZERO = 8
     RAW_HALVES = 16  # An ascii CudaHalfStorage in its older, binary encoding.
     CUSTOM = 32  # An instance whose payload follows its class's layout.
+    IN_ORDER = 64  # A list whose keys also come as 1, 2, 3...
 
 cdef struct Record:
     int64_t start

@@ -10,6 +10,7 @@ from .compiler cimport unlikely
 from .cursor cimport Cursor, look_ahead
 from .directory cimport (
     HASH,
+    IN_ORDER,
     LIST,
     SHARED,
     TABLE,
@@ -34,6 +35,7 @@ from .._objects import Key
 
 cdef enum:
     ENTRIES_PER_SIGNAL_CHECK = 1 << 20
+    MAX_RECORDS_PER_ITEM = 16
 
 
 @cython.final
@@ -81,7 +83,8 @@ cdef class Navigator:
         cdef bytes packed = PyBytes_FromStringAndSize(NULL, count * sizeof(int64_t))
         cdef int64_t* offsets = <int64_t*>PyBytes_AS_STRING(packed)
         memset(offsets, 0xFF, count * sizeof(int64_t))
-        for first in range(0, count, ENTRIES_PER_SIGNAL_CHECK):
+        cdef int64_t known = index_from_records(self.catalog, &cursor, number, offsets, count)
+        for first in range(known, count, ENTRIES_PER_SIGNAL_CHECK):
             with nogil:
                 intact = index_items(self.catalog, &cursor, offsets, first,
                                      min(first + ENTRIES_PER_SIGNAL_CHECK, count), count, has_keys)
@@ -165,6 +168,33 @@ cdef class Navigator:
         self.require(number >= 0, cursor)
         cdef const Record* record = record_of(self.catalog, number)
         return wrap("list" if record.flags & LIST else KINDS[record.kind], number, record.flags & SHARED != 0)
+
+
+cdef int64_t index_from_records(
+    const Catalog* catalog, Cursor* cursor, int64_t number, int64_t* offsets, int64_t count
+) noexcept nogil:
+    """While the items are objects with few parts, such as tensors, their records locate them without the file.
+
+    Returns how many were located, and leaves the cursor after them.
+    """
+    cdef const Record* record = record_of(catalog, number)
+    cdef const Record* last = record_of(catalog, catalog.records.size - 1)
+    if cursor.dialect.ascii or not (record.kind == VEC or record.flags & IN_ORDER):
+        return 0
+    cdef int64_t key_size = 0 if record.kind == VEC else cursor.dialect.int_size + sizeof(double)
+    cdef int64_t found = 0, position = cursor.at - catalog.base, passed
+    while found < count:
+        passed = 0
+        while record < last and record.start < position + key_size and passed < MAX_RECORDS_PER_ITEM:
+            record += 1
+            passed += 1
+        if record.start != position + key_size or record.end <= record.start:
+            break
+        offsets[found] = record.start
+        position = record.end
+        found += 1
+    cursor.at = catalog.base + position
+    return found
 
 
 cdef bint index_items(

@@ -26,12 +26,14 @@ cdef enum:
     POWER_COUNT = MAX_POWER - MIN_POWER + 1
     EXACT_DIGITS = 19  # As many as always fit in 64 bits.
     DECISIVE_DIGITS = 800  # A midpoint between two doubles has at most 768 significant digits.
+    LONGEST_PLAIN_FLOAT = 32
     SKIP_BLOCK = 128
 
 # 10**n is a little over power_bits[n - MIN_POWER] * 2**power_scale[n - MIN_POWER].
 cdef uint64_t[POWER_COUNT] power_bits
 cdef int16_t[POWER_COUNT] power_scale
 cdef uint64_t[EXACT_DIGITS + 1] small_powers
+cdef double[EXACT_DIGITS + 1] small_reciprocals
 
 
 cdef tabulate_powers():
@@ -41,6 +43,7 @@ cdef tabulate_powers():
         length = power.bit_length()
         if n <= EXACT_DIGITS:
             small_powers[n] = power
+            small_reciprocals[n] = one / power
         if n <= MAX_POWER:
             power_bits[n - MIN_POWER] = (power << 64) >> length
             power_scale[n - MIN_POWER] = length - 64
@@ -74,21 +77,29 @@ cdef inline const uint8_t* read_digits(const uint8_t* at, const uint8_t* end, Di
     return at
 
 
+cdef inline int read_word_of_digits(const uint8_t* at, uint64_t* value) noexcept nogil:
+    """How many of the next eight bytes begin with digits, and their value."""
+    cdef uint64_t word = (swap64(load64(at)) if BIG_ENDIAN_HOST else load64(at)) ^ 0x3030303030303030ULL
+    cdef uint64_t others = ((word + 0x7676767676767676ULL) | word) & 0x8080808080808080ULL
+    cdef int count = 8
+    if others:
+        count = trailing_zeros(others) >> 3
+        word = (word << (32 - 4 * count)) << (32 - 4 * count)  # In two steps, as a shift by 64 is undefined.
+    word = ((word * 0x0A01) >> 8) & 0x00FF00FF00FF00FFULL
+    word = ((word * 0x00640001) >> 16) & 0x0000FFFF0000FFFFULL
+    value[0] = (word * 0x0000271000000001ULL) >> 32
+    return count
+
+
 cdef inline const uint8_t* read_many_digits(const uint8_t* at, const uint8_t* end, Digits* digits) noexcept nogil:
     """Like `read_digits`, eight bytes at a time."""
-    cdef uint64_t word, others
+    cdef uint64_t word
     cdef int count
     while likely(end - at >= 8):
-        word = (swap64(load64(at)) if BIG_ENDIAN_HOST else load64(at)) ^ 0x3030303030303030ULL
-        others = ((word + 0x7676767676767676ULL) | word) & 0x8080808080808080ULL
-        count = trailing_zeros(others) >> 3 if others else 8
-        word = (word << (32 - 4 * count)) << (32 - 4 * count)  # In two steps, as a shift by 64 is undefined.
-        word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FFULL
-        word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFFULL
-        word = (word * 10000 + (word >> 32)) & 0xFFFFFFFFULL
+        count = read_word_of_digits(at, &word)
         digits.overflowed |= digits.value >= small_powers[EXACT_DIGITS - count]
         digits.value = digits.value * small_powers[count] + word
-        if others:
+        if count < 8:
             return at + count
         at += 8
     return read_digits(at, end, digits)
@@ -206,7 +217,7 @@ cdef inline const uint8_t* read_exponent(const uint8_t* at, const uint8_t* end, 
     return after if after > first else NULL
 
 
-cdef inline const uint8_t* read_real(const uint8_t* at, const uint8_t* end, bint single, uint64_t* bits) noexcept nogil:
+cdef const uint8_t* read_real(const uint8_t* at, const uint8_t* end, bint single, uint64_t* bits) noexcept nogil:
     if unlikely(at >= end):
         return NULL
     cdef uint64_t sign = <uint64_t>(at[0] == c'-') << (31 if single else 63)
@@ -237,6 +248,49 @@ cdef inline const uint8_t* read_real(const uint8_t* at, const uint8_t* end, bint
     return at
 
 
+cdef inline int64_t read_plain_floats(
+    const uint8_t** at, const uint8_t* end, uint32_t* target, int64_t count
+) noexcept nogil:
+    """Floats as Torch7 nearly always prints them, such as "-12.3456789 ". Stops before any other, and at ties."""
+    cdef const uint8_t* start = at[0]
+    cdef const uint8_t* first
+    cdef const uint8_t* mark
+    cdef const uint8_t* after
+    cdef uint64_t digits, word
+    cdef uint32_t bits
+    cdef double wide
+    cdef float narrow
+    cdef int64_t i = 0
+    cdef int size, decimals
+    while i < count and end - start > LONGEST_PLAIN_FLOAT:
+        mark = first = start + (start[0] == c'-')
+        digits = decimals = 0
+        while is_digit(mark[0]) and mark - first < 9:
+            digits = digits * 10 + (mark[0] - c'0')
+            mark += 1
+        after = mark
+        if likely(mark[0] == c'.'):
+            decimals = read_word_of_digits(mark + 1, &word)
+            digits = digits * small_powers[decimals] + word
+            if decimals == 8 and likely(mark - first <= 2):  # Or the digits could overflow.
+                size = read_word_of_digits(mark + 9, &word)
+                digits = digits * small_powers[size] + word
+                decimals += size
+            after = mark + 1 + decimals
+        # The product is off by at most three units in a double's last place, and a float drops 29 bits of it.
+        wide = <double><int64_t>digits * small_reciprocals[decimals]
+        memcpy(&word, &wide, 8)
+        if unlikely(after[0] != c' ' or mark == first or (word - 0x0FFFFFF8ULL) & 0x1FFFFFFFULL <= 16):
+            break
+        narrow = <float>wide
+        memcpy(&bits, &narrow, 4)
+        target[i] = bits | <uint32_t>(first - start) << 31
+        start = after + 1
+        i += 1
+    at[0] = start
+    return i
+
+
 cdef const uint8_t* parse_integer(const uint8_t* at, const uint8_t* end, int64_t* value) noexcept nogil:
     return read_integer(at, end, value)
 
@@ -254,9 +308,12 @@ cdef int64_t parse_numbers(
     """Parse into aligned `target`, or with NULL only validate. Returns how many were good, and leaves `at` there."""
     cdef const uint8_t* start = at[0]
     cdef const uint8_t* after
-    cdef int64_t i, highest = INT64_MAX >> (64 - 8 * width)
+    cdef int64_t i = -1, highest = INT64_MAX >> (64 - 8 * width)
     cdef uint64_t bits = 0
-    for i in range(count):
+    while i + 1 < count:
+        i += 1
+        if real and width == 4 and target != NULL:
+            i += read_plain_floats(&start, end, <uint32_t*>target + i, count - i - 1)
         while start < end and is_separator(start[0]):
             start += 1
         if real:

@@ -28,6 +28,7 @@ from .directory cimport (
     FUNCTION,
     GENERATOR_STEP,
     HASH,
+    IN_ORDER,
     INSTANCE,
     LIST,
     OBJECT_STEP,
@@ -285,7 +286,7 @@ cdef class Scan:
         if unlikely(frame.order == SHUFFLED) and not self.rule_out_repeats(frame):
             return False
         if frame.order != ARBITRARY and record.kind == TABLE:
-            record.flags |= LIST
+            record.flags |= LIST | IN_ORDER if frame.order == ASCENDING else LIST
         if unlikely(frame.seen & SAW_TRUE) and (frame.seen & SAW_ONE or frame.progress):
             record.flags |= TRUE_BESIDE_ONE
         if unlikely(frame.seen & SAW_FALSE) and frame.seen & SAW_ZERO:

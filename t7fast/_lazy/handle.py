@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 from .._detect import scan_first
 from .._errors import T7Error
 from .._options import Options
-from .._source import FilePath, Readable, Source, from_path_or_stream
+from .._source import PATH_TYPES, FilePath, Readable, Source, from_path_or_stream
 from .reader import Reader
 
 SAMPLE_SIZE = 4096
@@ -61,7 +61,7 @@ class Handle:
     def open(cls, origin: FilePath | Readable, options: Options, stacklevel: int) -> Handle:
         source = from_path_or_stream(origin, options)
         stamp = Stamp.of(source)
-        path = os.path.realpath(os.fsdecode(origin)) if isinstance(origin, str | bytes | os.PathLike) else None
+        path = os.path.realpath(os.fsdecode(origin)) if isinstance(origin, PATH_TYPES) else None
         attempt = scan_first(source, options, stacklevel + 1)
         return cls(path, stamp, options, Reader(attempt.source, attempt.directory, options))
 
