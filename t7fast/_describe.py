@@ -27,7 +27,9 @@ def describe(value: Any) -> str:
     if isinstance(value, FieldAccess):
         return printable(value.__t7_name__, 80)
     if is_tensor(value):
-        return f"{value.dtype.name}[{', '.join(map(str, value.shape))}]" + (" storage" if is_storage(value) else "")
+        return f"{getattr(value.dtype, 'name', value.dtype)}[{', '.join(map(str, value.shape))}]" + (
+            " storage" if is_storage(value) else ""
+        )
     if isinstance(value, str | bytes):
         return f'"{printable(spell_key(value), 60)}"'
     if isinstance(value, LuaFunction):

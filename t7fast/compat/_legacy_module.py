@@ -80,6 +80,22 @@ class LegacyModule(LegacyObject):
     def double(self) -> Self:
         return self._cast(torch.float64, "torch.DoubleTensor")
 
+    def type(self, name: str) -> Self:
+        casts = {"torch.FloatTensor": self.float, "torch.DoubleTensor": self.double}
+        return casts.get(name, self.cuda)()
+
+    def cpu(self) -> Self:
+        return self
+
+    def cuda(self, *arguments: Any) -> Self:
+        raise NotImplementedError("load_lua's modules only run forward, on the CPU; pass one to t7fast.nn.to_torch")
+
+    backward = cuda
+
+    def clearState(self) -> Self:
+        self.apply(lambda module: fields(module).update(output=torch.empty(0)))
+        return self
+
     def _cast(self, dtype: torch.dtype, type_name: str) -> Self:
         converted: dict[tuple[Any, ...], tuple[torch.Tensor, torch.Tensor]] = {}  # So that tied weights stay tied.
         for table in [fields(each) for _, each in walk(self) if isinstance(each, TorchObject)]:

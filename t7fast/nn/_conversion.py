@@ -136,8 +136,8 @@ class Conversion:
             for path, name, why in problems
         ]
         count = f"{len(problems)} layers" if len(problems) > 1 else "1 layer"
-        advice = _HOW_TO_REGISTER.format(name=problems[0][1])
-        return T7Error("\n".join([f"{count} cannot be converted:", *lines, advice]), None, problems[0][0])
+        advice = [_HOW_TO_REGISTER.format(name=name) for _, name, why in problems if not why][:1]
+        return T7Error("\n".join([f"{count} cannot be converted:", *lines, *advice]), None, problems[0][0])
 
 
 def _run_user_converter(name: str, layer: Layer) -> torch.nn.Module:

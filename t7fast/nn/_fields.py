@@ -26,7 +26,9 @@ def is_array(value: Any) -> bool:
 def array(layer: Layer, name: str) -> Array | None:
     """A tensor field, unless it is missing or empty."""
     value = get(layer, name)
-    return np.asarray(value) if is_array(value) and 0 not in value.shape else None
+    if not is_array(value) or 0 in value.shape:
+        return None
+    return np.asarray(value.detach() if hasattr(value, "detach") else value)
 
 
 def numbered(table: Any) -> list[Any]:

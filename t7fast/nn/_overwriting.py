@@ -21,7 +21,7 @@ _FORKS = ("nn.ConcatTable", "nn.Concat", "nn.DepthConcat")
 _ITEMWISE = ("nn.ParallelTable", "nn.MapTable")
 _VIEWS = (
     "nn.View", "nn.Reshape", "nn.Contiguous", "nn.Squeeze", "nn.Unsqueeze", "nn.Replicate", "nn.SplitTable",
-    "nn.NarrowTable", "nn.FlattenTable", "nn.TotalVariation", "nn.L1Penalty",
+    "nn.GradientReversal", "nn.NarrowTable", "nn.FlattenTable", "nn.TotalVariation", "nn.L1Penalty",
 )  # fmt: skip
 
 
@@ -30,6 +30,7 @@ class Guard(NamedTuple):
 
     copy_first: bool = False  # Spares whatever made the value, and the caller's own input.
     bystanders: frozenset[Any] = frozenset()  # Readers that get a copy, which autograd can keep.
+    is_rewritten: bool = False  # A second writer would spoil what autograd kept from the first.
 
 
 class _Fork:
@@ -44,7 +45,7 @@ class _Fork:
 
     @property
     def guard(self) -> Guard:
-        return Guard(not _merged(self.outer), frozenset(self.bystanders)) if self.writes else Guard()
+        return Guard(not _merged(self.outer), frozenset(self.bystanders), self.writes > 1) if self.writes else Guard()
 
 
 # The forks that would see a change to a tensor; for a table, possibly item by item.
@@ -99,11 +100,14 @@ class Overwriting:
         if name == "nn.SelectTable":
             index = layer["index"]
             return _item(observers, index - (index > 0) if isinstance(index, int) else None)
-        if name == "nn.Identity" or name in _VIEWS:
-            return observers if name == "nn.Identity" else _merged(observers)
+        if name == "nn.Identity" or (name == "nn.Copy" and "updateOutput" in layer):  # A Copy that has nothing to do.
+            return observers
+        if name in _VIEWS:
+            return _merged(observers)
         for child in inside:
-            self.trace(child)
-        return self._trace_in_place(layer, observers) if name and get(layer, "inplace") is True else _NOBODY
+            self.trace(child, _merged(observers) if name == "nn.Parallel" else _NOBODY)
+        overwrites = name not in ("", "nn.CReLU") and get(layer, "inplace") is True  # CReLU overwrites its own copy.
+        return self._trace_in_place(layer, observers) if overwrites else _NOBODY
 
     def _trace_in_place(self, layer: Layer, observers: Observers) -> Observers:
         target = _merged(_item(observers, 0))  # CAddTable overwrites the first of its inputs.

@@ -17,7 +17,6 @@ WRAPPERS = (
     "nn.Serial",
     "nn.WeightNorm",
     "nn.Decorator",
-    "nn.DontCast",
     "nn.NaN",
     "nn.Profile",
 )

@@ -76,3 +76,13 @@ def test_unknown_classes(t7_file):
         load_lua(path)
     thing = load_lua(path, unknown_classes=True).thing
     assert (thing.torch_typename(), thing.w.tolist(), list(thing._obj)) == ("my.Thing", [1, 1], ["w"])
+
+
+def test_common_idioms():
+    checkpoint = saved("vgg")
+    model = checkpoint.model.clearState().cpu().type("torch.FloatTensor")
+    model.get(0).weight = torch.nn.Parameter(model.get(0).weight)
+    torch.testing.assert_close(model.forward(checkpoint.input), checkpoint.output)
+    assert "(4): nn.Linear(bias=torch.float32[8]" in repr(model)
+    with pytest.raises(NotImplementedError, match="to_torch"):
+        model.cuda()

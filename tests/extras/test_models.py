@@ -213,3 +213,9 @@ def test_the_manual_lists_exactly_the_supported_layers():
         if name.strip()
     }
     assert listed == {*_registry.BUILT_IN_CONVERTERS, *WRAPPERS}
+
+
+def test_gradients_are_right_when_a_value_is_overwritten_twice():
+    given = tensors(CASES["more_overwrite_twice"]["input"]).double().requires_grad_()
+    module = to_torch(CASES["more_overwrite_twice"]["model"]).double()
+    assert torch.autograd.gradcheck(lambda x: torch.cat(module(x)), [given])

@@ -114,7 +114,7 @@ class GradientReversal(Configured):
     factor: float
 
     def forward(self, x: Tensor) -> Tensor:
-        return x.detach() - self.factor * (x - x.detach())
+        return x.detach() - self.factor * (x - x.detach()) if x.requires_grad else x
 
 
 @converts("nn.GradientReversal")

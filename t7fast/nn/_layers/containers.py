@@ -1,6 +1,7 @@
 """Containers. Their modules are named 0, 1, 2 and so on, as in `torch.nn.Sequential`."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -21,13 +22,26 @@ def _modules(layer: Layer) -> list[nn.Module]:
 
 
 def _copy(value: Any) -> Any:
-    return value.clone() if isinstance(value, Tensor) else [_copy(item) for item in value]
+    """Contiguous, as in Torch7, so that reshaping it gives a view."""
+    is_tensor = isinstance(value, Tensor)
+    return value.clone(memory_format=torch.contiguous_format) if is_tensor else [_copy(item) for item in value]
+
+
+def _saving_copies(guards: Iterable[Guard]) -> AbstractContextManager[Any]:
+    """Has autograd keep copies while a value is overwritten more than once."""
+    if not any(guard.is_rewritten for guard in guards) or torch.compiler.is_compiling():
+        return nullcontext()
+    return torch.autograd.graph.saved_tensors_hooks(lambda tensor: tensor.detach().clone(), lambda copy: copy)
 
 
 class Container(nn.ModuleList):
     def __init__(self, modules: Iterable[nn.Module] = (), **settings: Any) -> None:
         super().__init__(modules)
         vars(self).update(settings)
+
+    def __getitem__(self, index: Any) -> Any:
+        # A part of a container is only a list of modules, not a smaller container.
+        return nn.ModuleList(list(self)[index]) if isinstance(index, slice) else super().__getitem__(index)
 
 
 # The subclasses of Sequential only fill it in their constructors.
@@ -41,7 +55,8 @@ class ConcatTable(Container):
 
     def forward(self, x: Any) -> Any:
         x = _copy(x) if self.guard.copy_first else x
-        return [branch(_copy(x) if position in self.guard.bystanders else x) for position, branch in enumerate(self)]
+        with _saving_copies([self.guard]):
+            return [branch(_copy(x) if at in self.guard.bystanders else x) for at, branch in enumerate(self)]
 
 
 class Concat(ConcatTable):
@@ -105,7 +120,8 @@ class Parallel(Container):
     axes: tuple[int, int]
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([self[position](piece) for position, piece in enumerate(x.unbind(self.axes[0]))], self.axes[1])
+        along, joined = self.axes
+        return torch.cat([self[position](x.select(along, position)) for position in range(x.shape[along])], joined)
 
 
 @converts("nn.Parallel")
@@ -140,6 +156,10 @@ class Graph(Container):
     def forward(self, x: Any) -> Any:
         if self.input_count > 1 and len(as_table(x)) != self.input_count:
             raise ValueError(f"this graph takes a list of {self.input_count} inputs, not of {len(x)}")
+        with _saving_copies(self.guards.values()):
+            return self._evaluate(x)
+
+    def _evaluate(self, x: Any) -> Any:
         values = {GRAPH_INPUT: x}
         for position, step in enumerate(self.steps):
             inputs = [

@@ -99,17 +99,21 @@ class FlattenTable(nn.Module):
         )
 
 
+def _dot(first: Tensor, second: Tensor) -> Tensor:
+    """One value for each sample. A vector is one sample."""
+    products = first * second.reshape_as(first)
+    return products.sum(0, keepdim=True) if first.dim() == 1 else products.sum(1).reshape(first.shape[0])
+
+
 class DotProduct(nn.Module):
     def forward(self, pair: Sequence[Tensor]) -> Tensor:
-        first, second = as_table(pair)[:2]
-        return torch.sum(first * second.reshape_as(first), -1).reshape(-1)
+        return _dot(*as_table(pair)[:2])
 
 
 class CosineDistance(nn.Module):
     def forward(self, pair: Sequence[Tensor]) -> Tensor:
         first, second = as_table(pair)[:2]
-        squares = (first.square().sum(-1) + 1e-12) * (second.square().sum(-1) + 1e-12)
-        return torch.reshape((first * second).sum(-1) / squares.sqrt(), [-1])
+        return _dot(first, second) / torch.sqrt((_dot(first, first) + 1e-12) * (_dot(second, second) + 1e-12))
 
 
 converts_to(FlattenTable, "nn.FlattenTable")
