@@ -3,9 +3,10 @@ PYTHON ?= python3
 VENVS := .venvs
 CORE_SOURCES := $(wildcard t7fast/_core/*.pyx t7fast/_core/*.pxd t7fast/_core/*.h) setup.py
 PACKAGE_SOURCES := $(shell find t7fast -name '*.py' -o -name '*.pyi' -o -name '*.tsv') $(CORE_SOURCES) pyproject.toml
+STUBBED_MODULES := $(subst /,.,$(basename $(wildcard t7fast/_core/*.pyi)))
 FUZZ_SECONDS ?= 1200
 
-.PHONY: demo test lint bench bench-quick test-sanitizers fuzz clean
+.PHONY: demo test lint bench bench-quick test-sanitizers test-wheels test-windows fuzz clean
 .SECONDARY:
 
 demo: $(VENVS)/demo/.installed
@@ -20,6 +21,7 @@ lint: $(VENVS)/dev/.installed
 	$(VENVS)/dev/bin/ruff format --check .
 	$(VENVS)/dev/bin/cython-lint t7fast/_core/*.pyx t7fast/_core/*.pxd
 	$(VENVS)/dev/bin/mypy
+	$(VENVS)/dev/bin/python -m mypy.stubtest --mypy-config-file pyproject.toml $(STUBBED_MODULES)
 
 bench: $(VENVS)/dev/.installed
 	$(VENVS)/dev/bin/pytest bench -q --benchmark-quiet $(BENCH_ARGS)
@@ -27,11 +29,17 @@ bench: $(VENVS)/dev/.installed
 bench-quick:
 	$(MAKE) bench BENCH_ARGS="--quick --chart build/quick-chart.svg"
 
-test-sanitizers: $(VENVS)/sanitize/.created
-	.ci/sanitize $(VENVS)/sanitize test
+test-wheels: $(VENVS)/tools/.installed
+	.ci/wheels $(VENVS)/tools
 
-fuzz: $(VENVS)/sanitize/.created
-	.ci/sanitize $(VENVS)/sanitize fuzz $(FUZZ_SECONDS)
+test-windows: $(VENVS)/tools/.installed
+	.ci/windows $(VENVS)/tools $(PYTEST_ARGS)
+
+test-sanitizers: $(VENVS)/tools/.installed
+	.ci/sanitize $(VENVS)/tools test
+
+fuzz: $(VENVS)/tools/.installed
+	.ci/sanitize $(VENVS)/tools fuzz $(FUZZ_SECONDS)
 
 clean:
 	rm -rf $(VENVS) build dist *.egg-info t7fast/_core/*.so
@@ -47,4 +55,8 @@ $(VENVS)/demo/.installed: $(VENVS)/demo/.created $(PACKAGE_SOURCES)
 
 $(VENVS)/dev/.installed: $(VENVS)/dev/.created $(CORE_SOURCES) pyproject.toml
 	$(@D)/bin/python -m pip install -q --group test --group lint --group bench -e .
+	touch $@
+
+$(VENVS)/tools/.installed: $(VENVS)/tools/.created pyproject.toml
+	$(@D)/bin/python -m pip install -q --group build --group core-test
 	touch $@

@@ -26,7 +26,7 @@ class BuildInParallel(build_ext):
         self.parallel = self.parallel or os.cpu_count()
 
     def build_extensions(self) -> None:
-        if self.compiler.compiler_type != "msvc" and "CFLAGS" not in os.environ:
+        if self.compiler.compiler_type != "msvc" and "-O" not in os.environ.get("CFLAGS", ""):
             for extension in self.extensions:
                 extension.extra_compile_args += ["-O3", "-g0"]
         super().build_extensions()

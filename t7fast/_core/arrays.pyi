@@ -1,10 +1,14 @@
-from typing import Any
+from typing_extensions import disjoint_base
+from typing import Self, Any
 
 from .directory import Directory
 
+__all__ = ["Arrays"]
+
+@disjoint_base
 class Arrays:
-    def __init__(
-        self, directory: Directory, zero_copy: bool, long_width: int, parsed: dict[int, Any] | None = None
-    ) -> None: ...
+    def __new__(
+        cls, directory: Directory, zero_copy: bool, long_width: int, parsed: dict[int, Any] | None = None
+    ) -> Self: ...
     @property
     def directory(self) -> Directory: ...

@@ -28,6 +28,8 @@ import numpy
 from .._errors import Failure
 from .._parallel import run_in_threads
 
+__all__ = ["Arrays"]
+
 cnp.import_array()
 
 

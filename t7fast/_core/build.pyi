@@ -1,3 +1,4 @@
+from typing_extensions import disjoint_base
 from typing import Any
 
 from .._classes import ClassSpec
@@ -5,6 +6,9 @@ from .._layouts import Layout
 from .arrays import Arrays
 from .directory import Directory
 
+__all__ = ["Builder"]
+
+@disjoint_base
 class Builder:
     dict_type: type[dict[Any, Any]]
     storage_type: type

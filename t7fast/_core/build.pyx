@@ -52,6 +52,8 @@ from .._errors import Failure
 from .._objects import Key, LuaFunction, Storage
 from .payload import class_version_of, layout_of, read_items
 
+__all__ = ["Builder"]
+
 
 cdef extern from "Python.h":
     int PyGC_Disable()

@@ -1,9 +1,15 @@
+from typing_extensions import disjoint_base
+from typing import Self
+
 from .._classes import ClassSpec
 from .._dialects import Dialect
 from .memory import Memory
 
+__all__ = ["Directory"]
+
+@disjoint_base
 class Directory:
-    def __init__(self, memory: Memory, dialect: Dialect, limit: int | None = None) -> None: ...
+    def __new__(cls, memory: Memory, dialect: Dialect, limit: int | None = None) -> Self: ...
     @property
     def memory(self) -> Memory: ...
     @property

@@ -32,6 +32,8 @@ import numpy
 from .._classes import class_spec
 from .._errors import Failure
 
+__all__ = ["Directory"]
+
 cdef tuple FAULT_KINDS = (
     "raised", "no memory", "truncated", "unexpected value", "unexpected text", "outside storage", "over limit",
     "too old", "changed",
@@ -126,7 +128,9 @@ cdef class Directory:
         added.may_be_raw = spec.name == "torch.CudaHalfStorage"
         added.custom_since = 0 if spec.layout is None else spec.layout.since
         # `self.classes` keeps the code alive.
-        added.steps = NULL if spec.layout is None else <const Step*>PyBytes_AS_STRING(code)
+        added.steps = <const Step*>PyBytes_AS_STRING(code)
+        if spec.layout is None:
+            added.steps = NULL
         added.step_count = len(code) // sizeof(Step)
         added.last_seen = added.successor = added.is_custom = 0
         added.header = Text(NULL, INT64_MAX)

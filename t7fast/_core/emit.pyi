@@ -1,9 +1,11 @@
 from collections.abc import Callable
-from typing import final
+from typing import Self, final
+
+__all__ = ["Emitter"]
 
 @final
 class Emitter:
-    def __init__(self, write: Callable[[memoryview], object], ascii: bool, long_size: int) -> None: ...
+    def __new__(cls, write: Callable[[memoryview], object], ascii: bool, long_size: int) -> Self: ...
     @property
     def ascii(self) -> bool: ...
     @property

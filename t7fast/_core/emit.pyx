@@ -19,6 +19,8 @@ import numpy
 
 from .._errors import Unwritable
 
+__all__ = ["Emitter"]
+
 cnp.import_array()
 
 cdef enum:

@@ -1,10 +1,12 @@
-from typing import Any, final
+from typing import Self, Any, final
 
 from .emit import Emitter
 
+__all__ = ["Encoder"]
+
 @final
 class Encoder:
-    def __init__(self, emitter: Emitter) -> None: ...
+    def __new__(cls, emitter: Emitter) -> Self: ...
     @property
     def path(self) -> list[Any]: ...
     def encode(self, value: Any) -> None: ...

@@ -26,6 +26,8 @@ from .._errors import Unwritable
 from .._forms import FIELDS, KEY, as_saved, check_keys, payload_parts, stem_of
 from .._objects import Key, LuaFunction, TorchObject
 
+__all__ = ["Encoder"]
+
 cnp.import_array()
 
 cdef tuple EMPTY_TUPLE = ()  # There is only one, but each use of it is a table of its own.
@@ -96,7 +98,7 @@ cdef class Encoder:
             return iter([("upvalues", value.upvalues)])
         if isinstance(value, TorchObject):
             parts = self.payloads[id(value)] = payload_parts(value)
-            return self.objects_in(parts, False)
+            return self._objects_in(parts, False)
         if isinstance(value, Mapping):
             check_keys(value)
             return pairs(value)
@@ -126,7 +128,7 @@ cdef class Encoder:
         if not self.begin(TABLE_TAG, value):
             return None
         self.emitter.write_int(len(value))
-        return counted(pairs(value), 2 * len(value)) if isinstance(value, Mapping) else self.numbered(value, len(value))
+        return counted(pairs(value), 2 * len(value)) if isinstance(value, Mapping) else self._numbered(value, len(value))
 
     cdef int write_scalar(self, value) except -1:
         cdef Emitter emitter = self.emitter
@@ -163,7 +165,7 @@ cdef class Encoder:
         self.emitter.write_int(self.last_index if index is None else index)
         return index is None
 
-    def numbered(self, items, int64_t count):
+    def _numbered(self, items, int64_t count):
         cdef int64_t position
         for position in range(count):
             self.emitter.write_int(NUMBER_TAG)
@@ -177,9 +179,9 @@ cdef class Encoder:
         version = f"V {instance.__t7_version__!r}".encode()
         self.emitter.write_text(text_of(version))
         self.emitter.write_text(text_of(name))
-        return self.objects_in(self.payloads[id(instance)], True)
+        return self._objects_in(self.payloads[id(instance)], True)
 
-    def objects_in(self, list parts, bint writing):
+    def _objects_in(self, list parts, bint writing):
         """The objects of a payload. Its bare numbers and bytes are written as they are passed."""
         for step, is_object, value in parts:
             if is_object:

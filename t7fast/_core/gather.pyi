@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 from .arrays import Arrays
 
+__all__ = ["Gatherer"]
+
 @final
 class Gatherer(Arrays):
     def layout(self, number: int) -> tuple[tuple[int, ...], np.dtype[Any]]: ...

@@ -15,6 +15,8 @@ from .tokens cimport MAX_RANK, Run, View
 
 import numpy
 
+__all__ = ["Gatherer"]
+
 cnp.import_array()
 
 cdef enum:

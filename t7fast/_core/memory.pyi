@@ -1,4 +1,6 @@
-from typing import Any, final
+from typing import Any, final, type_check_only
+
+__all__ = ["Memory"]
 
 @final
 class Memory:
@@ -16,4 +18,5 @@ class Memory:
     def map(descriptor: int, start: int, end: int, *, keep_open: bool = False) -> Memory: ...
     def read(self, offset: int, size: int) -> bytes: ...
     def peek(self, offset: int, size: int) -> bytes: ...
+    @type_check_only  # Before Python 3.12, the buffer protocol has no method.
     def __buffer__(self, flags: int, /) -> memoryview: ...

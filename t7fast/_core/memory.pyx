@@ -12,6 +12,8 @@ import io
 import os
 import sys
 
+__all__ = ["Memory"]
+
 
 cdef extern from "platform.h":
     void t7_set_os_error(int code) except *

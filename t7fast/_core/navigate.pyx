@@ -32,6 +32,8 @@ from .._errors import Failure
 from .._layouts import KINDS
 from .._objects import Key
 
+__all__ = ["Navigator"]
+
 
 cdef enum:
     ENTRIES_PER_SIGNAL_CHECK = 1 << 20

@@ -39,6 +39,8 @@ import numpy
 
 from .._layouts import DEFAULT_LAYOUT, MAX_ITEMS
 
+__all__ = ["class_version_of", "layout_of", "locate_items", "read_items"]
+
 cnp.import_array()
 
 

@@ -1,11 +1,13 @@
-from typing import final
+from typing import Self, final
 
 from .._errors import Failure
 from .directory import Directory
 
+__all__ = ["Scan", "reaches_end"]
+
 @final
 class Scan:
-    def __init__(self, directory: Directory, max_depth: int, parse_text: bool = False) -> None: ...
+    def __new__(cls, directory: Directory, max_depth: int, parse_text: bool = False) -> Self: ...
     def one(self, offset: int) -> Failure | None: ...
     def rest(self, offset: int, until_restart: bool) -> Failure | None: ...
 

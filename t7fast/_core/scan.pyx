@@ -83,6 +83,8 @@ from .tokens cimport (
     read_view,
 )
 
+__all__ = ["Scan", "reaches_end"]
+
 
 cdef enum:
     MAX_CLASSES = 10000

@@ -1,19 +1,21 @@
 from collections.abc import Callable
-from typing import final
+from typing import Self, final
 
 from .directory import Directory
 from .emit import Emitter
 
+__all__ = ["Transcoder"]
+
 @final
 class Transcoder:
-    def __init__(
-        self,
+    def __new__(
+        cls,
         directory: Directory,
         emitter: Emitter,
         strip_functions: bool,
         renames: dict[bytes, bytes],
         edit: Callable[[int, str], tuple[bytes, bytes | None, dict[bytes, float]] | None] | None,
-    ) -> None: ...
+    ) -> Self: ...
     @property
     def stripped(self) -> int: ...
     @property

@@ -55,6 +55,8 @@ import numpy
 
 from .payload import layout_of, locate_items
 
+__all__ = ["Transcoder"]
+
 cnp.import_array()
 
 cdef enum:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .._extras import import_extra
-from ._registry import USER_CONVERTERS, Converter
+from ._registry import USER_CONVERTERS, AnyConverter
 from ._search import find_model
 from ._state import collect_state
 
@@ -37,7 +37,7 @@ def state_dict(source: Any) -> dict[str, NDArray[Any]]:
     return collect_state(find_model(source)[0])
 
 
-def register(name: str) -> Callable[[Converter], Converter]:
+def register(name: str) -> Callable[[AnyConverter], AnyConverter]:
     """Decorate a function that turns a loaded layer of the Torch class `name` into a `torch.nn.Module`.
 
     It may call `to_torch` on the layers inside. It replaces any built-in converter, and subclasses do not inherit it.
@@ -45,7 +45,7 @@ def register(name: str) -> Callable[[Converter], Converter]:
     if not isinstance(name, str):
         raise TypeError('register takes the name of a class, as in @register("nn.MyLayer")')
 
-    def add(converter: Converter) -> Converter:
+    def add(converter: AnyConverter) -> AnyConverter:
         USER_CONVERTERS[name] = converter
         return converter
 

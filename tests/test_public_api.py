@@ -1,0 +1,101 @@
+"""Released names and signatures keep working. A change to this file may add to them, and nothing else."""
+
+import inspect
+import re
+from importlib import resources
+
+import pytest
+
+import t7fast
+import t7fast.compat
+import t7fast.nn
+from t7fast._options import Options, ReadOptions
+
+NAMES = {
+    t7fast: "Dataset File Key LazyTensor LuaFunction NotT7Error Storage T7Error T7Warning TorchObject TruncatedError "
+    "class_version compat dumps fields load load_all loads nn open register_class save torch_class typename walk",
+    t7fast.nn: "register state_dict to_torch",
+    t7fast.compat: "load_lua torchfile",
+    t7fast.compat.torchfile: "LuaFunction T7Reader T7ReaderException TorchObject add_storage_reader add_tensor_reader "
+    "hashable_uniq_dict load register_handler type_handlers",
+}
+MEMBERS = {
+    t7fast.File: "close format root",
+    t7fast.LazyTensor: "dtype load ndim shape",
+    t7fast.Dataset: "batches",
+    t7fast.Key: "value",
+    t7fast.LuaFunction: "bytecode upvalues",
+    t7fast.TorchObject: "",
+}
+SIGNATURES = {
+    t7fast.load: "(source, **options)",
+    t7fast.loads: "(buffer, **options)",
+    t7fast.load_all: "(source, **options)",
+    t7fast.open: "(path, **options)",
+    Options: "(*, mmap=None, long_size=None, int_size=4, byteorder=None, long_dtype=<class 'numpy.int64'>, "
+    "encoding='utf-8', max_depth=5000000, max_decompressed_size=137438953472)",
+    t7fast.save: "(path, value, *, ascii=False, long_size=8)",
+    t7fast.dumps: "(value, *, ascii=False, long_size=8)",
+    t7fast.torch_class: "(name)",
+    t7fast.register_class: "(name, parent=None, layout=None)",
+    t7fast.typename: "(obj)",
+    t7fast.class_version: "(obj)",
+    t7fast.fields: "(obj)",
+    t7fast.walk: "(value)",
+    t7fast.Key: "(value)",
+    t7fast.LuaFunction: "(bytecode, upvalues=None)",
+    t7fast.T7Error: "(message, offset=None, path='')",
+    t7fast.Dataset: "(path, *keys, transform=None)",
+    t7fast.Dataset.batches: "(self, batch_size, *, shuffle=False, seed=0, drop_last=False, rank=0, world_size=1)",
+    t7fast.nn.to_torch: "(source)",
+    t7fast.nn.state_dict: "(source)",
+    t7fast.nn.register: "(name)",
+    t7fast.compat.load_lua: "(filename, list_heuristic=True, int_heuristic=True, unknown_classes=False, long_size=None)",
+    t7fast.compat.torchfile.load: "(filename, **kwargs)",
+    t7fast.compat.torchfile.T7Reader: "(fileobj, use_list_heuristic=True, use_int_heuristic=True, "
+    "utf8_decode_strings=False, force_deserialize_classes=None, force_8bytes_long=False)",
+}
+FLAGS = {
+    "ls": "--depth --help --json",
+    "check": "--help",
+    "convert": "--ascii --cpu --force --help --key --long-size --strip-functions --weights",
+}
+
+
+def public(holder):
+    return [name for name in dir(holder) if not name.startswith("_")]
+
+
+@pytest.mark.parametrize("module", NAMES)
+def test_names(module):
+    assert sorted({*module.__all__, *(["compat", "nn"] if module is t7fast else [])}) == NAMES[module].split()
+    assert all(hasattr(module, name) for name in NAMES[module].split())
+
+
+def test_the_package_shows_nothing_else():
+    assert public(t7fast) == NAMES[t7fast].split()
+
+
+@pytest.mark.parametrize("kind", MEMBERS)
+def test_members(kind):
+    assert public(kind) == MEMBERS[kind].split()
+
+
+@pytest.mark.parametrize("function", SIGNATURES)
+def test_signatures(function):
+    parameters = [each.replace(annotation=each.empty) for each in inspect.signature(function).parameters.values()]
+    assert str(inspect.Signature(parameters)) == SIGNATURES[function]
+
+
+def test_the_typed_options_are_the_real_ones():
+    assert list(ReadOptions.__annotations__) == list(inspect.signature(Options).parameters)
+
+
+@pytest.mark.parametrize("command", FLAGS)
+def test_flags(cli, command):
+    assert sorted(set(re.findall(r"--[a-z-]+", cli(command, "--help")[1]))) == FLAGS[command].split()
+
+
+def test_the_package_ships_its_types_and_its_class_table():
+    package = resources.files("t7fast")
+    assert all(package.joinpath(name).is_file() for name in ("py.typed", "class_parents.tsv", "_core/build.pyi"))
