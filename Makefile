@@ -3,10 +3,9 @@ PYTHON ?= python3
 VENVS := .venvs
 CORE_SOURCES := $(wildcard t7fast/_core/*.pyx t7fast/_core/*.pxd t7fast/_core/*.h) setup.py
 PACKAGE_SOURCES := $(shell find t7fast -name '*.py' -o -name '*.pyi' -o -name '*.tsv') $(CORE_SOURCES) pyproject.toml
-STUBBED_MODULES := $(subst /,.,$(basename $(wildcard t7fast/_core/*.pyi)))
 FUZZ_SECONDS ?= 1200
 
-.PHONY: demo test lint bench bench-quick test-sanitizers test-wheels test-windows fuzz clean
+.PHONY: demo test lint bench bench-quick test-sanitizers test-wheels test-windows fuzz environments clean
 .SECONDARY:
 
 demo: $(VENVS)/demo/.installed
@@ -19,9 +18,9 @@ test: $(VENVS)/dev/.installed
 lint: $(VENVS)/dev/.installed
 	$(VENVS)/dev/bin/ruff check .
 	$(VENVS)/dev/bin/ruff format --check .
-	$(VENVS)/dev/bin/cython-lint t7fast/_core/*.pyx t7fast/_core/*.pxd
+	PATH="$(VENVS)/dev/bin:$$PATH" cython-lint t7fast/_core/*.pyx t7fast/_core/*.pxd
 	$(VENVS)/dev/bin/mypy
-	$(VENVS)/dev/bin/python -m mypy.stubtest --mypy-config-file pyproject.toml $(STUBBED_MODULES)
+	$(VENVS)/dev/bin/python -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist t7fast
 
 bench: $(VENVS)/dev/.installed
 	$(VENVS)/dev/bin/pytest bench -q --benchmark-quiet $(BENCH_ARGS)
@@ -40,6 +39,8 @@ test-sanitizers: $(VENVS)/tools/.installed
 
 fuzz: $(VENVS)/tools/.installed
 	.ci/sanitize $(VENVS)/tools fuzz $(FUZZ_SECONDS)
+
+environments: $(VENVS)/dev/.installed $(VENVS)/tools/.installed
 
 clean:
 	rm -rf $(VENVS) build dist *.egg-info t7fast/_core/*.so

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support.writer import encode
 
+from t7fast import _classes
 from t7fast._cli import main
 
 settings.register_profile(
@@ -16,6 +17,16 @@ def pytest_make_parametrize_id(val):
     if isinstance(val, Path):
         return val.name
     return f"{len(val)}B" if isinstance(val, bytes) else None
+
+
+@pytest.fixture(autouse=True)
+def _forget_registered_classes():
+    saved = [(table, dict(table)) for table in (_classes._parents(), _classes._layouts)]
+    yield
+    for table, contents in saved:
+        table.clear()
+        table.update(contents)
+    _classes.class_spec.cache_clear()
 
 
 @pytest.fixture

@@ -50,7 +50,8 @@ SIGNATURES = {
     t7fast.nn.to_torch: "(source)",
     t7fast.nn.state_dict: "(source)",
     t7fast.nn.register: "(name)",
-    t7fast.compat.load_lua: "(filename, list_heuristic=True, int_heuristic=True, unknown_classes=False, long_size=None)",
+    t7fast.compat.load_lua: "(filename, list_heuristic=True, int_heuristic=True, unknown_classes=False, "
+    "long_size=None)",
     t7fast.compat.torchfile.load: "(filename, **kwargs)",
     t7fast.compat.torchfile.T7Reader: "(fileobj, use_list_heuristic=True, use_int_heuristic=True, "
     "utf8_decode_strings=False, force_deserialize_classes=None, force_8bytes_long=False)",

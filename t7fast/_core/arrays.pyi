@@ -1,5 +1,6 @@
+from typing import Any, Self
+
 from typing_extensions import disjoint_base
-from typing import Self, Any
 
 from .directory import Directory
 

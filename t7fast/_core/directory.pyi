@@ -1,5 +1,6 @@
-from typing_extensions import disjoint_base
 from typing import Self
+
+from typing_extensions import disjoint_base
 
 from .._classes import ClassSpec
 from .._dialects import Dialect

@@ -1,4 +1,4 @@
-from typing import Self, Any, final
+from typing import Any, Self, final
 
 from .emit import Emitter
 

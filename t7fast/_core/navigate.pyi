@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import Self, Any, final
+from typing import Any, Self, final
 
 from .directory import Directory
 
