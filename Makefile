@@ -5,7 +5,7 @@ CORE_SOURCES := $(wildcard t7fast/_core/*.pyx t7fast/_core/*.pxd t7fast/_core/*.
 PACKAGE_SOURCES := $(shell find t7fast -name '*.py' -o -name '*.pyi' -o -name '*.tsv') $(CORE_SOURCES) pyproject.toml
 FUZZ_SECONDS ?= 1200
 
-.PHONY: demo test lint bench bench-quick test-sanitizers test-wheels test-windows fuzz environments clean
+.PHONY: demo test lint bench bench-quick test-sanitizers test-wheels test-windows fuzz clean
 .SECONDARY:
 
 demo: $(VENVS)/demo/.installed
@@ -39,8 +39,6 @@ test-sanitizers: $(VENVS)/tools/.installed
 
 fuzz: $(VENVS)/tools/.installed
 	.ci/sanitize $(VENVS)/tools fuzz $(FUZZ_SECONDS)
-
-environments: $(VENVS)/dev/.installed $(VENVS)/tools/.installed
 
 clean:
 	rm -rf $(VENVS) build dist *.egg-info t7fast/_core/*.so

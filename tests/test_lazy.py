@@ -275,6 +275,7 @@ def test_a_large_table_is_indexed_once():
 
 
 @measures_memory
+@pytest.mark.slow
 def test_an_epoch_accumulates_nothing(t7_file):
     rows = t7fast.open(t7_file([{"x": np.arange(100), "name": "n" * 100} for _ in range(20_000)], "be")).root
     rows[0]["x"][:]

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support import leaks
 from support.listing import case, expected, listing
 from support.system import measures_memory, posix_only, run_python
 from support.writer import Instance, Store, Tensor, encode
@@ -112,6 +113,6 @@ def test_threads_leave_the_collector_as_they_found_it(collecting):
 @measures_memory
 def test_nothing_leaks_on_success_or_on_error():
     blocks, growth, descriptors = map(int, run_python("from support import leaks; leaks.main()").split())
-    assert blocks < 100
-    assert growth < 200_000
+    assert blocks < leaks.ROUNDS / 2
+    assert growth < leaks.ROUNDS * 32  # The smallest block that malloc hands out, once a round.
     assert descriptors == 0

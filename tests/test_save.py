@@ -100,6 +100,7 @@ def test_lazy_values():
     assert listing(again(t7fast.open(case("nn_flattened.be")).root)) == expected(case("nn_flattened.be"))
 
 
+@pytest.mark.slow
 def test_depth_is_no_obstacle():
     value = []
     for _ in range(100_000):

@@ -143,6 +143,7 @@ def test_a_large_stream_goes_to_a_temporary_file():
 
 
 @measures_memory
+@pytest.mark.slow
 def test_decompression_does_not_fill_ram(t7_file):
     path = t7_file(gzip.compress(encode(np.ones(200_000_000, np.uint8)), 1))
     script = """

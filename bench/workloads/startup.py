@@ -1,5 +1,6 @@
 """What importing the package costs."""
 
+import os
 import subprocess
 import sys
 
@@ -21,7 +22,11 @@ class Import(Workload):
         self.finish()
         before, self.module = ("import numpy", "t7fast") if contender == "t7fast" else ("pass", "numpy")
         command = [sys.executable, "-P", "-c", SCRIPT.format(before=before, module=self.module) + "; input()"]
-        self.child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        # As in an installed package, the bytecode is compiled already: the first round writes it.
+        environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+        self.child = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
+        )
         self.child.stdout.readline()
 
     def run_t7fast(self):

@@ -128,7 +128,9 @@ cdef class Encoder:
         if not self.begin(TABLE_TAG, value):
             return None
         self.emitter.write_int(len(value))
-        return counted(pairs(value), 2 * len(value)) if isinstance(value, Mapping) else self._numbered(value, len(value))
+        if isinstance(value, Mapping):
+            return counted(pairs(value), 2 * len(value))
+        return self._numbered(value, len(value))
 
     cdef int write_scalar(self, value) except -1:
         cdef Emitter emitter = self.emitter

@@ -14,7 +14,7 @@ import t7fast
 from .listing import case
 from .writer import Instance, encode
 
-ROUNDS = 200
+PERIODS, ROUNDS = 4, 60
 NAMES = ["nngraph.b64", "views.be", "dtypes.ascii", "tds.b32", "references.b64", "functions_tag6.b64", "nn_gpu.ascii"]
 
 
@@ -60,9 +60,10 @@ def exercise(cases):
 
 def main():
     cases = list(inputs())
-    for _ in range(20):
-        exercise(cases)
-    before = usage()
-    for _ in range(ROUNDS):
-        exercise(cases)
-    print(*(usage() - before))
+    readings = [usage()]
+    for _ in range(PERIODS):
+        for _ in range(ROUNDS):
+            exercise(cases)
+        readings.append(usage())
+    # A leak shows in every period. Caches fill, and CPython enlarges its own tables, in only some.
+    print(*np.diff(readings, axis=0).min(axis=0))
