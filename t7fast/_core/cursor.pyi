@@ -1,1 +1,1 @@
-# It has only C functions, which cursor.pxd declares.
+__all__: list[str] = []  # It is used only from C, through cursor.pxd.

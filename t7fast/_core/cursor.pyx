@@ -7,6 +7,8 @@ from .compiler cimport load64, swap64
 from .elements cimport load_integer
 from .numerals cimport is_separator, parse_double, parse_integer
 
+__all__ = []
+
 
 cdef inline void skip_separators(Cursor* cursor) noexcept nogil:
     while cursor.at < cursor.end and is_separator(cursor.at[0]):

@@ -1,1 +1,1 @@
-# It has only C functions, which numerals.pxd declares.
+__all__: list[str] = []  # It is used only from C, through numerals.pxd.

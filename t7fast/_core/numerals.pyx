@@ -19,6 +19,8 @@ from .compiler cimport (
     unlikely,
 )
 
+__all__ = []
+
 
 cdef enum:
     MIN_POWER = -330

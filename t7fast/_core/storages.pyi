@@ -1,1 +1,1 @@
-# It has only C functions, which storages.pxd declares.
+__all__: list[str] = []  # It is used only from C, through storages.pxd.

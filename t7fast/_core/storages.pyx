@@ -12,6 +12,8 @@ import numpy
 
 from .._objects import Storage
 
+__all__ = []
+
 cnp.import_array()
 
 cdef enum:
