@@ -86,6 +86,17 @@ def test_without_a_mapping_the_file_may_vanish(t7_file):
     assert array[-1] == (3 << 20) - 1
 
 
+def test_a_reused_read_buffer_shows_nothing_of_the_file_before(t7_file):
+    whole = encode(np.full(100_000, 1.0))
+    loaded = t7fast.load(t7_file(whole))
+    with pytest.raises(t7fast.TruncatedError):
+        t7fast.load(t7_file(whole[:-8]))
+    with t7fast.open(t7_file(np.full(90_000, 2.0))) as file:
+        view = file.root.load()
+    later = t7fast.load(t7_file(np.full(80_000, 3.0)))
+    assert [set(array.tolist()) for array in (loaded, view, later)] == [{1}, {2}, {3}]
+
+
 def test_a_file_that_cannot_be_mapped_is_read(t7_file, monkeypatch):
     class Unmappable:
         read_file = staticmethod(_source.Memory.read_file)

@@ -13,6 +13,7 @@ cdef class Memory:
     cdef readonly int64_t size
     cdef readonly bint mapped
     cdef uint8_t* region  # The whole mapping or allocation, which is private and writable. NULL if borrowed.
+    cdef int64_t capacity  # Of a region that was allocated.
     cdef Py_buffer borrowed
     cdef object file  # Open only while arrays are to be copied out of the mapping.
     cdef intptr_t handle

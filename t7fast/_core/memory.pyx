@@ -33,6 +33,13 @@ cdef enum:
     # How many scattered reads keep asking for their pages after one of them needed the disk.
     COLD_SPELL = 4
     MAX_READ_SIZE = 1 << 30
+    MIN_SPARE_SIZE = 128 * 1024
+    MAX_SPARE_SIZE = 16 * 1024 * 1024
+
+# One buffer is kept for the next file, under the GIL. Freed together with arrays of the same size, it makes malloc
+# return both to the system, and faulting them in again takes ten times as long as the read.
+cdef uint8_t* spare = NULL
+cdef int64_t spare_size = 0
 
 
 cdef intptr_t native_handle(int descriptor) except? -1:
@@ -89,7 +96,7 @@ cdef class Memory:
         if self.mapped:
             t7_unmap(self.region, self.data + self.size - self.region)
         else:
-            PyMem_RawFree(self.region)
+            release(self.region, self.capacity)
             PyBuffer_Release(&self.borrowed)
         if self.file is not None:
             self.file.close()
@@ -148,13 +155,27 @@ cdef class Memory:
 
 
 cdef Memory allocate(int64_t size):
+    global spare, spare_size
     cdef Memory memory = Memory.__new__(Memory)
-    if 0 <= size <= PY_SSIZE_T_MAX:
-        memory.data = memory.region = <uint8_t*>PyMem_RawMalloc(size)
+    if MIN_SPARE_SIZE <= size <= spare_size:
+        memory.region, memory.capacity = spare, spare_size
+        spare, spare_size = NULL, 0
+    elif 0 <= size <= PY_SSIZE_T_MAX:
+        memory.region = <uint8_t*>PyMem_RawMalloc(size)
+        memory.capacity = size if memory.region != NULL else 0
     if memory.region == NULL:
         raise MemoryError
+    memory.data = memory.region
     memory.size = size
     return memory
+
+
+cdef void release(uint8_t* region, int64_t capacity) noexcept:
+    global spare, spare_size
+    if MIN_SPARE_SIZE <= capacity <= MAX_SPARE_SIZE and capacity > spare_size:
+        spare, region = region, spare
+        spare_size = capacity
+    PyMem_RawFree(region)
 
 
 cdef int64_t read_fully(intptr_t file, uint8_t* target, int64_t size, int64_t offset) except -1:
