@@ -35,7 +35,6 @@ cdef enum:
 cdef uint64_t[POWER_COUNT] power_bits
 cdef int16_t[POWER_COUNT] power_scale
 cdef uint64_t[EXACT_DIGITS + 1] small_powers
-cdef double[EXACT_DIGITS + 1] small_reciprocals
 
 
 cdef tabulate_powers():
@@ -45,7 +44,6 @@ cdef tabulate_powers():
         length = power.bit_length()
         if n <= EXACT_DIGITS:
             small_powers[n] = power
-            small_reciprocals[n] = one / power
         if n <= MAX_POWER:
             power_bits[n - MIN_POWER] = (power << 64) >> length
             power_scale[n - MIN_POWER] = length - 64
@@ -79,17 +77,35 @@ cdef inline const uint8_t* read_digits(const uint8_t* at, const uint8_t* end, Di
     return at
 
 
+cdef inline uint64_t load_digits(const uint8_t* at) noexcept nogil:
+    """The next eight bytes, the first of them lowest, with each digit turned into its value."""
+    return (swap64(load64(at)) if BIG_ENDIAN_HOST else load64(at)) ^ 0x3030303030303030ULL
+
+
+cdef inline uint64_t non_digits(uint64_t word) noexcept nogil:
+    """The top bit of the first byte that is no digit, and of none before it."""
+    return ((word + 0x7676767676767676ULL) | word) & 0x8080808080808080ULL
+
+
+cdef inline uint64_t value_of_digits(uint64_t word) noexcept nogil:
+    word = ((word * 0x0A01) >> 8) & 0x00FF00FF00FF00FFULL
+    word = ((word * 0x00640001) >> 16) & 0x0000FFFF0000FFFFULL
+    return (word * 0x0000271000000001ULL) >> 32
+
+
+cdef inline uint64_t leading_digits(uint64_t word, uint64_t others) noexcept nogil:
+    """The word with zeros from its first non-digit on."""
+    return word & (((others & (0 - others)) >> 7) - 1)
+
+
 cdef inline int read_word_of_digits(const uint8_t* at, uint64_t* value) noexcept nogil:
     """How many of the next eight bytes begin with digits, and their value."""
-    cdef uint64_t word = (swap64(load64(at)) if BIG_ENDIAN_HOST else load64(at)) ^ 0x3030303030303030ULL
-    cdef uint64_t others = ((word + 0x7676767676767676ULL) | word) & 0x8080808080808080ULL
+    cdef uint64_t word = load_digits(at), others = non_digits(word)
     cdef int count = 8
     if others:
         count = trailing_zeros(others) >> 3
         word = (word << (32 - 4 * count)) << (32 - 4 * count)  # In two steps, as a shift by 64 is undefined.
-    word = ((word * 0x0A01) >> 8) & 0x00FF00FF00FF00FFULL
-    word = ((word * 0x00640001) >> 16) & 0x0000FFFF0000FFFFULL
-    value[0] = (word * 0x0000271000000001ULL) >> 32
+    value[0] = value_of_digits(word)
     return count
 
 
@@ -258,29 +274,35 @@ cdef inline int64_t read_plain_floats(
     cdef const uint8_t* first
     cdef const uint8_t* mark
     cdef const uint8_t* after
-    cdef uint64_t digits, word
+    cdef uint64_t whole, fraction, word, others
     cdef uint32_t bits
     cdef double wide
     cdef float narrow
     cdef int64_t i = 0
-    cdef int size, decimals
     while i < count and end - start > LONGEST_PLAIN_FLOAT:
         mark = first = start + (start[0] == c'-')
-        digits = decimals = 0
+        whole = fraction = 0
         while is_digit(mark[0]) and mark - first < 9:
-            digits = digits * 10 + (mark[0] - c'0')
+            whole = whole * 10 + (mark[0] - c'0')
             mark += 1
         after = mark
-        if likely(mark[0] == c'.'):
-            decimals = read_word_of_digits(mark + 1, &word)
-            digits = digits * small_powers[decimals] + word
-            if decimals == 8 and likely(mark - first <= 2):  # Or the digits could overflow.
-                size = read_word_of_digits(mark + 9, &word)
-                digits = digits * small_powers[size] + word
-                decimals += size
-            after = mark + 1 + decimals
-        # The product is off by at most three units in a double's last place, and a float drops 29 bits of it.
-        wide = <double><int64_t>digits * small_reciprocals[decimals]
+        if likely(mark[0] == c'.'):  # The fraction is padded with zeros to 16 digits, so its scale is a constant.
+            after = mark + 1
+            word = load_digits(after)
+            others = non_digits(word)
+            if not others:
+                fraction = value_of_digits(word) * 100000000ULL
+                after += 8
+                word = load_digits(after)
+                others = non_digits(word)
+                if unlikely(not others):
+                    break
+                fraction += value_of_digits(leading_digits(word, others))
+            else:
+                fraction = value_of_digits(leading_digits(word, others)) * 100000000ULL
+            after += trailing_zeros(others) >> 3
+        # Four roundings leave it off by at most four units in a double's last place, and a float drops 29 bits.
+        wide = <double><int64_t>whole + <double><int64_t>fraction * 1e-16
         memcpy(&word, &wide, 8)
         if unlikely(after[0] != c' ' or mark == first or (word - 0x0FFFFFF8ULL) & 0x1FFFFFFFULL <= 16):
             break
