@@ -6,15 +6,17 @@ from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t, uint8_t
 
-from .compiler cimport likely, unlikely
+from .compiler cimport likely, trailing_zeros, unlikely
 from .cursor cimport Cursor, bad_number
-from .directory cimport SHARED, Directory, Record, record_of
+from .directory cimport SHARED, WHOLE_VECTOR, Catalog, Directory, Record, body_of, class_of, record_of
 from .elements cimport (
     HALF_ELEMENT,
     INT_ELEMENT,
     LONG_ELEMENT,
     Conversion,
+    Element,
     convert,
+    element_width,
     is_plain_copy,
     is_real,
     load_integer,
@@ -87,6 +89,10 @@ cdef class Arrays:
         return TYPE_NUMBERS[<int>run.element]
 
     cdef object tensor(self, Cursor* cursor, const Record* record):
+        if record.flags & WHOLE_VECTOR and self.zero_copy and cursor.dialect.plain:
+            vector = mapped_vector(self, record + 1)
+            if likely(vector is not None):
+                return vector
         cdef View view
         cdef Run run
         cdef cnp.npy_intp[MAX_RANK] shape, strides
@@ -164,6 +170,20 @@ cdef class Arrays:
 
     cdef object too_wide(self, const uint8_t* at, int64_t value):
         return Failure("too wide", at - self.directory.catalog.base, "", value)
+
+
+cdef inline object mapped_vector(Arrays arrays, const Record* storage):
+    """A view on a whole binary storage, from its record alone; None if its integers need another width."""
+    cdef const Catalog* catalog = &arrays.directory.catalog
+    cdef Element element = class_of(catalog, storage).element
+    cdef int long_size = arrays.directory.encoding.long_size
+    if element == LONG_ELEMENT and long_size != arrays.long_width:
+        return None
+    cdef int width = element_width(element, 4, long_size)
+    cdef const uint8_t* data = body_of(catalog, storage) + long_size
+    cdef cnp.npy_intp count = (catalog.base + storage.end - data) >> trailing_zeros(width)
+    cdef int type_number = cnp.NPY_INT32 if element == LONG_ELEMENT and width == 4 else TYPE_NUMBERS[<int>element]
+    return new_array(ndarray, type_number, 1, &count, NULL, data, arrays.directory.memory)
 
 
 cdef int fill(Arrays arrays, cnp.ndarray array, const Run* run, Conversion conversion) except -1:

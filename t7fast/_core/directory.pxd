@@ -25,6 +25,7 @@ cdef enum:
     RAW_HALVES = 16  # An ascii CudaHalfStorage in its older, binary encoding.
     CUSTOM = 32  # An instance whose payload follows its class's layout.
     IN_ORDER = 64  # A list whose keys also come as 1, 2, 3...
+    WHOLE_VECTOR = 128  # A tensor that is all of the next record's storage, in one dimension.
 
 cdef struct Record:
     int64_t start

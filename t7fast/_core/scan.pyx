@@ -40,6 +40,7 @@ from .directory cimport (
     TENSOR,
     TRUE_BESIDE_ONE,
     VEC,
+    WHOLE_VECTOR,
     Catalog,
     Directory,
     Kind,
@@ -52,9 +53,10 @@ from .directory cimport (
     record_of,
     step_count,
 )
-from .elements cimport Element, element_width, is_real
+from .elements cimport Element, element_width, is_real, parts_of
 from .memory cimport HOPPING, STREAMING
 from .numerals cimport parse_numbers
+from .repeats cimport Repeats, scan_repeats
 from .tokens cimport (
     BOOLEAN_TAG,
     NIL_TAG,
@@ -439,8 +441,24 @@ cdef class Scan:
             count = self.scan_storage_of_tensor(&token, element)
         if unlikely(count < 0 or not check_view(&self.cursor, &view, count)):
             return False
-        record_of(self.catalog, number).end = self.cursor.at - self.catalog.base
+        cdef Record* record = record_of(self.catalog, number)
+        record.end = self.cursor.at - self.catalog.base
+        if (view.rank == 1 and view.sizes[0] == count > 0 and view.strides[0] == 1 and parts_of(element) == 1
+                and self.catalog.records.size == number + 2):
+            record.flags |= WHOLE_VECTOR
+            self.pass_repeats(self.top())
         return True
+
+    cdef void pass_repeats(self, Frame* frame) noexcept nogil:
+        cdef int64_t found
+        if not frame.has_keys:
+            frame.remaining -= scan_repeats(self.catalog, &self.cursor,
+                                            Repeats(frame.remaining, 0, LONG_HOP, self.checkpoint))
+        elif frame.order == ASCENDING:
+            found = scan_repeats(self.catalog, &self.cursor,
+                                 Repeats(frame.remaining // 2, frame.progress + 1, LONG_HOP, self.checkpoint))
+            frame.remaining -= 2 * found
+            frame.progress += found
 
     cdef inline int64_t scan_storage_of_tensor(self, const Token* token, Element element) noexcept nogil:
         """The storage's number of elements, or -1."""

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 from support.listing import CASES
-from support.writer import DIALECTS, Instance, encode, tensor_of
+from support.writer import DIALECTS, Instance, encode, tensor_of, vec
 from test_foreign import FOREIGN
 
 VALUES = [
+    [np.arange(length, dtype=np.int32) for length in (2, 1, 3)],
+    vec([np.arange(length, dtype=np.int64) for length in (2, 1, 3)]),
     np.arange(4, dtype=np.complex64).reshape(2, 2),
     tensor_of(np.ones(3, np.float16), "CudaHalf"),
     Instance("nn.DataSet", lambda writer: (writer.int(1, 2), writer.value("a").value([1]))),

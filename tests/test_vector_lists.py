@@ -1,0 +1,90 @@
+"""Lists of one-dimensional tensors have short cuts in the scan and the builder, which must change no outcome."""
+
+import sys
+from itertools import chain, count
+
+import numpy as np
+import pytest
+from support.writer import STEMS, Store, Table, Tensor, encode, vec
+
+import t7fast
+
+NATIVE = ["b64", "b32"] if sys.byteorder == "little" else ["be", "be32"]
+
+
+def vectors(dtype=np.int32):
+    return [np.arange(length, 2 * length).astype(dtype) for length in (3, 1, 4, 2)]
+
+
+def contents(arrays):
+    return [array.tolist() for array in arrays]
+
+
+def outcome(data):
+    try:
+        return repr(t7fast.loads(data, long_size=8))
+    except t7fast.T7Error as error:
+        return type(error), error.offset, error.path
+    except t7fast.T7Warning as warning:  # The test settings raise it.
+        return str(warning)
+
+
+@pytest.mark.parametrize("dialect", NATIVE)
+@pytest.mark.parametrize("container", [list, vec])
+@pytest.mark.parametrize("dtype", STEMS)
+def test_every_element_type(t7_file, dialect, container, dtype):
+    path = t7_file(container(vectors(dtype)), dialect)
+    mapped, copied = t7fast.load(path, mmap=True), t7fast.load(path, mmap=False)
+    assert contents(mapped) == contents(copied) == contents(vectors(dtype))
+    assert [array.dtype for array in mapped] == [array.dtype for array in copied]
+
+
+@pytest.mark.parametrize("dialect", NATIVE)
+@pytest.mark.parametrize("long_dtype", [np.int32, np.int64])
+def test_longs_take_the_chosen_width(t7_file, dialect, long_dtype):
+    loaded = t7fast.load(t7_file(vectors(np.int64), dialect), mmap=True, long_dtype=long_dtype)
+    assert contents(loaded) == contents(vectors())
+    assert {array.dtype for array in loaded} == {np.dtype(long_dtype)}
+
+
+@pytest.mark.parametrize("mmap", [True, False])
+def test_items_that_only_look_alike(t7_file, mmap):
+    def store():
+        return Store(np.arange(4, dtype=np.int32))
+
+    shared = store()
+    whole = Tensor(shared, (4,), (1,))
+    odd_ones = [
+        (whole, [0, 1, 2, 3]),
+        (whole, [0, 1, 2, 3]),
+        (Tensor(shared, (4,), (1,)), [0, 1, 2, 3]),
+        (Tensor(store(), (3,), (1,)), [0, 1, 2]),
+        (Tensor(store(), (3,), (1,), offset=2), [1, 2, 3]),
+        (Tensor(store(), (4,), (0,)), [0, 0, 0, 0]),
+        (Tensor(store(), (4, 1), (1, 1)), [[0], [1], [2], [3]]),
+        (np.zeros(0, np.int32), []),
+        (np.array([0.5], np.float32), [0.5]),
+        (np.ones(20_000, np.int32), [1] * 20_000),
+    ]
+    items = [item for odd_one, _ in odd_ones for item in (*vectors()[:2], odd_one)]
+    loaded = t7fast.load(t7_file(items), mmap=mmap)
+    assert contents(loaded) == [row for _, values in odd_ones for row in (*contents(vectors()[:2]), values)]
+    assert loaded[2] is loaded[5]
+    assert np.shares_memory(loaded[2], loaded[8])
+
+
+def test_the_end_of_a_list_is_not_passed():
+    first, second, third, fourth = vectors()
+    loaded = t7fast.loads(encode(Table([(1, [first]), (2, second), (4, third), (3, fourth)])))
+    assert contents([*loaded[0], *loaded[1:]]) == contents([first, second, fourth, third])
+
+
+@pytest.mark.parametrize("container", [list, vec])
+def test_damage_has_the_same_outcome_without_the_short_cut(container):
+    # A gap in the indices turns it off. The two files differ only in the container's index.
+    usual, gapped = (encode(container(vectors()), indices=chain([first], count(1024))) for first in (1023, 9999))
+    for position in range(8, len(usual)):
+        assert outcome(usual[:position]) == outcome(gapped[:position])
+        for bits in (1, 2, 0x80):
+            changed = bytes([usual[position] ^ bits]) + usual[position + 1 :]
+            assert outcome(usual[:position] + changed) == outcome(gapped[:position] + changed)
