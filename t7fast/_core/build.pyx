@@ -17,6 +17,7 @@ from .directory cimport (
     CUSTOM,
     FUNCTION,
     HASH,
+    IN_ORDER,
     INSTANCE,
     LIST,
     SHARED,
@@ -24,6 +25,7 @@ from .directory cimport (
     TABLE,
     TENSOR,
     VEC,
+    WHOLE_VECTOR,
     Catalog,
     Directory,
     Record,
@@ -47,6 +49,8 @@ from .tokens cimport (
     read_token,
 )
 
+import numpy
+
 from .._classes import torch_class
 from .._errors import Failure
 from .._objects import Key, LuaFunction, Storage
@@ -66,6 +70,8 @@ cdef enum:
     LARGE_TABLE = 20000
     MAX_CACHED_KEY = 64
     VALUES_PER_PAUSE = 1 << 16
+
+cdef type ndarray = numpy.ndarray
 
 cdef struct CachedKey:
     Text text
@@ -97,6 +103,7 @@ cdef class Builder:
     cdef list unfilled
     cdef list unassembled
     cdef int64_t entry_point
+    cdef int64_t last_tensor
     cdef int until_pause
     cdef CachedKey[KEY_CACHE_SIZE] keys
 
@@ -179,11 +186,13 @@ cdef class Builder:
     cdef inline int next_token(self, Token* token) except -1:
         return 0 if likely(read_token(&self.cursor, token)) else raise_changed(self)
 
+    cdef inline int count_value(self) except -1:
+        self.until_pause -= 1
+        return pause(self) if unlikely(self.until_pause == 0) else 0
+
     cdef inline object next_value(self, int depth):
         cdef Token token
-        self.until_pause -= 1
-        if unlikely(self.until_pause == 0):
-            pause(self)
+        self.count_value()
         self.next_token(&token)
         return self.value_of(&token, depth)
 
@@ -222,7 +231,7 @@ cdef class Builder:
             return 0
         cdef int64_t count = self.directory.entry_count(&self.cursor, record)
         if type(container) is list:
-            return fill_list(self, container, count, record.kind == TABLE, depth)
+            return fill_list(self, container, count, record, depth)
         return fill_dict(self, container, count, record.flags, depth)
 
     cdef inline int fill_now_or_later(self, container, int64_t number, int depth) except -1:
@@ -258,6 +267,7 @@ cdef object object_of(Builder self, const Token* token, int depth):
             return value
     if record.kind == TENSOR:
         look_ahead(&self.cursor)
+        self.last_tensor = number
         value = self.arrays.tensor(&self.cursor, record)
     elif record.kind == STORAGE:
         value = self.arrays.storage(&self.cursor, number, self.storage_type)
@@ -286,12 +296,13 @@ cdef inline object empty_object(Builder self, int64_t number, const Record* reco
     return {} if likely(self.dict_type is dict) else self.dict_type()
 
 
-cdef int fill_list(Builder self, list items, int64_t count, bint has_keys, int depth) except -1:
+cdef int fill_list(Builder self, list items, int64_t count, const Record* record, int depth) except -1:
     cdef Token key
-    cdef int64_t i, position
+    cdef int64_t i = 0, position
+    cdef bint has_keys = record.kind == TABLE, in_order = record.flags & IN_ORDER or not has_keys
     if unlikely(count != len(items)):
         raise_changed(self)
-    for i in range(count):
+    while i < count:
         position = i
         if has_keys:
             self.next_token(&key)
@@ -303,7 +314,34 @@ cdef int fill_list(Builder self, list items, int64_t count, bint has_keys, int d
         value = self.next_value(depth)
         Py_INCREF(value)
         PyList_SET_ITEM(items, position, value)
+        i += 1
+        if type(value) is ndarray and in_order:
+            i = fill_vectors(self, items, i, has_keys)
     return 0
+
+
+cdef int64_t fill_vectors(Builder self, list items, int64_t i, bint has_keys) except -1:
+    """Add the whole vectors that follow the last tensor, which their records locate without the file.
+
+    Returns the position of the first item that is left.
+    """
+    cdef const Record* record
+    cdef int64_t key_size = 12 if has_keys else 0  # A tag and a double.
+    if self.remember_all or not self.cursor.dialect.plain:
+        return i
+    while i < len(items) and PyList_GET_ITEM(items, i) == NULL and self.last_tensor + 2 < self.catalog.records.size:
+        record = record_of(self.catalog, self.last_tensor + 2)
+        if (record.flags != WHOLE_VECTOR or record.start != self.cursor.at - self.catalog.base + key_size
+                or record.start == self.entry_point):
+            break
+        self.count_value()
+        vector = self.arrays.tensor(&self.cursor, record)
+        Py_INCREF(vector)
+        PyList_SET_ITEM(items, i, vector)
+        self.cursor.at = self.catalog.base + record.end
+        self.last_tensor += 2
+        i += 1
+    return i
 
 
 cdef int fill_dict(Builder self, table, int64_t count, int flags, int depth) except -1:

@@ -6,6 +6,12 @@ from libc.stdlib cimport calloc, free, realloc
 from .compiler cimport unlikely
 
 
+cdef extern from "platform.h" nogil:
+    void t7_prefer_huge_pages(void* start, size_t size)
+
+cdef enum:
+    MIN_HUGE_SIZE = 4 * 1024 * 1024  # From here on, a fault for each small page costs more than filling it.
+
 cdef struct Vector:
     char* items
     int64_t size
@@ -17,6 +23,8 @@ cdef inline bint grow(Vector* vector, size_t item_size) noexcept nogil:
     cdef void* items = realloc(vector.items, capacity * item_size)
     if items == NULL:
         return False
+    if capacity * item_size >= MIN_HUGE_SIZE:
+        t7_prefer_huge_pages(items, capacity * item_size)
     vector.items = <char*>items
     vector.capacity = capacity
     return True

@@ -43,6 +43,7 @@ static inline int t7_read_at(intptr_t file, void *target, size_t size, int64_t o
 
 /* Windows gets no advice: its own clustering of page faults applies. */
 static inline void t7_advise(const void *start, size_t size, int advice) { (void)start, (void)size, (void)advice; }
+static inline void t7_prefer_huge_pages(void *start, size_t size) { (void)start, (void)size; }
 static inline int t7_is_resident(const void *address) { return (void)address, 1; }
 static inline int64_t t7_disk_reads(void) { return 0; }
 
@@ -88,6 +89,15 @@ static inline void t7_advise(const void *start, size_t size, int advice) {
     char *page = t7_page_start(start);
     int flag = advice == T7_RANDOM ? MADV_RANDOM : advice == T7_WILL_NEED ? MADV_WILLNEED : MADV_NORMAL;
     madvise(page, size + (size_t)((const char *)start - page), flag);
+}
+
+static inline void t7_prefer_huge_pages(void *start, size_t size) {
+    char *page = t7_page_start(start);
+#ifdef MADV_HUGEPAGE
+    madvise(page, size + (size_t)((char *)start - page), MADV_HUGEPAGE);
+#else
+    (void)page, (void)size;
+#endif
 }
 
 static inline int t7_is_resident(const void *address) {
