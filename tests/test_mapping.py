@@ -4,6 +4,7 @@ import errno
 import gc
 import os
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -95,6 +96,20 @@ def test_a_reused_read_buffer_shows_nothing_of_the_file_before(t7_file):
         view = file.root.load()
     later = t7fast.load(t7_file(np.full(80_000, 3.0)))
     assert [set(array.tolist()) for array in (loaded, view, later)] == [{1}, {2}, {3}]
+
+
+def test_a_small_open_file_does_not_hold_a_large_read_buffer(t7_file):
+    large, small = t7_file(np.ones(4_000_000, np.uint8)), t7_file(np.ones(140_000, np.uint8))
+    held = []
+    tracemalloc.start()
+    try:
+        for _ in range(10):
+            t7fast.load(large)
+            held.append(t7fast.open(small))
+        allocated, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert allocated < 10_000_000
 
 
 def test_a_file_that_cannot_be_mapped_is_read(t7_file, monkeypatch):

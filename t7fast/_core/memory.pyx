@@ -157,7 +157,7 @@ cdef class Memory:
 cdef Memory allocate(int64_t size):
     global spare, spare_size
     cdef Memory memory = Memory.__new__(Memory)
-    if MIN_SPARE_SIZE <= size <= spare_size:
+    if spare_size // 2 < size <= spare_size:  # A file that stays open must not hold far more than it needs.
         memory.region, memory.capacity = spare, spare_size
         spare, spare_size = NULL, 0
     elif 0 <= size <= PY_SSIZE_T_MAX:
@@ -172,7 +172,7 @@ cdef Memory allocate(int64_t size):
 
 cdef void release(uint8_t* region, int64_t capacity) noexcept:
     global spare, spare_size
-    if MIN_SPARE_SIZE <= capacity <= MAX_SPARE_SIZE and capacity > spare_size:
+    if MIN_SPARE_SIZE <= capacity <= MAX_SPARE_SIZE:
         spare, region = region, spare
         spare_size = capacity
     PyMem_RawFree(region)
