@@ -2,7 +2,6 @@
 PYTHON ?= python3
 VENVS := .venvs
 CORE_SOURCES := $(wildcard t7fast/_core/*.pyx t7fast/_core/*.pxd t7fast/_core/*.h) setup.py
-PACKAGE_SOURCES := $(shell find t7fast -name '*.py' -o -name '*.pyi' -o -name '*.tsv') $(CORE_SOURCES) pyproject.toml
 FUZZ_SECONDS ?= 1200
 
 .PHONY: demo test lint bench bench-quick test-sanitizers test-wheels test-windows fuzz clean
@@ -48,8 +47,8 @@ $(VENVS)/%/.created:
 	$(@D)/bin/python -m pip install -q "pip>=25.1"
 	touch $@
 
-$(VENVS)/demo/.installed: $(VENVS)/demo/.created $(PACKAGE_SOURCES)
-	$(@D)/bin/python -m pip install -q .
+$(VENVS)/demo/.installed: $(VENVS)/demo/.created $(CORE_SOURCES) pyproject.toml
+	$(@D)/bin/python -m pip install -q -e .
 	touch $@
 
 $(VENVS)/dev/.installed: $(VENVS)/dev/.created $(CORE_SOURCES) pyproject.toml

@@ -2,9 +2,11 @@
 
 import inspect
 import re
+import shutil
 from importlib import resources
 
 import pytest
+from support.system import run_python
 
 import t7fast
 import t7fast.compat
@@ -100,3 +102,16 @@ def test_flags(cli, command):
 def test_the_package_ships_its_types_and_its_class_table():
     package = resources.files("t7fast")
     assert all(package.joinpath(name).is_file() for name in ("py.typed", "class_parents.tsv", "_core/build.pyi"))
+
+
+def test_an_uncompiled_source_folder_says_what_to_do(tmp_path):
+    shutil.copytree(t7fast.__path__[0], tmp_path / "t7fast", ignore=shutil.ignore_patterns("*.so", "*.pyd"))
+    script = """
+        import sys
+        sys.path.insert(0, sys.argv[1])
+        try:
+            import t7fast
+        except ImportError as error:
+            print(error)
+    """
+    assert "pip install -e ." in run_python(script, tmp_path)
