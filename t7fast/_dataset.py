@@ -33,6 +33,8 @@ class Dataset:
     ) -> None:
         if not keys:
             raise TypeError('Dataset needs at least one key, such as "train/data", or "" for the top-level value')
+        if any(isinstance(key, list) for key in keys):
+            raise TypeError('pass each key as an argument of its own, as in Dataset(path, "data", "labels")')
         self._handle = Handle.open(path, Options(), stacklevel=3)
         self._columns = [_column(File(self._handle), key) for key in keys]
         self._length = len(self._columns[0])
@@ -123,6 +125,8 @@ class Dataset:
 
 def _column(file: File, key: KeyPath) -> LazyTensor | LazyList:
     column = file[key]
+    if isinstance(column, list | np.ndarray):
+        raise T7Error(f"{key!r} comes from its class's layout, and Dataset cannot read such a field lazily.")
     if not isinstance(column, LazyTensor | LazyList):
         raise T7Error(f"{key!r} must be a tensor or a list, but it is {describe(column)}.")
     return column

@@ -132,6 +132,9 @@ def _causes(attempt: Attempt, others: Sequence[Attempt]) -> Iterator[str]:
     assert failure is not None
     if failure.kind in ("too old", "changed") or failure.what in ("depth", "classes"):
         return
+    if attempt.root_count and attempt.object_count:
+        whole = "the first object" if attempt.root_count == 1 else f"the first {attempt.root_count:,} objects"
+        yield f"That is after {whole}, which load_all reads."
     if _looks_expanded(attempt):
         yield f"Every LF in this binary file follows a CR, so {_TEXT_MODE} probably damaged it. {_COPY_AGAIN}"
     elif failure.kind == "truncated":

@@ -93,6 +93,7 @@ def test_check(cli, t7_file, tmp_path):
     lines = out.splitlines()
     assert (code, ["FAILED" in line for line in lines]) == (1, [True, True, True, True, False])
     assert ("HTML" in lines[0], "x should have a number" in lines[1]) == (True, True)
+    assert "after the first object" in lines[3]
 
 
 @pytest.mark.parametrize(

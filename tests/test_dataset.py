@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pytest
 from support.system import posix_only, run_python
-from support.writer import Store, Tensor, vec
+from support.writer import Instance, Store, Tensor, vec
 
 import t7fast
 
@@ -139,3 +139,15 @@ def test_editing_a_sample_changes_no_other(t7_file):
     dataset = t7fast.Dataset(t7_file([store, store], "ascii"), "")
     dataset[0][0][:] = 7
     assert dataset[1][0].tolist() == [0, 1, 2]
+
+
+def test_keys_in_a_list_are_refused(t7_file):
+    with pytest.raises(TypeError, match="an argument of its own"):
+        t7fast.Dataset(t7_file({"a": [1], "b": [2]}), ["a", "b"])
+
+
+def test_a_counted_field_of_a_layout_is_refused(t7_file):
+    t7fast.register_class("my.Items", layout=["int n", "object[n] items"])
+    path = t7_file(Instance("my.Items", lambda writer: (writer.int(1), writer.value(5))))
+    with pytest.raises(t7fast.T7Error, match="its class's layout"):
+        t7fast.Dataset(path, "items")

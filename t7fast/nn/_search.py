@@ -28,7 +28,9 @@ def find_model(source: Any) -> tuple[Layer, str]:
     if not found and isinstance(source, TorchObject):
         return source, ""  # It may have a converter all the same, and the error is clearer if it has none.
     if not found:
-        raise T7Error(f"there is no network in this {describe(source)}: none of its values is an nn module.")
+        raise T7Error(
+            f"there is no network in this {describe(source)}: none of its values is an nn module from t7fast.load."
+        )
     listed = ", ".join(f"{printable(path, 100)} ({describe(model)})" for model, path in found[:MAX_LISTED])
     raise T7Error(
         f"there are {len(found)} networks here: {listed}{', ...' * (len(found) > MAX_LISTED)}. "
