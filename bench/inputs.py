@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from support import writer
 
+import t7fast
+
 QUICK_SCALE = 0.004
 
 
@@ -30,6 +32,10 @@ class Inputs:
 
     def t7(self, name, make, dialect="b64"):
         return self.file(f"{name}.t7", lambda path: writer.write(path, make(), dialect))
+
+    def small_objects_t7(self, name, make):
+        """`save` pads only large storages, so these come out as the reference writer has them, in far less time."""
+        return self.file(f"{name}.t7", lambda path: t7fast.save(path, make()))
 
     def pickle(self, name, make):
         return self.file(f"{name}.pickle", lambda path: path.write_bytes(pickle.dumps(make())))

@@ -28,6 +28,11 @@ class Workload:
         names = [name.removeprefix("run_") for name in dir(cls) if name.startswith("run_") and getattr(cls, name)]
         return sorted(names, key=lambda name: (name != "t7fast", name not in cls.targets))
 
+    @classmethod
+    def has_target(cls, contender):
+        peers = cls.targets | cls.limits
+        return bool(peers) if contender == "t7fast" else contender in peers
+
     def file_for(self, contender):
         """The contender's input, made if need be."""
         raise NotImplementedError

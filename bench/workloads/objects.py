@@ -24,7 +24,8 @@ class Objects(WithTorch7, Workload):
         return self.generate(self.count)
 
     def file_for(self, contender):
-        write = {"pickle": self.inputs.pickle, "msgspec": self.inputs.msgpack}.get(contender, self.inputs.t7)
+        other_formats = {"pickle": self.inputs.pickle, "msgspec": self.inputs.msgpack}
+        write = other_formats.get(contender, self.inputs.small_objects_t7)
         return write(f"{self.generate.__name__}-{self.count}", self.make)
 
     def run_t7fast(self):
@@ -83,7 +84,10 @@ class Vocab(Objects):
 
 
 class Scaling:
-    """t7fast against itself on ten times the objects, to show that cost is linear."""
+    """t7fast against itself on ten times the objects, to show that cost is linear.
+
+    It starts from the full workload: a smaller result fits in memory that this process has freed, with no page faults.
+    """
 
     conditions = "warm"
     targets = {}
@@ -97,10 +101,8 @@ class Scaling:
 
 
 class RaggedScaling(Scaling, Ragged):
-    name = "ragged: 100,000 and 10 times that"
-    full_count = 100_000
+    name = "ragged: scaling"
 
 
 class RecordsScaling(Scaling, Records):
-    name = "records: 60,000 and 10 times that"
-    full_count = 60_000
+    name = "records: scaling"
