@@ -68,16 +68,18 @@ def table(results):
 def draw_chart(results, path):
     import matplotlib
     from matplotlib.figure import Figure
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
 
     bars = [(name, peer, ratio) for name, peer, ratio in ratios(results) if peer in WORKLOADS[name].targets]
     bars.sort(key=lambda bar: bar[2])
-    figure = Figure(figsize=(8, 1 + 0.36 * len(bars)), layout="constrained")
+    layout = ConstrainedLayoutEngine(w_pad=0.3)  # Room for a viewer's wider font.
+    figure = Figure(figsize=(9, 1 + 0.36 * len(bars)), layout=layout)
     axes = figure.subplots()
     labels = [f"{name}, against {PEER_NAMES.get(peer, peer)}" for name, peer, _ in bars]
     drawn = axes.barh(labels, [ratio - 1 for *_, ratio in bars], left=1, color="#2a6fb0")
     axes.bar_label(drawn, [times(ratio) for *_, ratio in bars], padding=3)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlim=(0.3, 5 * bars[-1][2]), xlabel="The peer's time over t7fast's (log scale)")
+    axes.set(xscale="log", xlim=(0.15, 5 * bars[-1][2]), xlabel="The peer's time over t7fast's (log scale)")
     axes.xaxis.set_major_formatter(lambda value, _: times(value))
     axes.spines[["top", "right"]].set_visible(False)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "t7fast"}):
