@@ -14,16 +14,14 @@ from .elements cimport (
     INT_ELEMENT,
     LONG_ELEMENT,
     Conversion,
-    Element,
     convert,
-    element_width,
     is_plain_copy,
     is_real,
     load_integer,
     parts_of,
 )
 from .numerals cimport parse_integer, parse_numbers, skip_numbers
-from .tokens cimport MAX_RANK, Run, View, number_count
+from .tokens cimport MAX_RANK, Run, View, begin_run, number_count
 
 import numpy
 
@@ -90,7 +88,7 @@ cdef class Arrays:
 
     cdef object tensor(self, Cursor* cursor, const Record* record):
         if record.flags & WHOLE_VECTOR and self.zero_copy and cursor.dialect.plain:
-            vector = mapped_vector(self, record + 1)
+            vector = mapped_vector(self, cursor, record + 1)
             if likely(vector is not None):
                 return vector
         cdef View view
@@ -172,18 +170,17 @@ cdef class Arrays:
         return Failure("too wide", at - self.directory.catalog.base, "", value)
 
 
-cdef inline object mapped_vector(Arrays arrays, const Record* storage):
-    """A view on a whole binary storage, from its record alone; None if its integers need another width."""
+cdef inline object mapped_vector(Arrays arrays, const Cursor* cursor, const Record* storage):
+    """A view on a whole binary storage, from its record alone; None if its elements need converting."""
     cdef const Catalog* catalog = &arrays.directory.catalog
-    cdef Element element = class_of(catalog, storage).element
-    cdef int long_size = arrays.directory.encoding.long_size
-    if element == LONG_ELEMENT and long_size != arrays.long_width:
+    cdef Run run
+    begin_run(cursor, class_of(catalog, storage).element, 0, &run)
+    cdef Conversion conversion = Arrays.conversion_for(arrays, &run)
+    if not is_plain_copy(&conversion):
         return None
-    cdef int width = element_width(element, 4, long_size)
-    cdef const uint8_t* data = body_of(catalog, storage) + long_size
-    cdef cnp.npy_intp count = (catalog.base + storage.end - data) >> trailing_zeros(width)
-    cdef int type_number = cnp.NPY_INT32 if element == LONG_ELEMENT and width == 4 else TYPE_NUMBERS[<int>element]
-    return new_array(ndarray, type_number, 1, &count, NULL, data, arrays.directory.memory)
+    cdef const uint8_t* data = body_of(catalog, storage) + cursor.dialect.long_size
+    cdef cnp.npy_intp count = (catalog.base + storage.end - data) >> trailing_zeros(run.width)
+    return new_array(ndarray, Arrays.type_number(arrays, &run), 1, &count, NULL, data, arrays.directory.memory)
 
 
 cdef int fill(Arrays arrays, cnp.ndarray array, const Run* run, Conversion conversion) except -1:

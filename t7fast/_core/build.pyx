@@ -17,7 +17,6 @@ from .directory cimport (
     CUSTOM,
     FUNCTION,
     HASH,
-    IN_ORDER,
     INSTANCE,
     LIST,
     SHARED,
@@ -31,6 +30,7 @@ from .directory cimport (
     Record,
     body_of,
     changed,
+    gap_between_items,
     is_confusable,
     pass_object,
     record_of,
@@ -299,7 +299,8 @@ cdef inline object empty_object(Builder self, int64_t number, const Record* reco
 cdef int fill_list(Builder self, list items, int64_t count, const Record* record, int depth) except -1:
     cdef Token key
     cdef int64_t i = 0, position
-    cdef bint has_keys = record.kind == TABLE, in_order = record.flags & IN_ORDER or not has_keys
+    cdef bint has_keys = record.kind == TABLE
+    cdef int64_t key_size = gap_between_items(&self.cursor, record)
     if unlikely(count != len(items)):
         raise_changed(self)
     while i < count:
@@ -315,20 +316,17 @@ cdef int fill_list(Builder self, list items, int64_t count, const Record* record
         Py_INCREF(value)
         PyList_SET_ITEM(items, position, value)
         i += 1
-        if type(value) is ndarray and in_order:
-            i = fill_vectors(self, items, i, has_keys)
+        if type(value) is ndarray and key_size >= 0 and not self.remember_all:
+            i = fill_vectors(self, items, i, key_size)
     return 0
 
 
-cdef int64_t fill_vectors(Builder self, list items, int64_t i, bint has_keys) except -1:
+cdef int64_t fill_vectors(Builder self, list items, int64_t i, int64_t key_size) except -1:
     """Add the whole vectors that follow the last tensor, which their records locate without the file.
 
     Returns the position of the first item that is left.
     """
     cdef const Record* record
-    cdef int64_t key_size = 12 if has_keys else 0  # A tag and a double.
-    if self.remember_all or not self.cursor.dialect.plain:
-        return i
     while i < len(items) and PyList_GET_ITEM(items, i) == NULL and self.last_tensor + 2 < self.catalog.records.size:
         record = record_of(self.catalog, self.last_tensor + 2)
         if (record.flags != WHOLE_VECTOR or record.start != self.cursor.at - self.catalog.base + key_size

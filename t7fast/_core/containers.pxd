@@ -7,7 +7,8 @@ from .compiler cimport unlikely
 
 
 cdef extern from "platform.h" nogil:
-    void t7_prefer_huge_pages(void* start, size_t size)
+    enum: T7_HUGE_PAGES
+    void t7_advise(const void* start, size_t size, int advice)
 
 cdef enum:
     MIN_HUGE_SIZE = 4 * 1024 * 1024  # From here on, a fault for each small page costs more than filling it.
@@ -24,7 +25,7 @@ cdef inline bint grow(Vector* vector, size_t item_size) noexcept nogil:
     if items == NULL:
         return False
     if capacity * item_size >= MIN_HUGE_SIZE:
-        t7_prefer_huge_pages(items, capacity * item_size)
+        t7_advise(items, capacity * item_size, T7_HUGE_PAGES)
     vector.items = <char*>items
     vector.capacity = capacity
     return True

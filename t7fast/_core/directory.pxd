@@ -125,6 +125,13 @@ cdef inline int64_t find_start(const Catalog* catalog, int64_t start) noexcept n
     return low if low < catalog.records.size and record_of(catalog, low).start == start else -1
 
 
+cdef inline int64_t gap_between_items(const Cursor* cursor, const Record* record) noexcept nogil:
+    """The bytes of each key in a list whose items come in order, or -1 if only reading its keys can place them."""
+    if cursor.dialect.ascii or not (record.kind == VEC or record.flags & IN_ORDER):
+        return -1
+    return 0 if record.kind == VEC else cursor.dialect.int_size + sizeof(double)
+
+
 cdef inline bint is_confusable(int table_flags, bint key) noexcept nogil:
     """Whether a table with this boolean key also has the number that Python takes to be equal to it."""
     return table_flags & (TRUE_BESIDE_ONE if key else FALSE_BESIDE_ZERO) != 0

@@ -10,7 +10,6 @@ from .compiler cimport unlikely
 from .cursor cimport Cursor, look_ahead
 from .directory cimport (
     HASH,
-    IN_ORDER,
     LIST,
     SHARED,
     TABLE,
@@ -20,6 +19,7 @@ from .directory cimport (
     Record,
     changed,
     find_start,
+    gap_between_items,
     is_confusable,
     pass_object,
     pass_value,
@@ -181,9 +181,9 @@ cdef int64_t index_from_records(
     """
     cdef const Record* record = record_of(catalog, number)
     cdef const Record* last = record_of(catalog, catalog.records.size - 1)
-    if cursor.dialect.ascii or not (record.kind == VEC or record.flags & IN_ORDER):
+    cdef int64_t key_size = gap_between_items(cursor, record)
+    if key_size < 0:
         return 0
-    cdef int64_t key_size = 0 if record.kind == VEC else cursor.dialect.int_size + sizeof(double)
     cdef int64_t found = 0, position = cursor.at - catalog.base, passed
     while found < count:
         passed = 0

@@ -6,7 +6,7 @@
 #include <Python.h>
 #include <stdint.h>
 
-enum { T7_NORMAL, T7_RANDOM, T7_WILL_NEED };
+enum { T7_NORMAL, T7_RANDOM, T7_WILL_NEED, T7_HUGE_PAGES };
 
 #ifdef _WIN32
 
@@ -43,7 +43,6 @@ static inline int t7_read_at(intptr_t file, void *target, size_t size, int64_t o
 
 /* Windows gets no advice: its own clustering of page faults applies. */
 static inline void t7_advise(const void *start, size_t size, int advice) { (void)start, (void)size, (void)advice; }
-static inline void t7_prefer_huge_pages(void *start, size_t size) { (void)start, (void)size; }
 static inline int t7_is_resident(const void *address) { return (void)address, 1; }
 static inline int64_t t7_disk_reads(void) { return 0; }
 
@@ -56,6 +55,9 @@ static inline int64_t t7_disk_reads(void) { return 0; }
 
 #ifndef MAP_NORESERVE
 #define MAP_NORESERVE 0
+#endif
+#ifndef MADV_HUGEPAGE
+#define MADV_HUGEPAGE MADV_NORMAL
 #endif
 
 static inline void t7_set_os_error(int code) {
@@ -87,17 +89,8 @@ static inline char *t7_page_start(const void *address) {
 
 static inline void t7_advise(const void *start, size_t size, int advice) {
     char *page = t7_page_start(start);
-    int flag = advice == T7_RANDOM ? MADV_RANDOM : advice == T7_WILL_NEED ? MADV_WILLNEED : MADV_NORMAL;
-    madvise(page, size + (size_t)((const char *)start - page), flag);
-}
-
-static inline void t7_prefer_huge_pages(void *start, size_t size) {
-    char *page = t7_page_start(start);
-#ifdef MADV_HUGEPAGE
-    madvise(page, size + (size_t)((char *)start - page), MADV_HUGEPAGE);
-#else
-    (void)page, (void)size;
-#endif
+    static const int flags[] = {MADV_NORMAL, MADV_RANDOM, MADV_WILLNEED, MADV_HUGEPAGE};
+    madvise(page, size + (size_t)((const char *)start - page), flags[advice]);
 }
 
 static inline int t7_is_resident(const void *address) {
