@@ -6,6 +6,7 @@ from support.writer import encode
 
 from t7fast import _classes
 from t7fast._cli import main
+from t7fast.nn._registry import USER_CONVERTERS
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -20,8 +21,8 @@ def pytest_make_parametrize_id(val):
 
 
 @pytest.fixture(autouse=True)
-def _forget_registered_classes():
-    saved = [(table, dict(table)) for table in (_classes._parents(), _classes._layouts)]
+def _forget_registrations():
+    saved = [(table, dict(table)) for table in (_classes._parents(), _classes._layouts, USER_CONVERTERS)]
     yield
     for table, contents in saved:
         table.clear()

@@ -8,8 +8,6 @@ import pytest
 from support.listing import FIXTURES, ROOT
 from support.system import run_python
 
-from t7fast.nn import _registry
-
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -23,8 +21,6 @@ def examples(language):
 def _scratch_checkout(tmp_path, monkeypatch):
     shutil.copytree(FIXTURES, tmp_path / "fixtures")
     monkeypatch.chdir(tmp_path)
-    yield
-    _registry.USER_CONVERTERS.clear()
 
 
 @pytest.mark.usefixtures("_scratch_checkout")

@@ -41,12 +41,6 @@ def layer(name, **fields):
     return torch_class(name)(**fields)
 
 
-@pytest.fixture(autouse=True)
-def _forget_converters():
-    yield
-    _registry.USER_CONVERTERS.clear()
-
-
 @pytest.mark.parametrize("name", CASES)
 def test_the_output_is_torch7s(name):
     module, given = to_torch(CASES[name]["model"]), tensors(CASES[name]["input"])
