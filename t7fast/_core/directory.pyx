@@ -128,7 +128,9 @@ cdef class Directory:
         added.may_be_raw = spec.name == "torch.CudaHalfStorage"
         added.custom_since = 0 if spec.layout is None else spec.layout.since
         # `self.classes` keeps the code alive.
-        added.steps = NULL if spec.layout is None else <const Step*>PyBytes_AS_STRING(code)
+        added.steps = <const Step*>PyBytes_AS_STRING(code)
+        if spec.layout is None:  # In a conditional expression Cython drops the const, and compilers warn.
+            added.steps = NULL
         added.step_count = len(code) // sizeof(Step)
         added.last_seen = added.successor = added.is_custom = 0
         added.header = Text(NULL, INT64_MAX)
