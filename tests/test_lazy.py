@@ -287,11 +287,16 @@ def test_an_epoch_accumulates_nothing(t7_file):
 @linux_only
 def test_a_cold_file_is_read_only_where_it_is_used(t7_file):
     path = t7_file([np.ones((2000, 1000), np.uint8) for _ in range(40)])
-    evict(path)
-    before = bytes_read_from_disk()
-    tensor = t7fast.open(path)[20]
-    assert tensor[[5, 1900, 700]].sum() + tensor[1200].sum() == 4000
-    read = bytes_read_from_disk() - before
+
+    def cost_of_four_rows():
+        evict(path)
+        before = bytes_read_from_disk()
+        with t7fast.open(path) as file:
+            assert file[20][[5, 1900, 700]].sum() + file[20][1200].sum() == 4000
+        return bytes_read_from_disk() - before
+
+    cost_of_four_rows()  # The first use may also read library code from the disk.
+    read = cost_of_four_rows()
     if read == 0:
         pytest.skip("this file system does not report reads from a disk")
     assert read < 1e6

@@ -80,14 +80,15 @@ def many_tables(count):
 def test_a_signal_stops_a_long_load_midway(stage):
     source, dialect, options = from_buffer(many_tables(3_000_000)), Dialect(False, "little", 4, 8), Options()
     directory = Attempt(source, dialect, options).directory
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.005)
+    gc.collect()  # So that no full collection uses up the timer.
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.005)  # CPU time: on a busy machine the wall clock outruns the load.
     try:
         with pytest.raises(KeyboardInterrupt) as caught:
             Attempt(source, dialect, options) if stage == "scan" else _builder(directory, options).build(0)
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
     assert str(caught.traceback[-1].path).endswith(f"{stage}.pyx")  # Raised inside the loop, not after it.
     assert gc.isenabled()
 
@@ -111,8 +112,10 @@ def test_threads_leave_the_collector_as_they_found_it(collecting):
 
 
 @measures_memory
-def test_nothing_leaks_on_success_or_on_error():
+def test_nothing_leaks_on_success_or_on_error(monkeypatch):
+    # glibc counts the freed blocks in its thread cache as in use, so the cache looks like a leak while it fills.
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0")
     blocks, growth, descriptors = map(int, run_python("from support import leaks; leaks.main()").split())
     assert blocks < leaks.ROUNDS / 2
-    assert growth < leaks.ROUNDS * 32  # The smallest block that malloc hands out, once a round.
+    assert growth < leaks.ROUNDS * 32 / 2  # 32 bytes is the smallest block that malloc hands out.
     assert descriptors == 0
