@@ -4,11 +4,8 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free, realloc
 
 from .compiler cimport unlikely
+from .platform cimport T7_HUGE_PAGES, t7_advise
 
-
-cdef extern from "platform.h" nogil:
-    enum: T7_HUGE_PAGES
-    void t7_advise(const void* start, size_t size, int advice)
 
 cdef enum:
     MIN_HUGE_SIZE = 4 * 1024 * 1024  # From here on, a fault for each small page costs more than filling it.

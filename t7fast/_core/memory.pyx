@@ -7,6 +7,19 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport int64_t, intptr_t, uint8_t
 from libc.string cimport memcpy
 
+from .platform cimport (
+    T7_NORMAL,
+    T7_RANDOM,
+    T7_WILL_NEED,
+    t7_advise,
+    t7_disk_reads,
+    t7_is_resident,
+    t7_map,
+    t7_read_at,
+    t7_set_os_error,
+    t7_unmap,
+)
+
 import errno
 import io
 import os
@@ -14,18 +27,6 @@ import sys
 
 __all__ = ["Memory"]
 
-
-cdef extern from "platform.h":
-    void t7_set_os_error(int code) except *
-
-cdef extern from "platform.h" nogil:
-    enum: T7_NORMAL, T7_RANDOM, T7_WILL_NEED
-    int t7_map(intptr_t file, size_t size, void** region)
-    void t7_unmap(void* region, size_t size)
-    int t7_read_at(intptr_t file, void* target, size_t size, int64_t offset, int64_t* done)
-    void t7_advise(const void* start, size_t size, int advice)
-    bint t7_is_resident(const void* address)
-    int64_t t7_disk_reads()
 
 cdef enum:
     # Linux cuts each request to the device's readahead size, which is this much by default.
