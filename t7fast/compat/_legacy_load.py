@@ -16,8 +16,8 @@ from .._objects import TorchObject, fields, walk
 from .._options import Options
 from .._paths import printable
 from .._source import FilePath, Readable, from_path_or_stream
-from ..nn import _layers  # noqa: F401  (Importing it registers the converters.)
-from ..nn._registry import BUILT_IN_CONVERTERS, USER_CONVERTERS
+from ..nn._network.catalogue import CATALOGUE
+from ..nn._network.user_converters import USER_CONVERTERS
 from . import _types
 from ._legacy_module import LegacyModule, legacy_class
 
@@ -39,7 +39,7 @@ def load_legacy(
 
 
 def _is_module(name: str) -> bool:
-    return name in BUILT_IN_CONVERTERS or name in USER_CONVERTERS or "nn.Module" in lineage(name)
+    return name in CATALOGUE or name in USER_CONVERTERS or "nn.Module" in lineage(name)
 
 
 class _LegacyBuilder(Builder):

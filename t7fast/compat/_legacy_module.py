@@ -11,7 +11,7 @@ import torch
 from .._classes import lineage
 from .._objects import TorchObject, fields, typename, walk
 from .._paths import printable
-from ..nn._conversion import Conversion
+from ..nn._layers.conversion import Conversion
 from ..nn._layers.linear import LookupTable
 
 _GRADIENTS = {"weight": "gradWeight", "bias": "gradBias"}

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._extras import import_extra
-from ._registry import USER_CONVERTERS, AnyConverter
-from ._search import find_model
-from ._state import collect_state
+from ._network.search import find_model
+from ._network.state import collect_state
+from ._network.user_converters import USER_CONVERTERS
 
 if TYPE_CHECKING:
     import torch
     from numpy.typing import NDArray
 
 __all__ = ["register", "state_dict", "to_torch"]
+
+_Converter = TypeVar("_Converter", bound=Callable[[Any], Any])
 
 
 def to_torch(source: Any) -> torch.nn.Module:
@@ -24,7 +26,7 @@ def to_torch(source: Any) -> torch.nn.Module:
     out of the result as a list. One T7Error lists all the layers that have no converter.
     """
     import_extra("torch", "torch", "t7fast.nn.to_torch")
-    from ._conversion import convert_model
+    from ._layers.conversion import convert_model
 
     return convert_model(*find_model(source))
 
@@ -37,7 +39,7 @@ def state_dict(source: Any) -> dict[str, NDArray[Any]]:
     return collect_state(find_model(source)[0])
 
 
-def register(name: str) -> Callable[[AnyConverter], AnyConverter]:
+def register(name: str) -> Callable[[_Converter], _Converter]:
     """Decorate a function that turns a loaded layer of the Torch class `name` into a `torch.nn.Module`.
 
     It may call `to_torch` on the layers inside. It replaces any built-in converter, and subclasses do not inherit it.
@@ -45,7 +47,7 @@ def register(name: str) -> Callable[[AnyConverter], AnyConverter]:
     if not isinstance(name, str):
         raise TypeError('register takes the name of a class, as in @register("nn.MyLayer")')
 
-    def add(converter: AnyConverter) -> AnyConverter:
+    def add(converter: _Converter) -> _Converter:
         USER_CONVERTERS[name] = converter
         return converter
 

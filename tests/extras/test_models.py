@@ -13,8 +13,9 @@ from support.writer import Function, Instance, encode
 
 import t7fast
 from t7fast import torch_class
-from t7fast.nn import _registry, register, state_dict, to_torch
-from t7fast.nn._structure import WRAPPERS
+from t7fast.nn import register, state_dict, to_torch
+from t7fast.nn._layers.registry import BUILT_IN_CONVERTERS
+from t7fast.nn._network.catalogue import CATALOGUE, ENTRIES
 
 NETWORKS = ["face", "lstm", "resnet", "siamese", "style", "unet", "vgg"]
 SAVED = {name: t7fast.load(FIXTURES / f"models/{name}.t7") for name in [*NETWORKS, "layers", "settings"]}
@@ -206,7 +207,15 @@ def test_the_manual_lists_exactly_the_supported_layers():
         for name in cell.split(",")
         if name.strip()
     }
-    assert listed == {*_registry.BUILT_IN_CONVERTERS, *WRAPPERS}
+    assert listed == set(CATALOGUE)
+
+
+def test_every_entry_but_a_wrapper_has_a_converter():
+    assert set(BUILT_IN_CONVERTERS) == {entry for entry in ENTRIES if entry.unwrap is None}
+
+
+def test_no_class_is_in_the_catalogue_twice():
+    assert sorted(name for entry in ENTRIES for name in entry.names) == sorted(CATALOGUE)
 
 
 def test_gradients_are_right_when_a_value_is_overwritten_twice():

@@ -1,6 +1,9 @@
-"""The built-in converters, one family to a file. Pickled models name the classes here, so those must not move."""
+"""What needs torch: the built-in converters, one family to a file, and the conversion that runs them.
 
-from . import (
+Importing a family registers its converters. Pickled models name the classes and hooks in it, so those must not move.
+"""
+
+from . import (  # noqa: F401
     activation,
     arithmetic,
     containers,
@@ -13,8 +16,3 @@ from . import (
     shape,
     tables,
 )
-
-__all__ = [
-    "activation", "arithmetic", "containers", "convolution", "dropout", "linear", "normalization", "pooling",
-    "resizing", "shape", "tables",
-]  # fmt: skip

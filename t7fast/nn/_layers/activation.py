@@ -4,62 +4,63 @@ import torch
 from torch import Tensor, nn
 
 from ..._objects import typename
-from .._fields import Layer, get
-from .._registry import converts, converts_to
+from .._network.catalogue import activation as entries
+from .._network.fields import Layer, get
 from .common import META, Configured, axis_of, in_batch, placeholder
+from .registry import Context, converts, converts_to
 
-converts_to(nn.Tanh, "nn.Tanh", "cudnn.Tanh")
-converts_to(nn.Sigmoid, "nn.Sigmoid", "cudnn.Sigmoid")
-converts_to(nn.ReLU, "cudnn.ReLU")
-converts_to(nn.ReLU6, "nn.ReLU6")
-converts_to(nn.LogSigmoid, "nn.LogSigmoid")
-converts_to(nn.Softsign, "nn.SoftSign")
-converts_to(nn.Tanhshrink, "nn.TanhShrink")
+converts_to(nn.Tanh, entries.TANH)
+converts_to(nn.Sigmoid, entries.SIGMOID)
+converts_to(nn.ReLU, entries.CUDNN_RELU)
+converts_to(nn.ReLU6, entries.RELU6)
+converts_to(nn.LogSigmoid, entries.LOG_SIGMOID)
+converts_to(nn.Softsign, entries.SOFT_SIGN)
+converts_to(nn.Tanhshrink, entries.TANH_SHRINK)
 
 
-@converts("nn.ReLU", "nn.Threshold")
-def threshold(layer: Layer) -> nn.Module:
+@converts(entries.THRESHOLD)
+def threshold(layer: Layer, context: Context) -> nn.Module:
     limit, value = get(layer, "threshold", 0), get(layer, "val", 0)
     return nn.ReLU() if limit == value == 0 else nn.Threshold(limit, value)
 
 
-@converts("nn.LeakyReLU")
-def leaky_relu(layer: Layer) -> nn.Module:
+@converts(entries.LEAKY_RELU)
+def leaky_relu(layer: Layer, context: Context) -> nn.Module:
     return nn.LeakyReLU(layer["negval"])
 
 
-@converts("nn.RReLU")
-def randomized_relu(layer: Layer) -> nn.Module:
+@converts(entries.RANDOMIZED_RELU)
+def randomized_relu(layer: Layer, context: Context) -> nn.Module:
     return nn.RReLU(layer["lower"], layer["upper"])
 
 
-@converts("nn.ELU")
-def elu(layer: Layer) -> nn.Module:
+@converts(entries.ELU)
+def elu(layer: Layer, context: Context) -> nn.Module:
     return nn.ELU(get(layer, "alpha", 1))
 
 
-@converts("nn.HardTanh", "nn.Clamp")
-def hard_tanh(layer: Layer) -> nn.Module:
+@converts(entries.HARD_TANH)
+def hard_tanh(layer: Layer, context: Context) -> nn.Module:
     return nn.Hardtanh(get(layer, "min_val", -1), get(layer, "max_val", 1))
 
 
-@converts("cudnn.ClippedReLU")
-def clipped_relu(layer: Layer) -> nn.Module:
+@converts(entries.CLIPPED_RELU)
+def clipped_relu(layer: Layer, context: Context) -> nn.Module:
     return nn.Hardtanh(0, layer["ceiling"])
 
 
-@converts("nn.SoftPlus")
-def soft_plus(layer: Layer) -> nn.Module:
+@converts(entries.SOFT_PLUS)
+def soft_plus(layer: Layer, context: Context) -> nn.Module:
     return nn.Softplus(get(layer, "beta", 1), get(layer, "threshold", 20))
 
 
-@converts("nn.SoftShrink", "nn.HardShrink")
-def shrink(layer: Layer) -> nn.Module:
+@converts(entries.SHRINK)
+def shrink(layer: Layer, context: Context) -> nn.Module:
     return (nn.Softshrink if typename(layer) == "nn.SoftShrink" else nn.Hardshrink)(layer["lambda"])
 
 
-@converts("nn.GatedLinearUnit")
-def gated_linear_unit(layer: Layer) -> nn.Module:
+@converts(entries.GATED_LINEAR_UNIT)
+def gated_linear_unit(layer: Layer, context: Context) -> nn.Module:
     return nn.GLU(layer["dim"] - 1 if "dim" in layer else -1)
 
 
@@ -71,8 +72,8 @@ class ChannelPReLU(nn.PReLU):
         return in_batch(super().forward, input, 3 if is_image else 1)
 
 
-@converts("nn.PReLU")
-def prelu(layer: Layer) -> nn.Module:
+@converts(entries.PRELU)
+def prelu(layer: Layer, context: Context) -> nn.Module:
     count = len(placeholder(layer, "weight"))
     return (nn.PReLU if count == 1 else ChannelPReLU)(count, device=META)
 
@@ -84,8 +85,8 @@ class CReLU(Configured):
         return torch.cat([x, -x], axis_of(x, 1, self.sample_dims)).relu()
 
 
-@converts("nn.CReLU")
-def concatenated_relu(layer: Layer) -> nn.Module:
+@converts(entries.CONCATENATED_RELU)
+def concatenated_relu(layer: Layer, context: Context) -> nn.Module:
     return CReLU(sample_dims=layer["nInputDims"])
 
 
@@ -119,16 +120,16 @@ class SampleSoftmax(Configured):
         return (flat.log_softmax(-1) if self.log else flat.softmax(-1)).reshape_as(x)
 
 
-converts_to(Softmax, "nn.SoftMax", "nn.SpatialSoftMax", "cudnn.SpatialSoftMax")
-converts_to(LogSoftmax, "nn.LogSoftMax", "nn.SpatialLogSoftMax", "cudnn.SpatialLogSoftMax")
-converts_to(Softmin, "nn.SoftMin")
+converts_to(Softmax, entries.SOFTMAX)
+converts_to(LogSoftmax, entries.LOG_SOFTMAX)
+converts_to(Softmin, entries.SOFTMIN)
 
 
-@converts("cudnn.SoftMax", "cudnn.LogSoftMax")
-def sample_softmax(layer: Layer) -> nn.Module:
+@converts(entries.SAMPLE_SOFTMAX)
+def sample_softmax(layer: Layer, context: Context) -> nn.Module:
     return SampleSoftmax(log=typename(layer) == "cudnn.LogSoftMax")
 
 
-@converts("cudnn.VolumetricSoftMax", "cudnn.VolumetricLogSoftMax")
-def volumetric_softmax(layer: Layer) -> nn.Module:
+@converts(entries.VOLUMETRIC_SOFTMAX)
+def volumetric_softmax(layer: Layer, context: Context) -> nn.Module:
     return nn.LogSoftmax(-4) if "Log" in typename(layer) else nn.Softmax(-4)

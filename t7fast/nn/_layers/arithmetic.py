@@ -4,12 +4,13 @@ import torch
 from torch import Tensor, nn
 
 from ..._objects import typename
-from .._fields import Layer, array, get
-from .._registry import converts, converts_to
+from .._network.catalogue import arithmetic as entries
+from .._network.fields import Layer, array, get
 from .common import Configured, OutputType, placeholder
+from .registry import Context, converts, converts_to
 
-# The last two only add a penalty to the gradient, which in PyTorch belongs in the loss.
-converts_to(nn.Identity, "nn.Identity", "nn.TotalVariation", "nn.L1Penalty")
+# A gradient penalty leaves the output as it is. In PyTorch it belongs in the loss.
+converts_to(nn.Identity, entries.IDENTITY, entries.GRADIENT_PENALTY)
 
 
 class Pointwise(Configured):
@@ -20,8 +21,8 @@ class Pointwise(Configured):
         return result
 
 
-@converts("nn.Abs", "nn.Exp", "nn.Log", "nn.Square")
-def pointwise(layer: Layer) -> nn.Module:
+@converts(entries.POINTWISE)
+def pointwise(layer: Layer, context: Context) -> nn.Module:
     return Pointwise(function=typename(layer).removeprefix("nn.").lower())
 
 
@@ -31,7 +32,7 @@ class Sqrt(nn.Module):
         return x.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)
 
 
-converts_to(Sqrt, "nn.Sqrt")
+converts_to(Sqrt, entries.SQRT)
 
 
 class Power(Configured):
@@ -41,8 +42,8 @@ class Power(Configured):
         return x.pow(self.exponent)
 
 
-@converts("nn.Power")
-def power(layer: Layer) -> nn.Module:
+@converts(entries.POWER)
+def power(layer: Layer, context: Context) -> nn.Module:
     return Power(exponent=layer["pow"])
 
 
@@ -54,8 +55,8 @@ class AddConstant(Configured):
         return x.add_(self.constant) if self.inplace else x + self.constant
 
 
-@converts("nn.AddConstant")
-def add_constant(layer: Layer) -> nn.Module:
+@converts(entries.ADD_CONSTANT)
+def add_constant(layer: Layer, context: Context) -> nn.Module:
     vector = array(layer, "constant_scalar")
     if vector is None:
         return AddConstant(constant=layer["constant_scalar"])
@@ -72,8 +73,8 @@ class MulConstant(Configured):
         return x.mul_(self.constant) if self.inplace else x * self.constant
 
 
-@converts("nn.MulConstant")
-def mul_constant(layer: Layer) -> nn.Module:
+@converts(entries.MUL_CONSTANT)
+def mul_constant(layer: Layer, context: Context) -> nn.Module:
     return MulConstant(constant=layer["constant_scalar"])
 
 
@@ -93,8 +94,8 @@ class Scale(Configured):
         return x * _spread(self.weight, x)
 
 
-@converts("nn.CMul", "nn.Mul")
-def scale(layer: Layer) -> nn.Module:
+@converts(entries.SCALE)
+def scale(layer: Layer, context: Context) -> nn.Module:
     return Scale(weight=placeholder(layer, "weight"))
 
 
@@ -105,8 +106,8 @@ class Shift(Configured):
         return x + _spread(self.bias, x)
 
 
-@converts("nn.CAdd", "nn.Add")
-def shift(layer: Layer) -> nn.Module:
+@converts(entries.SHIFT)
+def shift(layer: Layer, context: Context) -> nn.Module:
     return Shift(bias=placeholder(layer, "bias"))
 
 
@@ -117,8 +118,8 @@ class GradientReversal(Configured):
         return x.detach() - self.factor * (x - x.detach()) if x.requires_grad else x
 
 
-@converts("nn.GradientReversal")
-def gradient_reversal(layer: Layer) -> nn.Module:
+@converts(entries.GRADIENT_REVERSAL)
+def gradient_reversal(layer: Layer, context: Context) -> nn.Module:
     return GradientReversal(factor=get(layer, "lambda", 1))
 
 
@@ -127,6 +128,6 @@ class Cast(OutputType):
         return x.to(self.like.dtype)
 
 
-@converts("nn.Copy")
-def copy(layer: Layer) -> nn.Module:
+@converts(entries.COPY)
+def copy(layer: Layer, context: Context) -> nn.Module:
     return Cast(layer)

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._fields import Layer, get, is_array
-from .._weights import own_weights
+from .._network.fields import Layer, get, is_array
+from .._network.weights import own_weights
 
 META = "meta"  # Weights on this device take no memory and no random numbers until the real ones are bound.
 

@@ -8,17 +8,17 @@ import torch
 from torch import Tensor, nn
 
 from ..._objects import typename
-from .._conversion import current
-from .._fields import Layer, get
-from .._graph import GRAPH_INPUT, Step, graph_steps
-from .._overwriting import Guard
-from .._registry import converts
+from .._network.catalogue import containers as entries
+from .._network.fields import Layer, get
+from .._network.graph import GRAPH_INPUT, GraphNode, graph_nodes
+from .._network.overwriting import Guard
 from .common import in_batch
+from .registry import Context, converts
 from .tables import as_table
 
 
-def _modules(layer: Layer) -> list[nn.Module]:
-    return [module for name, module in current().convert_children(layer).items() if name.isdecimal()]
+def _modules(layer: Layer, context: Context) -> list[nn.Module]:
+    return [module for name, module in context.convert_children(layer).items() if name.isdecimal()]
 
 
 def _copy(value: Any) -> Any:
@@ -44,10 +44,9 @@ class Container(nn.ModuleList):
         return nn.ModuleList(list(self)[index]) if isinstance(index, slice) else super().__getitem__(index)
 
 
-# The subclasses of Sequential only fill it in their constructors.
-@converts("nn.Sequential", "nn.SpatialLPPooling", "nn.Maxout", "nn.LayerNormalization")
-def sequential(layer: Layer) -> nn.Module:
-    return nn.Sequential(*_modules(layer))
+@converts(entries.SEQUENTIAL, entries.PREFILLED_SEQUENTIAL)
+def sequential(layer: Layer, context: Context) -> nn.Module:
+    return nn.Sequential(*_modules(layer, context))
 
 
 class ConcatTable(Container):
@@ -82,15 +81,15 @@ class DepthConcat(ConcatTable):
         return torch.cat(padded, self.axis)
 
 
-@converts("nn.ConcatTable")
-def concat_table(layer: Layer) -> nn.Module:
-    return ConcatTable(_modules(layer), guard=current().overwriting.guard(layer))
+@converts(entries.CONCAT_TABLE)
+def concat_table(layer: Layer, context: Context) -> nn.Module:
+    return ConcatTable(_modules(layer, context), guard=context.overwriting.guard(layer))
 
 
-@converts("nn.Concat", "nn.DepthConcat")
-def concat(layer: Layer) -> nn.Module:
+@converts(entries.CONCAT)
+def concat(layer: Layer, context: Context) -> nn.Module:
     kind = Concat if typename(layer) == "nn.Concat" else DepthConcat
-    return kind(_modules(layer), guard=current().overwriting.guard(layer), axis=layer["dimension"] - 1)
+    return kind(_modules(layer, context), guard=context.overwriting.guard(layer), axis=layer["dimension"] - 1)
 
 
 class ParallelTable(Container):
@@ -110,10 +109,10 @@ class Inception(Container):
         return in_batch(self[0], x, 3)
 
 
-@converts("nn.ParallelTable", "nn.MapTable", "nn.Inception")
-def plain_container(layer: Layer) -> nn.Module:
+@converts(entries.PARALLEL_TABLE, entries.MAP_TABLE, entries.INCEPTION)
+def plain_container(layer: Layer, context: Context) -> nn.Module:
     kinds = {"nn.ParallelTable": ParallelTable, "nn.MapTable": MapTable, "nn.Inception": Inception}
-    return kinds[typename(layer)](_modules(layer))
+    return kinds[typename(layer)](_modules(layer, context))
 
 
 class Parallel(Container):
@@ -124,9 +123,9 @@ class Parallel(Container):
         return torch.cat([self[position](x.select(along, position)) for position in range(x.shape[along])], joined)
 
 
-@converts("nn.Parallel")
-def parallel(layer: Layer) -> nn.Module:
-    return Parallel(_modules(layer), axes=(layer["inputDimension"] - 1, layer["outputDimension"] - 1))
+@converts(entries.PARALLEL)
+def parallel(layer: Layer, context: Context) -> nn.Module:
+    return Parallel(_modules(layer, context), axes=(layer["inputDimension"] - 1, layer["outputDimension"] - 1))
 
 
 class Bottle(Container):
@@ -139,15 +138,16 @@ class Bottle(Container):
         return self[0](x.flatten(0, leading - 1)).unflatten(0, x.shape[:leading]) if leading > 1 else self[0](x)
 
 
-@converts("nn.Bottle")
-def bottle(layer: Layer) -> nn.Module:
-    return Bottle(_modules(layer), input_dims=get(layer, "nInputDim", 2))
+@converts(entries.BOTTLE)
+def bottle(layer: Layer, context: Context) -> nn.Module:
+    return Bottle(_modules(layer, context), input_dims=get(layer, "nInputDim", 2))
 
 
 class Graph(Container):
     """An nngraph network. With several inputs or outputs, it takes or gives a list."""
 
-    steps: Sequence[Step]
+    # Stored pickles fix these names.
+    steps: Sequence[GraphNode]
     guards: dict[int, Guard]
     last_readers: dict[int, int]
     output_step: int
@@ -161,31 +161,31 @@ class Graph(Container):
 
     def _evaluate(self, x: Any) -> Any:
         values = {GRAPH_INPUT: x}
-        for position, step in enumerate(self.steps):
+        for position, node in enumerate(self.steps):
             inputs = [
                 _copy(values[each]) if position in self.guards[each].bystanders else values[each]
-                for each in step.sources
+                for each in node.sources
             ]
             value = inputs[0] if len(inputs) == 1 else inputs
-            if step.pick is not None:
-                value = value[step.pick]
-            elif step.module is not None:
-                value = self[step.module](value)
+            if node.pick is not None:
+                value = value[node.pick]
+            elif node.module is not None:
+                value = self[node.module](value)
             values[position] = _copy(value) if self.guards[position].copy_first else value
-            for source in set(step.sources):
+            for source in set(node.sources):
                 if self.last_readers[source] == position and source != self.output_step:
                     del values[source]
         return values[self.output_step]
 
 
-@converts("nn.gModule")
-def graph(layer: Layer) -> nn.Module:
-    steps, output_step = graph_steps(layer)
+@converts(entries.GRAPH)
+def graph(layer: Layer, context: Context) -> nn.Module:
+    nodes, output_position = graph_nodes(layer)
     return Graph(
-        _modules(layer),
-        steps=steps,
-        guards={value: current().overwriting.guard(layer, value) for value in range(GRAPH_INPUT, len(steps))},
-        last_readers={source: position for position, step in enumerate(steps) for source in step.sources},
-        output_step=output_step,
+        _modules(layer, context),
+        steps=nodes,
+        guards={value: context.overwriting.guard(layer, value) for value in range(GRAPH_INPUT, len(nodes))},
+        last_readers={source: position for position, node in enumerate(nodes) for source in node.sources},
+        output_step=output_position,
         input_count=get(layer, "nInputs", 1),
     )

@@ -7,10 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from ..._objects import typename
-from .._fields import Layer, get, spatial
-from .._registry import Unsupported, converts
-from .._weights import CONVOLUTIONS, own_weights
+from .._network.catalogue import convolution as entries
+from .._network.fields import Layer, get, spatial
+from .._network.problems import Unsupported
+from .._network.weights import own_weights
 from .common import META, Configured, placeholder
+from .registry import Context, converts
 
 
 def _geometry(layer: Layer) -> dict[str, Any]:
@@ -31,8 +33,8 @@ def _geometry(layer: Layer) -> dict[str, Any]:
     }
 
 
-@converts(*CONVOLUTIONS)
-def convolution(layer: Layer) -> nn.Module:
+@converts(entries.CONVOLUTION, entries.DILATED_CONVOLUTION)
+def convolution(layer: Layer, context: Context) -> nn.Module:
     kind = nn.Conv3d if "Volumetric" in typename(layer) else nn.Conv2d
     return kind(**_geometry(layer), dilation=spatial(layer, "dilation", 1))
 
@@ -46,13 +48,8 @@ def sized_by_second_input(module: Any, arguments: tuple[Any, ...]) -> tuple[Any,
     return x, [(size - 1) * step - 2 * pad + k + (wanted + 2 * pad - k) % step for size, wanted, k, step, pad in axes]
 
 
-@converts(
-    "nn.SpatialFullConvolution",
-    "cudnn.SpatialFullConvolution",
-    "nn.VolumetricFullConvolution",
-    "cudnn.VolumetricFullConvolution",
-)
-def full_convolution(layer: Layer) -> nn.Module:
+@converts(entries.FULL_CONVOLUTION, entries.VOLUMETRIC_FULL_CONVOLUTION)
+def full_convolution(layer: Layer, context: Context) -> nn.Module:
     kind = nn.ConvTranspose3d if "Volumetric" in typename(layer) else nn.ConvTranspose2d
     module = kind(**_geometry(layer), output_padding=spatial(layer, "adj", 0))
     module.register_forward_pre_hook(sized_by_second_input)
@@ -66,8 +63,8 @@ class TemporalConvolution(nn.Conv1d):
         return super().forward(input.transpose(-1, -2)).transpose(-1, -2)
 
 
-@converts("nn.TemporalConvolution", "cudnn.TemporalConvolution")
-def temporal_convolution(layer: Layer) -> nn.Module:
+@converts(entries.TEMPORAL_CONVOLUTION)
+def temporal_convolution(layer: Layer, context: Context) -> nn.Module:
     weights = own_weights(layer)
     outputs, inputs, width = weights["weight"].shape
     # cudnn's is a spatial convolution inside, with time as the height.
@@ -90,8 +87,8 @@ class ConvolutionMap(Configured):
         return nn.functional.conv2d(x, dense, self.bias, self.stride)
 
 
-@converts("nn.SpatialConvolutionMap")
-def convolution_map(layer: Layer) -> nn.Module:
+@converts(entries.CONVOLUTION_MAP)
+def convolution_map(layer: Layer, context: Context) -> nn.Module:
     weight, bias, planes = placeholder(layer, "weight"), placeholder(layer, "bias"), layer["nInputPlane"]
     inputs, outputs = np.asarray(layer["connTable"]).astype(np.int64).T - 1
     if len(inputs) != len(weight) or min(*inputs, *outputs) < 0 or inputs.max() >= planes or outputs.max() >= len(bias):

@@ -3,9 +3,10 @@
 from torch import Tensor, nn
 
 from ..._objects import typename
-from .._fields import Layer, get
-from .._registry import converts
+from .._network.catalogue import dropout as entries
+from .._network.fields import Layer, get
 from .common import Configured, in_batch
+from .registry import Context, converts
 
 
 class Dropout(Configured):
@@ -26,8 +27,8 @@ class Dropout(Configured):
         return drop(x, self.p, training=True)
 
 
-@converts("nn.Dropout", "nn.SpatialDropout", "nn.VolumetricDropout")
-def dropout(layer: Layer) -> nn.Module:
+@converts(entries.DROPOUT, entries.CHANNEL_DROPOUT)
+def dropout(layer: Layer, context: Context) -> nn.Module:
     channel_dims = {"nn.Dropout": 0, "nn.SpatialDropout": 2, "nn.VolumetricDropout": 3}[typename(layer)]
     scales, drops = channel_dims > 0 or not get(layer, "v2", False), get(layer, "stochastic_inference", False)
     if not scales and not drops:

@@ -2,14 +2,15 @@
 
 from torch import Tensor, nn
 
-from .._fields import Layer, get
-from .._registry import converts
-from .._weights import own_weights
+from .._network.catalogue import linear as entries
+from .._network.fields import Layer, get
+from .._network.weights import own_weights
 from .common import META, OutputType, placeholder
+from .registry import Context, converts
 
 
-@converts("nn.Linear", "nn.LinearNoBias", "nn.LinearWeightNorm")
-def linear(layer: Layer) -> nn.Module:
+@converts(entries.LINEAR, entries.LINEAR_WEIGHT_NORM)
+def linear(layer: Layer, context: Context) -> nn.Module:
     weights = own_weights(layer)
     outputs, inputs = weights["weight"].shape
     return nn.Linear(inputs, outputs, "bias" in weights, device=META)
@@ -24,8 +25,8 @@ class LookupTable(nn.Embedding):
         return super().forward(input.long() - self.first_id)
 
 
-@converts("nn.LookupTable")
-def lookup_table(layer: Layer) -> nn.Module:
+@converts(entries.LOOKUP_TABLE)
+def lookup_table(layer: Layer, context: Context) -> nn.Module:
     count, size = own_weights(layer)["weight"].shape
     padding = get(layer, "paddingValue", 0)
     return LookupTable(
@@ -46,6 +47,6 @@ class OneHot(OutputType):
         return nn.functional.one_hot(ids.long() - 1, self.classes).to(self.like.dtype)
 
 
-@converts("nn.OneHot")
-def one_hot(layer: Layer) -> nn.Module:
+@converts(entries.ONE_HOT)
+def one_hot(layer: Layer, context: Context) -> nn.Module:
     return OneHot(layer, classes=layer["outputSize"])

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from ..._objects import typename
-from .._conversion import current
-from .._fields import Layer, get
-from .._registry import converts
-from .._weights import BATCH_NORMS, own_weights
+from .._network.catalogue import normalization as entries
+from .._network.fields import Layer, get
+from .._network.weights import own_weights
 from .common import META, Configured, in_batch, placeholder
+from .registry import Context, converts
 from .shape import Replicate
 
 _BATCH_DIMS = {nn.BatchNorm1d: 2, nn.BatchNorm2d: 4, nn.BatchNorm3d: 5}
@@ -23,8 +23,8 @@ def batch_of_one(module: nn.Module, arguments: tuple[Tensor]) -> tuple[Tensor] |
     return (arguments[0].unsqueeze(0),) if is_sample else None
 
 
-@converts(*BATCH_NORMS)
-def batch_norm(layer: Layer) -> nn.Module:
+@converts(entries.BATCH_NORM)
+def batch_norm(layer: Layer, context: Context) -> nn.Module:
     name, weights = typename(layer), own_weights(layer)
     kind = nn.BatchNorm3d if "Volumetric" in name else nn.BatchNorm2d if "Spatial" in name else nn.BatchNorm1d
     settings = get(layer, "eps", 1e-5), get(layer, "momentum", 0.1), "weight" in weights
@@ -54,8 +54,8 @@ def _ran_without_normalizing(layer: Layer) -> bool:
     return "running_var" in inner and not inner["running_mean"].any() and bool((inner["running_var"] == 1).all())
 
 
-@converts("nn.InstanceNormalization")
-def instance_norm(layer: Layer) -> nn.Module:
+@converts(entries.INSTANCE_NORM)
+def instance_norm(layer: Layer, context: Context) -> nn.Module:
     eps, is_affine = get(layer, "eps", 1e-5), "weight" in own_weights(layer)
     if is_affine and _ran_without_normalizing(layer):
         return UnnormalizedInstanceNorm(weight=placeholder(layer, "weight"), bias=placeholder(layer, "bias"), eps=eps)
@@ -70,8 +70,8 @@ class CrossMapLRN(nn.LocalResponseNorm):
         return in_batch(super().forward, input.flip(-3), 3).flip(-3)
 
 
-@converts("nn.SpatialCrossMapLRN", "cudnn.SpatialCrossMapLRN")
-def cross_map_lrn(layer: Layer) -> nn.Module:
+@converts(entries.CROSS_MAP_LRN)
+def cross_map_lrn(layer: Layer, context: Context) -> nn.Module:
     return CrossMapLRN(layer["size"], layer["alpha"], layer["beta"], get(layer, "K", get(layer, "k", 1)))
 
 
@@ -87,8 +87,8 @@ class Normalize(Configured):
         return x / (x.abs().pow(self.p).sum(-1, keepdim=True) + self.eps).pow(1 / self.p)
 
 
-@converts("nn.Normalize")
-def normalize(layer: Layer) -> nn.Module:
+@converts(entries.NORMALIZE)
+def normalize(layer: Layer, context: Context) -> nn.Module:
     return Normalize(p=layer["p"], eps=get(layer, "eps", 1e-10))
 
 
@@ -121,12 +121,12 @@ class DivisiveNormalization(LocalNormalization):
         return x / divisor
 
 
-@converts("nn.SpatialSubtractiveNormalization", "nn.SpatialDivisiveNormalization")
-def local_normalization(layer: Layer) -> nn.Module:
+@converts(entries.SUBTRACTIVE, entries.DIVISIVE)
+def local_normalization(layer: Layer, context: Context) -> nn.Module:
     kind = SubtractiveNormalization if "Subtractive" in typename(layer) else DivisiveNormalization
-    return kind(current().convert_children(layer))
+    return kind(context.convert_children(layer))
 
 
-@converts("nn.SpatialContrastiveNormalization")
-def contrastive_normalization(layer: Layer) -> nn.Module:
-    return nn.Sequential(OrderedDict(normalizer=current().convert_children(layer)["normalizer"]))
+@converts(entries.CONTRASTIVE)
+def contrastive_normalization(layer: Layer, context: Context) -> nn.Module:
+    return nn.Sequential(OrderedDict(normalizer=context.convert_children(layer)["normalizer"]))

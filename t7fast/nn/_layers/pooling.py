@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from ..._objects import typename
-from .._conversion import current
-from .._fields import Layer, get, spatial
-from .._registry import Unsupported, converts
+from .._network.catalogue import pooling as entries
+from .._network.fields import Layer, get, spatial
+from .._network.problems import Unsupported
 from .arithmetic import MulConstant
 from .common import Configured, placeholder
+from .registry import Context, converts
 
 
 def _window(layer: Layer) -> dict[str, Any]:
@@ -23,25 +24,22 @@ def _window(layer: Layer) -> dict[str, Any]:
     }
 
 
-@converts(
-    "nn.SpatialMaxPooling", "nn.SpatialDilatedMaxPooling", "cudnn.SpatialMaxPooling",
-    "nn.VolumetricMaxPooling", "nn.VolumetricDilatedMaxPooling", "cudnn.VolumetricMaxPooling",
-)  # fmt: skip
-def max_pooling(layer: Layer) -> nn.Module:
+@converts(entries.MAX_POOLING, entries.VOLUMETRIC_MAX_POOLING, entries.DILATED_MAX_POOLING)
+def max_pooling(layer: Layer, context: Context) -> nn.Module:
     kind = nn.MaxPool3d if "Volumetric" in typename(layer) else nn.MaxPool2d
     return kind(**_window(layer), dilation=spatial(layer, "dilation", 1))
 
 
-@converts("nn.SpatialAveragePooling")
-def average_pooling(layer: Layer) -> nn.Module:
+@converts(entries.AVERAGE_POOLING)
+def average_pooling(layer: Layer, context: Context) -> nn.Module:
     pool = nn.AvgPool2d(**_window(layer), count_include_pad=get(layer, "count_include_pad", True))
     if get(layer, "divide", False):
         return pool
     return nn.Sequential(pool, MulConstant(constant=layer["kW"] * layer["kH"]))  # Until March 2015 it summed.
 
 
-@converts("cudnn.SpatialAveragePooling", "nn.VolumetricAveragePooling", "cudnn.VolumetricAveragePooling")
-def plain_average_pooling(layer: Layer) -> nn.Module:
+@converts(entries.CUDNN_AVERAGE_POOLING, entries.VOLUMETRIC_AVERAGE_POOLING)
+def plain_average_pooling(layer: Layer, context: Context) -> nn.Module:
     return (nn.AvgPool3d if "Volumetric" in typename(layer) else nn.AvgPool2d)(**_window(layer))
 
 
@@ -53,8 +51,8 @@ class TemporalMaxPooling(nn.MaxPool1d):
         return pooled.transpose(-1, -2)
 
 
-@converts("nn.TemporalMaxPooling")
-def temporal_max_pooling(layer: Layer) -> nn.Module:
+@converts(entries.TEMPORAL_MAX_POOLING)
+def temporal_max_pooling(layer: Layer, context: Context) -> nn.Module:
     return TemporalMaxPooling(layer["kW"], layer["dW"])
 
 
@@ -69,8 +67,8 @@ class SubSampling(Configured):
         return sums * self.weight.reshape(-1, 1, 1) + self.bias.reshape(-1, 1, 1)
 
 
-@converts("nn.SpatialSubSampling")
-def sub_sampling(layer: Layer) -> nn.Module:
+@converts(entries.SUB_SAMPLING)
+def sub_sampling(layer: Layer, context: Context) -> nn.Module:
     weight, bias = placeholder(layer, "weight"), placeholder(layer, "bias")
     return SubSampling(weight=weight, bias=bias, kernel_size=spatial(layer, "k"), stride=spatial(layer, "d"))
 
@@ -95,8 +93,8 @@ class AdaptiveMaxPooling(nn.AdaptiveMaxPool2d):
         return pooled
 
 
-@converts("nn.SpatialAdaptiveMaxPooling", "nn.SpatialAdaptiveAveragePooling")
-def adaptive_pooling(layer: Layer) -> nn.Module:
+@converts(entries.ADAPTIVE_POOLING)
+def adaptive_pooling(layer: Layer, context: Context) -> nn.Module:
     return (AdaptiveMaxPooling if "Max" in typename(layer) else nn.AdaptiveAvgPool2d)(spatial(layer, ""))
 
 
@@ -127,9 +125,9 @@ class MaxUnpooling(nn.Module):
         return torch.unflatten(flat.scatter(-1, self.record.indices.flatten(-2), x.flatten(-2)), -1, self.record.size)
 
 
-@converts("nn.SpatialMaxUnpooling")
-def max_unpooling(layer: Layer) -> nn.Module:
-    pool, record = current().convert_part(layer["pooling"]), PoolingRecord()
+@converts(entries.MAX_UNPOOLING)
+def max_unpooling(layer: Layer, context: Context) -> nn.Module:
+    pool, record = context.convert_part(layer["pooling"]), PoolingRecord()
     if not isinstance(pool, nn.MaxPool2d):
         raise Unsupported("its pooling layer is not a max pooling")
     pool.register_forward_pre_hook(record)

@@ -4,9 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from ..._objects import typename
-from .._fields import Layer, get
-from .._registry import converts
+from .._network.catalogue import resizing as entries
+from .._network.fields import Layer, get
 from .common import Configured, in_batch
+from .registry import Context, converts
 
 _PADDINGS = {
     "nn.SpatialZeroPadding": nn.ZeroPad2d,
@@ -15,13 +16,13 @@ _PADDINGS = {
 }
 
 
-@converts(*_PADDINGS)
-def spatial_padding(layer: Layer) -> nn.Module:
+@converts(entries.SPATIAL_PADDING)
+def spatial_padding(layer: Layer, context: Context) -> nn.Module:
     return _PADDINGS[typename(layer)]((layer["pad_l"], layer["pad_r"], layer["pad_t"], layer["pad_b"]))
 
 
-@converts("nn.ShaveImage")
-def shave_image(layer: Layer) -> nn.Module:
+@converts(entries.SHAVE_IMAGE)
+def shave_image(layer: Layer, context: Context) -> nn.Module:
     return nn.ZeroPad2d(-layer["size"])
 
 
@@ -41,8 +42,8 @@ class Padding(Configured):
         return torch.cat([x.narrow(axis, 0, cut), filler, x.narrow(axis, cut, x.shape[axis] - cut)], axis)
 
 
-@converts("nn.Padding")
-def padding(layer: Layer) -> nn.Module:
+@converts(entries.PADDING)
+def padding(layer: Layer, context: Context) -> nn.Module:
     inset, value, sample_dims = get(layer, "index", 1) - 1, get(layer, "value", 0), get(layer, "nInputDim")
     return Padding(dimension=layer["dim"], pad=layer["pad"], inset=inset, value=value, sample_dims=sample_dims)
 
@@ -54,19 +55,19 @@ class Upsample(nn.Upsample):
         return in_batch(super().forward, input, 3)
 
 
-@converts("nn.SpatialUpSamplingNearest")
-def nearest(layer: Layer) -> nn.Module:
+@converts(entries.NEAREST)
+def nearest(layer: Layer, context: Context) -> nn.Module:
     return Upsample(scale_factor=layer["scale_factor"])
 
 
-@converts("nn.SpatialUpSamplingBilinear")
-def bilinear(layer: Layer) -> nn.Module:
+@converts(entries.BILINEAR)
+def bilinear(layer: Layer, context: Context) -> nn.Module:
     scale = get(layer, "scale_factor")
     return Upsample(
         (layer["oheight"], layer["owidth"]) if scale is None else None, scale, "bilinear", align_corners=True
     )
 
 
-@converts("nn.PixelShuffle")
-def pixel_shuffle(layer: Layer) -> nn.Module:
+@converts(entries.PIXEL_SHUFFLE)
+def pixel_shuffle(layer: Layer, context: Context) -> nn.Module:
     return nn.PixelShuffle(layer["upscaleFactor"])

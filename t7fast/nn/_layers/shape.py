@@ -6,9 +6,10 @@ import numpy as np
 from torch import Tensor, nn
 
 from ..._objects import typename
-from .._fields import Layer, get, numbered
-from .._registry import converts, converts_to
+from .._network.catalogue import shape as entries
+from .._network.fields import Layer, get, numbered
 from .common import Configured, axis_of
+from .registry import Context, converts, converts_to
 
 
 def _size(layer: Layer) -> tuple[int, ...]:
@@ -28,8 +29,8 @@ class View(Configured):
         return x.reshape(-1, *self.size)
 
 
-@converts("nn.View")
-def view(layer: Layer) -> nn.Module:
+@converts(entries.VIEW)
+def view(layer: Layer, context: Context) -> nn.Module:
     return View(size=_size(layer), sample_dims=get(layer, "numInputDims"))
 
 
@@ -44,8 +45,8 @@ class Reshape(Configured):
         return x.reshape(self.size) if is_sample else x.reshape(x.shape[0], *self.size)
 
 
-@converts("nn.Reshape")
-def reshape(layer: Layer) -> nn.Module:
+@converts(entries.RESHAPE)
+def reshape(layer: Layer, context: Context) -> nn.Module:
     return Reshape(size=_size(layer), batched=get(layer, "batchMode"))
 
 
@@ -54,7 +55,7 @@ class Contiguous(nn.Module):
         return x.contiguous()
 
 
-converts_to(Contiguous, "nn.Contiguous")
+converts_to(Contiguous, entries.CONTIGUOUS)
 
 
 class Transpose(Configured):
@@ -68,8 +69,8 @@ class Transpose(Configured):
         return x
 
 
-@converts("nn.Transpose")
-def transpose(layer: Layer) -> nn.Module:
+@converts(entries.TRANSPOSE)
+def transpose(layer: Layer, context: Context) -> nn.Module:
     swaps = [numbered(swap)[:2] for swap in numbered(layer["permutations"])]
     return Transpose(swaps=swaps, sample_dims=get(layer, "numInputDims"))
 
@@ -85,8 +86,8 @@ class Narrow(Configured):
         return x.narrow(axis, 0, x.shape[axis] - length) if self.index < 0 else x.narrow(axis, self.index - 1, length)
 
 
-@converts("nn.Narrow")
-def narrow(layer: Layer) -> nn.Module:
+@converts(entries.NARROW)
+def narrow(layer: Layer, context: Context) -> nn.Module:
     return Narrow(dimension=layer["dimension"], index=layer["index"], length=layer["length"])
 
 
@@ -98,8 +99,8 @@ class Select(Configured):
         return x.select(axis_of(x, self.dimension), self.index - (self.index > 0))
 
 
-@converts("nn.Select")
-def select(layer: Layer) -> nn.Module:
+@converts(entries.SELECT)
+def select(layer: Layer, context: Context) -> nn.Module:
     return Select(dimension=layer["dimension"], index=layer["index"])
 
 
@@ -113,8 +114,8 @@ class Replicate(Configured):
         return x.unsqueeze(axis).expand(*x.shape[:axis], self.count, *x.shape[axis:])
 
 
-@converts("nn.Replicate")
-def replicate(layer: Layer) -> nn.Module:
+@converts(entries.REPLICATE)
+def replicate(layer: Layer, context: Context) -> nn.Module:
     return Replicate(count=layer["nfeatures"], dimension=get(layer, "dim", 1), sample_dims=get(layer, "ndim"))
 
 
@@ -130,8 +131,8 @@ class Squeeze(Configured):
         return squeezed if squeezed.dim() else squeezed.unsqueeze(0)  # Torch7 has no tensor of no dimensions.
 
 
-@converts("nn.Squeeze")
-def squeeze(layer: Layer) -> nn.Module:
+@converts(entries.SQUEEZE)
+def squeeze(layer: Layer, context: Context) -> nn.Module:
     return Squeeze(dimension=get(layer, "dim"), sample_dims=get(layer, "numInputDims"))
 
 
@@ -143,8 +144,8 @@ class Unsqueeze(Configured):
         return x.unsqueeze(self.dimension - 1 + (0 if self.sample_dims is None else x.dim() - self.sample_dims))
 
 
-@converts("nn.Unsqueeze")
-def unsqueeze(layer: Layer) -> nn.Module:
+@converts(entries.UNSQUEEZE)
+def unsqueeze(layer: Layer, context: Context) -> nn.Module:
     return Unsqueeze(dimension=layer["pos"], sample_dims=get(layer, "numInputDims"))
 
 
@@ -160,8 +161,8 @@ class Reduce(Configured):
         return result
 
 
-@converts("nn.Sum", "nn.Mean", "nn.Max", "nn.Min")
-def reduce(layer: Layer) -> nn.Module:
+@converts(entries.REDUCE)
+def reduce(layer: Layer, context: Context) -> nn.Module:
     function = {"nn.Sum": "sum", "nn.Mean": "mean", "nn.Max": "amax", "nn.Min": "amin"}[typename(layer)]
     return Reduce(
         function="mean" if get(layer, "sizeAverage") else function,

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from ..._objects import typename
-from .._fields import Layer, get
-from .._registry import converts, converts_to
+from .._network.catalogue import tables as entries
+from .._network.fields import Layer, get
 from .common import Configured, axis_of
+from .registry import Context, converts, converts_to
 
 _COMBINATIONS = {
     "nn.CAddTable": "add", "nn.CSubTable": "sub", "nn.CMulTable": "mul", "nn.CDivTable": "div",
@@ -39,8 +40,8 @@ class Combine(Configured):
         return combined
 
 
-@converts(*_COMBINATIONS)
-def combine(layer: Layer) -> nn.Module:
+@converts(entries.COMBINE)
+def combine(layer: Layer, context: Context) -> nn.Module:
     return Combine(function=_COMBINATIONS[typename(layer)])
 
 
@@ -60,8 +61,8 @@ class SplitTable(Configured):
         return list(x.unbind(axis_of(x, self.dimension, self.sample_dims)))
 
 
-@converts("nn.JoinTable", "nn.SplitTable")
-def join_or_split(layer: Layer) -> nn.Module:
+@converts(entries.JOIN_TABLE, entries.SPLIT_TABLE)
+def join_or_split(layer: Layer, context: Context) -> nn.Module:
     kind = JoinTable if typename(layer) == "nn.JoinTable" else SplitTable
     return kind(dimension=layer["dimension"], sample_dims=get(layer, "nInputDims"))
 
@@ -73,8 +74,8 @@ class SelectTable(Configured):
         return inputs[self.key]
 
 
-@converts("nn.SelectTable")
-def select_table(layer: Layer) -> nn.Module:
+@converts(entries.SELECT_TABLE)
+def select_table(layer: Layer, context: Context) -> nn.Module:
     index = layer["index"]
     return SelectTable(key=index - (index > 0) if isinstance(index, int) else index)
 
@@ -87,8 +88,8 @@ class NarrowTable(Configured):
         return list(inputs[self.start : self.start + self.length])
 
 
-@converts("nn.NarrowTable")
-def narrow_table(layer: Layer) -> nn.Module:
+@converts(entries.NARROW_TABLE)
+def narrow_table(layer: Layer, context: Context) -> nn.Module:
     return NarrowTable(start=layer["offset"] - 1, length=layer["length"])
 
 
@@ -116,9 +117,9 @@ class CosineDistance(nn.Module):
         return _dot(first, second) / torch.sqrt((_dot(first, first) + 1e-12) * (_dot(second, second) + 1e-12))
 
 
-converts_to(FlattenTable, "nn.FlattenTable")
-converts_to(DotProduct, "nn.DotProduct")
-converts_to(CosineDistance, "nn.CosineDistance")
+converts_to(FlattenTable, entries.FLATTEN_TABLE)
+converts_to(DotProduct, entries.DOT_PRODUCT)
+converts_to(CosineDistance, entries.COSINE_DISTANCE)
 
 
 class PairwiseDistance(Configured):
@@ -129,8 +130,8 @@ class PairwiseDistance(Configured):
         return torch.reshape(torch.linalg.vector_norm(first - second.reshape_as(first), self.p, -1), [-1])
 
 
-@converts("nn.PairwiseDistance")
-def pairwise_distance(layer: Layer) -> nn.Module:
+@converts(entries.PAIRWISE_DISTANCE)
+def pairwise_distance(layer: Layer, context: Context) -> nn.Module:
     return PairwiseDistance(p=layer["norm"])
 
 
@@ -143,7 +144,7 @@ class MatrixProduct(Configured):
         return torch.matmul(first, second.unsqueeze(-1)).squeeze(-1) if self.by_vector else torch.matmul(first, second)
 
 
-@converts("nn.MM", "nn.MV")
-def matrix_product(layer: Layer) -> nn.Module:
+@converts(entries.MATRIX_PRODUCT)
+def matrix_product(layer: Layer, context: Context) -> nn.Module:
     transposed = get(layer, "transA", get(layer, "trans", False)), get(layer, "transB", False)
     return MatrixProduct(transposed=transposed, by_vector=typename(layer) == "nn.MV")

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .._classes import class_spec, lineage
-from .._objects import TorchObject, fields, stored_key, typename
+from ..._classes import class_spec, lineage
+from ..._objects import TorchObject, fields, stored_key, typename
 
 Layer = TorchObject
 Array = np.ndarray[Any, Any]
+Weights = dict[str, Array]
 
 
 def get(holder: Any, name: str, default: Any = None) -> Any:
@@ -41,6 +42,16 @@ def numbered(table: Any) -> list[Any]:
     return items
 
 
+def listed_modules(layer: Layer) -> list[Any]:
+    modules = get(layer, "modules")
+    return numbered(modules) if isinstance(modules, list | dict) else []
+
+
+def listed_or_single_module(layer: Layer) -> list[Any]:
+    """For a container of one module, which some versions keep only in the field `module`."""
+    return listed_modules(layer) or ([layer["module"]] if "module" in layer else [])
+
+
 def spatial(layer: Layer, prefix: str, default: int | None = None) -> tuple[Any, ...]:
     """A setting in PyTorch's order, (T,) H, W. Torch7's constructors take W before H."""
     axes = "THW" if "Volumetric" in typename(layer) else "HW"
@@ -48,6 +59,7 @@ def spatial(layer: Layer, prefix: str, default: int | None = None) -> tuple[Any,
 
 
 def is_known(layer: Layer) -> bool:
+    """Whether its class is in the Torch class hierarchy, with or without a converter."""
     return class_spec(typename(layer).encode("utf-8", "surrogateescape")).known
 
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ._fields import Array
-from ._registry import Unsupported
-from ._weights import layout_of, memory_of
+from .._network.fields import Array
+from .._network.problems import Unsupported
+from .._network.weights import memory_key, view_key
 
 
 class Binder:
@@ -31,8 +31,8 @@ class Binder:
 
     def _tensor(self, weight: Array, is_parameter: bool) -> torch.Tensor:
         """One tensor for each weight, however many layers use it. A transposed use is a view on the same memory."""
-        layout, memory = (layout_of(weight), is_parameter), memory_of(weight)
-        if layout not in self._tensors:
+        view, memory = (view_key(weight), is_parameter), memory_key(weight)
+        if view not in self._tensors:
             if not self._copy_weights:
                 tensor = torch.from_numpy(weight)
             elif memory in self._tensors:
@@ -45,9 +45,9 @@ class Binder:
                 tensor = first.detach().as_strided(weight.shape, [strides.get(stride, 1) for stride in weight.strides])
             else:
                 tensor = _aligned_copy(weight)
-            self._tensors[layout] = weight, torch.nn.Parameter(tensor) if is_parameter else tensor
-            self._tensors.setdefault(memory, self._tensors[layout])
-        return self._tensors[layout][1]
+            self._tensors[view] = weight, torch.nn.Parameter(tensor) if is_parameter else tensor
+            self._tensors.setdefault(memory, self._tensors[view])
+        return self._tensors[view][1]
 
 
 def _aligned_copy(weight: Array) -> torch.Tensor:

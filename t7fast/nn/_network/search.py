@@ -4,14 +4,14 @@ import os
 from collections import deque
 from typing import Any
 
-from .._describe import describe
-from .._errors import T7Error
-from .._lazy.base import Lazy
-from .._lazy.file import File
-from .._load import load
-from .._objects import SCALAR_TYPES, LuaFunction, TorchObject, entries, plain_key
-from .._paths import join_path, printable, spell_key
-from ._fields import Layer, is_module
+from ..._describe import describe
+from ..._errors import T7Error
+from ..._lazy.base import Lazy
+from ..._lazy.file import File
+from ..._load import load
+from ..._objects import SCALAR_TYPES, LuaFunction, TorchObject, entries, plain_key
+from ..._paths import join_path, printable, spell_key
+from .fields import Layer, is_module
 
 MAX_LISTED = 30
 

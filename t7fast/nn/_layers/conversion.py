@@ -9,19 +9,22 @@ from typing import Any
 
 import torch
 
-from .._describe import describe
-from .._errors import T7Error
-from .._objects import LuaFunction, TorchObject, typename
-from .._paths import join_path, printable
-from ._binding import Binder
-from ._fields import Layer, get
-from ._overwriting import Overwriting
-from ._registry import BUILT_IN_CONVERTERS, USER_CONVERTERS, Unsupported
-from ._state import MALFORMED, malformation
-from ._structure import Unwrapper, children
-from ._weights import own_weights
+from ..._describe import describe
+from ..._errors import T7Error
+from ..._objects import LuaFunction, TorchObject, typename
+from ..._paths import join_path, printable
+from .._network.catalogue import entry_of
+from .._network.fields import Layer, get
+from .._network.overwriting import Overwriting
+from .._network.problems import MALFORMED, Unsupported, malformation
+from .._network.structure import Unwrapper, children
+from .._network.user_converters import USER_CONVERTERS
+from .._network.weights import own_weights
+from .binding import Binder
+from .registry import BUILT_IN_CONVERTERS
 
-_current: ContextVar[Conversion] = ContextVar("t7fast.nn conversion")
+# Set while a user's converter runs. That converts its parts with the public `to_torch`, which takes no context.
+_calling_user: ContextVar[Conversion] = ContextVar("t7fast.nn conversion")
 
 _HOW_TO_REGISTER = """Supply a converter for each class, like this:
 
@@ -32,13 +35,8 @@ _HOW_TO_REGISTER = """Supply a converter for each class, like this:
 t7fast.nn.state_dict reads the weights without any converter."""
 
 
-def current() -> Conversion:
-    """The conversion that is calling a converter."""
-    return _current.get()
-
-
 def convert_model(model: Layer, path: str) -> torch.nn.Module:
-    outer = _current.get(None)
+    outer = _calling_user.get(None)
     if outer is not None:  # A user's converter is converting a part, which must keep its ties to the rest.
         return outer.convert_part(model)
     return Conversion().run(model, path).eval()
@@ -52,18 +50,17 @@ class _UserFault(Exception):
 
 
 class Conversion:
-    def __init__(self, copy_weights: bool = True) -> None:
-        from . import _layers  # noqa: F401  (Importing it registers the converters, which import this module.)
+    """It is the Context of the built-in converters."""
 
+    def __init__(self, copy_weights: bool = True) -> None:
         self.converted: dict[int, tuple[Layer, torch.nn.Module]] = {}
-        self._unwrap = Unwrapper(USER_CONVERTERS)
+        self._unwrap = Unwrapper()
         self.overwriting = Overwriting(self._unwrap)
         self._binder = Binder(copy_weights)
-        self._open: list[tuple[Layer, str]] = []
+        self._open: list[tuple[Layer, str]] = []  # The layers being converted, outermost first, with their paths.
         self._problems: dict[int, tuple[str, str, str]] = {}  # By the layer's id: its path, its name and the reason.
 
     def run(self, model: Layer, path: str = "") -> torch.nn.Module:
-        token = _current.set(self)
         try:
             with suppress(*MALFORMED):  # The converters meet the same fault, and report it with its path.
                 self.overwriting.trace(model)
@@ -71,8 +68,6 @@ class Conversion:
         except _UserFault as fault:
             if not self._problems:  # Otherwise a placeholder probably caused it.
                 raise fault.error from fault.error.__cause__
-        finally:
-            _current.reset(token)
         if self._problems:
             raise self._error()
         return module
@@ -111,15 +106,15 @@ class Conversion:
             raise Unsupported("it is not a layer")
         name = typename(layer)
         if name in USER_CONVERTERS:
-            return _run_user_converter(name, layer)
-        inside = self.convert_children(layer)
-        if name not in BUILT_IN_CONVERTERS:
+            return self._run_user_converter(name, layer)
+        entry, inside = entry_of(layer), self.convert_children(layer)
+        if entry not in BUILT_IN_CONVERTERS:
             raise Unsupported("")
-        if name != "nn.Copy" and any(
+        if not entry.allows_lua_forward and any(
             isinstance(get(layer, method), LuaFunction) for method in ("updateOutput", "forward")
         ):
             raise Unsupported("a Lua function of its own replaces its forward pass")
-        built: torch.nn.Module = BUILT_IN_CONVERTERS[name](layer)
+        built = BUILT_IN_CONVERTERS[entry](layer, self)
         if stray := [child for child in inside if child not in built._modules and inside[child].state_dict()]:
             raise Unsupported(f"it holds weights in {stray[0]}, for which its class has no use")
         self._binder.bind(built, own_weights(layer))
@@ -129,8 +124,20 @@ class Conversion:
             built.inplace = True  # type: ignore[assignment]
         return built
 
+    def _run_user_converter(self, name: str, layer: Layer) -> torch.nn.Module:
+        token = _calling_user.set(self)
+        try:
+            module = USER_CONVERTERS[name](layer)
+            if not isinstance(module, torch.nn.Module):
+                raise TypeError(f"the converter for {name} returned {type(module).__name__}, not a torch.nn.Module")
+        except MALFORMED as error:
+            raise _UserFault(error) from None
+        finally:
+            _calling_user.reset(token)
+        return module
+
     def _error(self) -> T7Error:
-        problems = sorted(self._problems.values(), key=lambda problem: _natural(problem[0]))
+        problems = sorted(self._problems.values(), key=lambda problem: _natural_sort_key(problem[0]))
         lines = [
             f"  {printable(path, 200) or 'the top level'}: {name}{f': {printable(why)}' * bool(why)}"
             for path, name, why in problems
@@ -140,19 +147,9 @@ class Conversion:
         return T7Error("\n".join([f"{count} cannot be converted:", *lines, *advice]), None, problems[0][0])
 
 
-def _run_user_converter(name: str, layer: Layer) -> torch.nn.Module:
-    try:
-        module = USER_CONVERTERS[name](layer)
-        if not isinstance(module, torch.nn.Module):
-            raise TypeError(f"the converter for {name} returned {type(module).__name__}, not a torch.nn.Module")
-    except MALFORMED as error:
-        raise _UserFault(error) from None
-    return module
-
-
 def _child_path(path: str, name: str) -> str:
     return join_path(path, f"modules/{name}" if name.isdecimal() else name.replace(".", "/"))
 
 
-def _natural(path: str) -> str:
+def _natural_sort_key(path: str) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(12), path)

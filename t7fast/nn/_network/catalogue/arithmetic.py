@@ -1,0 +1,22 @@
+"""Elementwise arithmetic, with constants and with learned values."""
+
+from ..fields import Layer
+from .entry import Entry, Flow
+
+
+def _copy_flow(layer: Layer) -> Flow:
+    """Between equal types, a Copy replaces its own forward pass with one that returns the input."""
+    return Flow.SAME if "updateOutput" in layer else Flow.NEW
+
+
+IDENTITY = Entry("nn.Identity", flow=Flow.SAME)
+GRADIENT_PENALTY = Entry("nn.TotalVariation", "nn.L1Penalty", flow=Flow.VIEW)
+POINTWISE = Entry("nn.Abs", "nn.Exp", "nn.Log", "nn.Square")
+SQRT = Entry("nn.Sqrt")
+POWER = Entry("nn.Power")
+ADD_CONSTANT = Entry("nn.AddConstant")
+MUL_CONSTANT = Entry("nn.MulConstant")
+SCALE = Entry("nn.CMul", "nn.Mul")
+SHIFT = Entry("nn.CAdd", "nn.Add")
+GRADIENT_REVERSAL = Entry("nn.GradientReversal", flow=Flow.VIEW)
+COPY = Entry("nn.Copy", flow=_copy_flow, allows_lua_forward=True)

@@ -1,0 +1,43 @@
+"""Convolutions."""
+
+from ..fields import Layer, Weights, spatial
+from .entry import CpuCounterpart, Entry
+
+_WITHOUT_GROUPS = CpuCounterpart(fixed_settings={"groups": 1})
+
+
+def _unflatten_kernels(layer: Layer, weights: Weights) -> Weights:
+    return weights | {"weight": weights["weight"].reshape(layer["nOutputPlane"], -1, *spatial(layer, "k"))}
+
+
+def _put_time_last(layer: Layer, weights: Weights) -> Weights:
+    frames = weights["weight"].reshape(layer["outputFrameSize"], -1, layer["inputFrameSize"])
+    return weights | {"weight": frames.transpose(0, 2, 1)}
+
+
+def _put_input_planes_first(layer: Layer, weights: Weights) -> Weights:
+    is_old = "adjW" not in layer  # Before that field, the output planes came first.
+    return weights | {"weight": weights["weight"].swapaxes(0, 1)} if is_old else weights
+
+
+CONVOLUTION = Entry(
+    "nn.SpatialConvolution",
+    "nn.SpatialConvolutionMM",
+    "nn.VolumetricConvolution",
+    "cudnn.SpatialConvolution",
+    "cudnn.VolumetricConvolution",
+    adapt_weights=_unflatten_kernels,
+    cpu=_WITHOUT_GROUPS,
+)
+DILATED_CONVOLUTION = Entry(
+    "nn.SpatialDilatedConvolution",
+    "nn.VolumetricDilatedConvolution",
+    "cudnn.SpatialDilatedConvolution",
+    adapt_weights=_unflatten_kernels,
+)
+FULL_CONVOLUTION = Entry(
+    "nn.SpatialFullConvolution", "cudnn.SpatialFullConvolution", "cudnn.VolumetricFullConvolution", cpu=_WITHOUT_GROUPS
+)
+VOLUMETRIC_FULL_CONVOLUTION = Entry("nn.VolumetricFullConvolution", adapt_weights=_put_input_planes_first)
+TEMPORAL_CONVOLUTION = Entry("nn.TemporalConvolution", "cudnn.TemporalConvolution", adapt_weights=_put_time_last)
+CONVOLUTION_MAP = Entry("nn.SpatialConvolutionMap")

@@ -1,0 +1,14 @@
+"""Layers that take or give tables."""
+
+from .entry import Entry, Flow
+
+COMBINE = Entry("nn.CAddTable", "nn.CSubTable", "nn.CMulTable", "nn.CDivTable", "nn.CMaxTable", "nn.CMinTable")
+JOIN_TABLE = Entry("nn.JoinTable")
+SPLIT_TABLE = Entry("nn.SplitTable", flow=Flow.VIEW)
+SELECT_TABLE = Entry("nn.SelectTable", flow=Flow.ITEM)
+NARROW_TABLE = Entry("nn.NarrowTable", flow=Flow.VIEW)
+FLATTEN_TABLE = Entry("nn.FlattenTable", flow=Flow.VIEW)
+DOT_PRODUCT = Entry("nn.DotProduct")
+COSINE_DISTANCE = Entry("nn.CosineDistance")
+PAIRWISE_DISTANCE = Entry("nn.PairwiseDistance")
+MATRIX_PRODUCT = Entry("nn.MM", "nn.MV")

@@ -1,0 +1,48 @@
+"""A layer's own weights, under PyTorch's names and in its shapes. Where they can, they stay views, to keep ties."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from ..._objects import fields
+from ..._paths import spell_key
+from .catalogue import entry_of
+from .fields import Array, Layer, Weights, array, get, is_known
+
+STANDARD_NAMES = ("weight", "bias", "running_mean", "running_var")
+
+
+def own_weights(layer: Layer) -> Weights:
+    names = [*STANDARD_NAMES, *sorted(_other_weight_names(layer))]
+    weights = {name: value for name in names if (value := array(layer, name)) is not None}
+    if "running_var" not in weights and (inverse_std := array(layer, "running_std")) is not None:
+        # Despite its name, the old field holds 1 / sqrt(variance + eps).
+        with np.errstate(divide="ignore"):
+            variance = inverse_std.astype(np.float64) ** -2 - get(layer, "eps", 1e-5)
+        weights["running_var"] = variance.astype(inverse_std.dtype)
+    adapt = entry_of(layer).adapt_weights
+    return weights if adapt is None else adapt(layer, weights)
+
+
+def _other_weight_names(layer: Layer) -> set[str]:
+    """Fields that have a gradient of their own, and in an unknown class any that are named like weights."""
+    names = {spell_key(key) for key in fields(layer) if isinstance(key, str | bytes)}
+    plausible = {name for name in names if re.match(r"(?i)(?!grad|_|input|output|finput)\w+\Z", name)}
+    return {
+        name
+        for name in plausible - set(STANDARD_NAMES)
+        if f"grad{name[0].upper()}{name[1:]}" in names or (not is_known(layer) and re.search(r"(?i)weight|bias", name))
+    }
+
+
+def memory_key(weight: Array) -> tuple[Any, ...]:
+    """Equal for weights that are the same elements, in any order of axes."""
+    axes = sorted((stride, size) for stride, size in zip(weight.strides, weight.shape, strict=True) if size > 1)
+    return weight.__array_interface__["data"][0], weight.dtype, tuple(axes)
+
+
+def view_key(weight: Array) -> tuple[Any, ...]:
+    """Equal for weights that are the very same tensor."""
+    strides = tuple(stride for stride, size in zip(weight.strides, weight.shape, strict=True) if size > 1)
+    return *memory_key(weight), weight.shape, strides
