@@ -1,7 +1,8 @@
 # Every target makes its own virtual environment under .venvs/ and installs what it needs.
 PYTHON ?= python3
 VENVS := .venvs
-CORE_SOURCES := $(wildcard t7fast/_core/*.pyx t7fast/_core/*.pxd t7fast/_core/*.h) setup.py
+CORE_SOURCES := $(wildcard t7fast/*/*.pyx t7fast/*/*.pxd t7fast/*/*.h) setup.py
+COMPILED_MODULES := $(subst /,.,$(basename $(wildcard t7fast/*/*.pyx)))
 FUZZ_SECONDS ?= 1200
 
 .PHONY: demo test lint bench bench-quick test-sanitizers test-wheels test-windows fuzz clean
@@ -17,9 +18,9 @@ test: $(VENVS)/dev/.installed
 lint: $(VENVS)/dev/.installed
 	$(VENVS)/dev/bin/ruff check .
 	$(VENVS)/dev/bin/ruff format --check .
-	PATH="$(VENVS)/dev/bin:$$PATH" cython-lint t7fast/_core/*.pyx t7fast/_core/*.pxd
+	PATH="$(VENVS)/dev/bin:$$PATH" cython-lint t7fast/*/*.pyx t7fast/*/*.pxd
 	$(VENVS)/dev/bin/mypy
-	$(VENVS)/dev/bin/python -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist t7fast
+	$(VENVS)/dev/bin/python -m mypy.stubtest --mypy-config-file pyproject.toml $(COMPILED_MODULES)
 
 bench: $(VENVS)/dev/.installed
 	$(VENVS)/dev/bin/pytest bench -q --benchmark-quiet $(BENCH_ARGS)
@@ -40,7 +41,7 @@ fuzz: $(VENVS)/tools/.installed
 	.ci/sanitize $(VENVS)/tools fuzz $(FUZZ_SECONDS)
 
 clean:
-	rm -rf $(VENVS) build dist *.egg-info t7fast/_core/*.so
+	rm -rf $(VENVS) build dist *.egg-info t7fast/*/*.so
 
 $(VENVS)/%/.created:
 	$(PYTHON) -m venv $(@D)

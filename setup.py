@@ -8,7 +8,8 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-CORE = Path("t7fast", "_core")
+PACKAGE = Path("t7fast")
+HEADERS = PACKAGE / "_base"
 
 DIRECTIVES = {
     "language_level": 3,
@@ -26,9 +27,11 @@ class BuildInParallel(build_ext):
         self.parallel = self.parallel or os.cpu_count()
 
     def build_extensions(self) -> None:
-        if self.compiler.compiler_type != "msvc" and "-O" not in os.environ.get("CFLAGS", ""):
+        if self.compiler.compiler_type != "msvc":
+            flags = ["-Wno-unused-function"]  # Cython gives each module converters for every enum that it can see.
+            flags += [] if "-O" in os.environ.get("CFLAGS", "") else ["-O3", "-g0"]
             for extension in self.extensions:
-                extension.extra_compile_args += ["-O3", "-g0"]
+                extension.extra_compile_args += flags
         super().build_extensions()
 
 
@@ -36,15 +39,15 @@ def extension(source: Path) -> Extension:
     return Extension(
         ".".join(source.with_suffix("").parts),
         [source.as_posix()],
-        include_dirs=[CORE.as_posix(), numpy.get_include()],
+        include_dirs=[HEADERS.as_posix(), numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-        depends=[header.as_posix() for header in sorted(CORE.glob("*.h"))],
+        depends=[header.as_posix() for header in sorted(HEADERS.glob("*.h"))],
     )
 
 
 setup(
     ext_modules=cythonize(
-        [extension(source) for source in sorted(CORE.glob("*.pyx"))],
+        [extension(source) for source in sorted(PACKAGE.glob("*/*.pyx"))],
         build_dir="build/cython",
         compiler_directives=DIRECTIVES,
     ),

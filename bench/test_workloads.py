@@ -2,7 +2,7 @@ import gc
 import math
 import time
 
-import memory
+import footprint
 import pytest
 from workloads import WORKLOADS
 
@@ -44,6 +44,6 @@ def test_workload(benchmark, inputs, results, lap, name, contender):
     finally:
         workload.finish()
     if lap == 1:
-        benchmark.extra_info.update(memory.measure(workload, contender))
+        benchmark.extra_info.update(footprint.measure(workload, contender))
     figures = results.setdefault(name, {}).setdefault(contender, {"seconds": math.inf, **benchmark.extra_info})
     figures["seconds"] = min(figures["seconds"], benchmark.stats["min"])

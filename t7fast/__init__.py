@@ -3,12 +3,19 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from ._classes import register_class, torch_class
-from ._errors import NotT7Error, T7Error, T7Warning, TruncatedError
-from ._load import load, load_all, loads
-from ._objects import Key, LuaFunction, Storage, TorchObject, class_version, fields, typename, walk
+from . import _stored_names
+from ._base.errors import NotT7Error, T7Error, T7Warning, TruncatedError
+from ._base.version import VERSION as _VERSION
+from ._objects.hierarchy import register_class, torch_class
+from ._objects.instances import TorchObject, class_version, fields, typename
+from ._objects.keys import Key
+from ._objects.values import LuaFunction, Storage
+from ._objects.walk import walk
+from ._read.load import load, load_all, loads
 
-__version__ = "0.1.0"
+__version__ = _VERSION
+
+_stored_names.install()
 
 __all__ = [
     "Dataset",
@@ -38,21 +45,21 @@ __all__ = [
 
 # These are imported on first use, which keeps `import t7fast` short.
 _DEFERRED = {
-    "Dataset": "_dataset",
+    "Dataset": "_datasets.dataset",
     "File": "_lazy.file",
     "LazyTensor": "_lazy.tensor",
     "open": "_lazy.file",
-    "dumps": "_save",
-    "save": "_save",
+    "dumps": "_write.save",
+    "save": "_write.save",
 }
 
 if _TYPE_CHECKING:
     from . import compat as compat
     from . import nn as nn
-    from ._dataset import Dataset
+    from ._datasets.dataset import Dataset
     from ._lazy.file import File, open
     from ._lazy.tensor import LazyTensor
-    from ._save import dumps, save
+    from ._write.save import dumps, save
 else:
 
     def __getattr__(name: str) -> object:

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support.writer import encode
 
-from t7fast import _classes
 from t7fast._cli import main
+from t7fast._format import classes
 from t7fast.nn._network.user_converters import USER_CONVERTERS
 
 settings.register_profile(
@@ -22,12 +22,12 @@ def pytest_make_parametrize_id(val):
 
 @pytest.fixture(autouse=True)
 def _forget_registrations():
-    saved = [(table, dict(table)) for table in (_classes._parents(), _classes._layouts, USER_CONVERTERS)]
+    saved = [(table, dict(table)) for table in (classes._parents(), classes._layouts, USER_CONVERTERS)]
     yield
     for table, contents in saved:
         table.clear()
         table.update(contents)
-    _classes.class_spec.cache_clear()
+    classes.class_spec.cache_clear()
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from support.system import run_python
 import t7fast
 import t7fast.compat
 import t7fast.nn
-from t7fast._options import Options, ReadOptions
+from t7fast._base.options import Options, ReadOptions
 
 NAMES = {
     t7fast: "Dataset File Key LazyTensor LuaFunction NotT7Error Storage T7Error T7Warning TorchObject TruncatedError "
@@ -101,7 +101,9 @@ def test_flags(cli, command):
 
 def test_the_package_ships_its_types_and_its_class_table():
     package = resources.files("t7fast")
-    assert all(package.joinpath(name).is_file() for name in ("py.typed", "class_parents.tsv", "_core/build.pyi"))
+    assert all(
+        package.joinpath(name).is_file() for name in ("py.typed", "_format/class_parents.tsv", "_decode/build.pyi")
+    )
 
 
 def test_an_uncompiled_source_folder_says_what_to_do(tmp_path):

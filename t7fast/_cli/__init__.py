@@ -8,9 +8,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from .. import __version__
-from .._errors import T7Error, T7Warning
-from .._extras import MissingExtraError
+from .._base.errors import T7Error, T7Warning
+from .._base.extras import MissingExtraError
+from .._base.version import VERSION
 from . import check, convert, ls
 from .common import CommandError, explain, report
 
@@ -19,7 +19,7 @@ FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141  # argparse exits with 2 on a usa
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="t7fast", description="Inspect and convert Lua Torch7's .t7 files.")
-    parser.add_argument("--version", action="version", version=f"t7fast {__version__}")
+    parser.add_argument("--version", action="version", version=f"t7fast {VERSION}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
     for command in (ls, check, convert):
         command.add_parser(subparsers).set_defaults(run=command.run)

@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from .._errors import T7Error
-from .._paths import printable
-from .common import ProgressBar, explain, scan_whole
+from .._base.errors import T7Error
+from .._base.printing import printable
+from .common import ProgressBar, explain, read_whole
 
 
 def add_parser(subparsers: Any) -> ArgumentParser:
@@ -28,12 +28,12 @@ def run(arguments: Namespace) -> int:
 
 
 def _summary(name: str) -> str:
-    attempt = scan_whole(name, parse_text=True)
-    details = [str(attempt.dialect.format)]
-    if attempt.source.had_crlf:
+    document = read_whole(name, parse_text=True)
+    details = [str(document.dialect.format)]
+    if document.source.had_crlf:
         details.append("CRLF line ends")
-    if attempt.source.compression:
-        details.append(f"compressed with {attempt.source.compression}")
-    if attempt.root_count > 1:
-        details.append(f"{attempt.root_count:,} top-level objects")
+    if document.source.compression:
+        details.append(f"compressed with {document.source.compression}")
+    if (count := sum(directory.root_count for directory in document.directories)) > 1:
+        details.append(f"{count:,} top-level objects")
     return ", ".join(details)

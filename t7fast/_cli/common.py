@@ -4,13 +4,13 @@ import os
 import sys
 from typing import Any, Self
 
-from .._attempt import Attempt
-from .._detect import scan_all
-from .._diagnose import scan_error
+from .._base.files import Readable
+from .._base.options import Options
+from .._base.printing import printable
 from .._lazy.file import File
-from .._options import Options
-from .._paths import printable
-from .._source import Readable, from_path_or_stream
+from .._read.document import Document
+from .._read.scanning import scan_all, scan_first
+from .._sources.opening import open_source
 
 PROGRESS_DELAY = 0.5  # Seconds. Quick work shows no bar.
 
@@ -40,15 +40,18 @@ def report(kind: str, message: object) -> None:
     print(f"t7fast: {kind}: {printable(str(message))}", file=sys.stderr)
 
 
-def scan_whole(name: str, parse_text: bool = False) -> Attempt:
-    """A scan of every object in a file, or the error that says why there is none."""
+def read_first(name: str) -> Document:
     options = Options()
-    attempt = scan_all(from_path_or_stream(input_named(name), options), options)
-    if attempt.is_whole and parse_text and attempt.dialect.ascii:
-        attempt = Attempt(attempt.source, attempt.dialect, options, attempt.extent, parse_text=True)
-    if not attempt.is_whole:
-        raise scan_error(attempt, options)
-    return attempt
+    return scan_first(open_source(input_named(name), options), options)
+
+
+def read_whole(name: str, parse_text: bool = False) -> Document:
+    """Every object in a file, or the error that says why there is none."""
+    options = Options()
+    document, damage = scan_all(open_source(input_named(name), options), options, parse_text)
+    if damage is not None:
+        raise damage
+    return document
 
 
 class ProgressBar:

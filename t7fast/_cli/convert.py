@@ -10,13 +10,12 @@ from .._convert.json_text import write_json
 from .._convert.names import escape
 from .._convert.t7 import Settings, transcode
 from .._convert.tree import Losses
-from .._core.scan import reaches_end
-from .._describe import describe
 from .._lazy.base import Lazy
-from .._lazy.file import open as open_lazily
-from .._output import replacing
+from .._lazy.file import file_of
+from .._objects.describe import describe
+from .._write.output import replacing
 from ..nn import state_dict
-from .common import CommandError, ProgressBar, input_named, look_up, report, scan_whole
+from .common import CommandError, ProgressBar, look_up, read_first, read_whole, report
 
 EXPORTERS = {
     ".npz": write_npz,
@@ -73,22 +72,23 @@ def run(arguments: Namespace) -> int:
 
 
 def _transcode(arguments: Namespace, settings: Settings, target: str) -> list[str]:
-    attempt = scan_whole(arguments.input)
-    size = attempt.source.memory.size if settings.ascii == attempt.dialect.ascii else None
+    document = read_whole(arguments.input)
+    size = document.source.memory.size if settings.ascii == document.dialect.ascii else None
     with open(target, "wb") as file, ProgressBar(size) as bar:
-        return transcode(attempt, lambda data: bar.update(file.write(data)), settings)
+        return transcode(document, lambda data: bar.update(file.write(data)), settings)
 
 
 def _export(arguments: Namespace, suffix: str, target: str) -> list[str]:
     key, losses = arguments.key or "", Losses()
-    with open_lazily(input_named(arguments.input)) as file:
-        if not reaches_end(file._handle.reader.directory):
+    document = read_first(arguments.input)
+    with file_of(document) as file:
+        if not document.directory.reaches_end:
             losses.add("only the first object in the file is exported", [])
         if arguments.weights:
             save_safetensors(state_dict(_loaded(look_up(file, key))), target, {"format": "pt"})
             return losses.notes()
         root_name = escape(key.strip("/").rpartition("/")[2] or "data")  # For a value that is not a table.
-        with ProgressBar(None if key or file.format.ascii else file._handle.reader.source.memory.size) as bar:
+        with ProgressBar(None if key or file.format.ascii else document.source.memory.size) as bar:
             EXPORTERS[suffix](look_up(file, key), root_name, target, losses, bar.update)
     return losses.notes()
 

@@ -6,10 +6,13 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
-from .._describe import describe, describe_key, is_storage, is_tensor
-from .._dialects import Format
-from .._objects import SCALAR_TYPES, FieldAccess, LuaFunction, entries, is_list, plain_key
-from .._paths import join_path, printable, spell_key
+from .._base.key_paths import join_path, spell_key
+from .._base.printing import printable
+from .._format.dialects import Format
+from .._objects.describe import describe
+from .._objects.instances import FieldAccess
+from .._objects.keys import describe_key, plain_key
+from .._objects.values import SCALAR_TYPES, LuaFunction, entries, is_list, is_storage, is_tensor
 
 # A container with more entries than its limit shows only the first few.
 LIST_LIMIT, TABLE_LIMIT, ELIDED_SIZE = 40, 100, 10

@@ -4,8 +4,8 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
-from .._lazy.file import open as open_lazily
-from .common import input_named, look_up
+from .._lazy.file import file_of
+from .common import look_up, read_first
 from .listing import as_json, as_tree, byte_size, nodes
 
 DEFAULT_DEPTH = 10
@@ -28,12 +28,13 @@ def add_parser(subparsers: Any) -> ArgumentParser:
 
 
 def run(arguments: Namespace) -> int:
-    with open_lazily(input_named(arguments.file)) as file:
+    document = read_first(arguments.file)
+    with file_of(document) as file:
         listed = nodes(look_up(file, arguments.key), arguments.key.strip("/"), arguments.depth)
         if arguments.json:
             print(as_json(listed, file.format))
             return 0
-        source = file._handle.reader.source
+        source = document.source
         packed = f" once decompressed from {source.compression}" if source.compression else ""
         print(f"{source.name}: {file.format}, {byte_size(source.memory.size)}{packed}")
         can_draw = "├".encode(sys.stdout.encoding or "ascii", "ignore") != b""

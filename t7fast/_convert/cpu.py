@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from .._classes import NATIVE_CLASSES
-from .._layouts import ELEMENTS, KINDS
-from .._lazy.handle import Handle
+from .._format.classes import NATIVE_CLASSES
+from .._format.elements import STEMS
+from .._lazy.handles import Handle
 from .._lazy.values import LazyObject
 from ..nn._network.catalogue import CATALOGUE, UNCATALOGUED
 
 Edit = tuple[bytes, bytes | None, dict[bytes, float]]
 
 TENSOR_RENAMES = {
-    name.encode(): f"torch.{ELEMENTS[spec.element]}{KINDS[spec.kind].title()}".encode()
+    name.encode(): f"torch.{STEMS[spec.element]}{spec.kind.name.title()}".encode()
     for name, spec in NATIVE_CLASSES.items()
     if name.startswith(("torch.Cuda", "torch.Cl"))
 }

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import import_extra
+from .._base.extras import import_extra
 from .._lazy.tensor import LazyTensor
-from .._objects import FieldAccess, LuaFunction
+from .._objects.instances import FieldAccess
+from .._objects.values import LuaFunction
 from .tree import Losses, Progress, events, pieces
 
 MAX_ZIP_NAME = 65_000
@@ -66,9 +67,7 @@ def write_safetensors(root: Any, root_name: str, target: str, losses: Losses, pr
 
 def _view_or_copy(tensor: LazyTensor) -> np.ndarray[Any, Any]:
     """Loading a small view would convert the whole of its storage, if that is not in native form."""
-    reader = tensor.__t7_handle__.reader
-    with reader:
-        stored = reader.gatherer.stored_view(tensor.__t7_number__)
+    stored = tensor._stored_view()
     return stored if stored.dtype == tensor.dtype else np.asarray(tensor)
 
 

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import import_extra
+from .._base.extras import import_extra
+from .._base.printing import printable
 from .._lazy.tensor import LazyTensor
-from .._objects import FieldAccess, LuaFunction
-from .._paths import printable
+from .._objects.instances import FieldAccess
+from .._objects.values import LuaFunction
 from .tree import Losses, Progress, events, pieces
 
 MAX_DEPTH = 200  # The HDF5 library and its tools recurse through groups.

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._lazy.tensor import LazyTensor
-from .._objects import FieldAccess, LuaFunction, is_list
+from .._objects.instances import FieldAccess
+from .._objects.values import LuaFunction, is_list
 from .names import unused
 from .tree import Losses, Progress, events
 

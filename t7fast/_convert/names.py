@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .._objects import SCALAR_TYPES, entries, is_list, plain_key
-from .._paths import spell_key
+from .._base.key_paths import spell_key
+from .._objects.keys import plain_key
+from .._objects.values import SCALAR_TYPES, entries, is_list
 
 # Separators, control characters and bytes that are not UTF-8; and dots that an archive reader would interpret.
 _UNSAFE = r"[%/\\:\x00-\x1f\x7f-\x9f\udc80-\udcff]|\A\.(?=\.?\Z)|\.(?=npy\Z)|\A_(?=_metadata__\Z)"

@@ -4,17 +4,13 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .._attempt import Attempt
-from .._core.emit import Emitter
-from .._core.transcode import Transcoder
-from .._errors import Failure, Unwritable
-from .._lazy.handle import Handle
-from .._lazy.reader import Reader
-from .._messages import steps_to, to_error
-from .._options import Options
-from .._paths import spell_path
-from .._save import unwritable_error
+from .._base.errors import Unwritable
+from .._lazy.handles import Handle
+from .._read.document import Document
+from .._write.emit import Emitter
+from .._write.save import unwritable_error
 from .cpu import TENSOR_RENAMES, CudnnToNn
+from .transcode import Transcoder
 
 
 class Settings(NamedTuple):
@@ -24,22 +20,20 @@ class Settings(NamedTuple):
     strip_functions: bool = False
 
 
-def transcode(attempt: Attempt, write: Callable[[memoryview], object], settings: Settings) -> list[str]:
+def transcode(document: Document, write: Callable[[memoryview], object], settings: Settings) -> list[str]:
     """Copy every object of a wholly scanned file, and return notes on what was left out or left alone."""
-    emitter = Emitter(write, settings.ascii, settings.long_size or attempt.dialect.long_size)
+    emitter = Emitter(write, settings.ascii, settings.long_size or document.dialect.long_size)
     stripped, left = 0, Counter[str]()
-    for directory in attempt.directories:
-        layers = CudnnToNn(Handle(None, None, Options(), Reader(attempt.source, directory, Options())))
+    for part in document.parts():
+        layers = CudnnToNn(Handle.of(part))
         renames, edit = (TENSOR_RENAMES, layers) if settings.cpu else ({}, None)
-        transcoder = Transcoder(directory, emitter, settings.strip_functions, renames, edit)
+        transcoder = Transcoder(part.directory, emitter, settings.strip_functions, renames, edit)
         try:
-            for position in range(directory.root_count):
-                transcoder.copy(directory.root(position))
-        except Failure as failure:
-            raise to_error(failure, attempt.source, directory) from None
+            with part:
+                for root in part.roots:
+                    transcoder.copy(root)
         except Unwritable as reason:
-            path = spell_path(steps_to(transcoder.position, directory))
-            raise unwritable_error(reason, path, transcoder.position) from None
+            raise unwritable_error(reason, part.path_to(transcoder.position), transcoder.position) from None
         stripped += transcoder.stripped
         left += layers.left
     emitter.flush()

@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from .._base.printing import printable
 from .._lazy.tensor import LazyTensor
-from .._objects import SCALAR_TYPES, LuaFunction, entries
-from .._paths import printable
+from .._objects.values import SCALAR_TYPES, LuaFunction, entries
 from .names import named_entries
 
 CHUNK_BYTES = 16 << 20

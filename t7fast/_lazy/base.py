@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from .handle import Handle
+from .._objects.values import StandIn
+from .handles import Handle
 
 
-class Lazy:
+class Lazy(StandIn):
     __slots__ = ("__t7_handle__", "__t7_number__", "__weakref__")  # Odd names, which hide no field of an instance.
 
     def __init__(self, handle: Handle, number: int) -> None:

@@ -2,10 +2,11 @@
 
 from typing import Any, Self, Unpack
 
-from .._dialects import Format
-from .._options import ReadOptions, check_options
-from .._source import FilePath, Readable
-from .handle import Handle
+from .._base.files import FilePath, Readable
+from .._base.options import ReadOptions, check_options
+from .._format.dialects import Format
+from .._read.document import Document
+from .handles import Handle
 from .keys import KeyPath, follow
 from .values import value_at
 
@@ -21,11 +22,11 @@ class File:
 
     @property
     def format(self) -> Format:
-        return self._handle.reader.directory.dialect.format
+        return self._handle.reader.document.dialect.format
 
     @property
     def root(self) -> Any:
-        return value_at(self._handle, self._handle.reader.directory.root(0))
+        return value_at(self._handle, self._handle.reader.document.directory.root(0))
 
     def __getitem__(self, key: KeyPath) -> Any:
         return follow(self.root, key)
@@ -53,4 +54,8 @@ class File:
 
 def open(path: FilePath | Readable, **options: Unpack[ReadOptions]) -> File:
     """Scan a file's headers, and build nothing until it is asked for. The options are those of `load`."""
-    return File(Handle.open(path, check_options(options), stacklevel=3))
+    return File(Handle.open(path, check_options(options)))
+
+
+def file_of(document: Document) -> File:
+    return File(Handle.of(document))

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from .._describe import describe, describe_key
-from .._objects import Key, LuaFunction, stored_key
+from .._objects.describe import describe
+from .._objects.instances import stored_key
+from .._objects.keys import Key, describe_key
+from .._objects.values import LuaFunction
 from .values import LazyList, LazyObject, LazyTable, missing_key
 
 KeyPath = str | int | tuple[Any, ...]

@@ -3,14 +3,11 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .._core.arrays import Arrays
-from .._core.build import Builder
-from .._core.directory import Directory
-from .._core.gather import Gatherer
-from .._core.navigate import Navigator
-from .._errors import Failure, T7Error
-from .._options import Options
-from .._source import Source
+from .._decode.arrays import Arrays
+from .._decode.build import Builder
+from .._decode.gather import Gatherer
+from .._decode.navigate import Navigator
+from .._read.document import Document
 
 Index = TypeVar("Index")
 
@@ -23,29 +20,32 @@ ALWAYS_KEPT, MAX_KEPT, MAX_KEPT_ENTRIES = 32, 256, 2_000_000
 class Reader:
     """Safe to share between threads. Dropping it releases the file's mapping."""
 
-    def __init__(self, source: Source, directory: Directory, options: Options) -> None:
-        self.source = source
-        self.directory = directory
-        self.options = options
-        self.navigator = Navigator(self.directory, options.codec)
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.navigator = Navigator(document.directory, document.options.encoding)
         self._parsed: dict[int, Any] = {}
-        self.gatherer = Gatherer(self.directory, False, options.long_width, self._parsed)
+        self.gatherer = self._new_gatherer()
         self._indexes: dict[tuple[int, type], Any] = {}
 
+    def _new_gatherer(self) -> Gatherer:
+        long_width = self.document.options.long_width
+        return Gatherer(self.document.directory, zero_copy=False, long_width=long_width, parsed=self._parsed)
+
     def arrays(self) -> Arrays:
-        shares = self.options.mmap is not False
-        return Arrays(self.directory, shares, self.options.long_width, self._parsed if shares else None)
+        options = self.document.options
+        zero_copy = options.mmap is not False
+        return Arrays(self.document.directory, zero_copy, options.long_width, self._parsed if zero_copy else None)
 
     def load(self, number: int) -> Any:
-        return Builder(self.arrays(), self.options.codec).build(self.navigator.start(number), nested=True)
+        return Builder(self.arrays(), self.document.options.encoding).build(self.navigator.start(number), nested=True)
 
     def copy_each(self, offsets: list[int]) -> list[Any]:
         """Values that share no memory with the file or with each other."""
 
         def copy(offset: int) -> Any:
-            arrays = Gatherer(self.directory, False, self.options.long_width, self._parsed)
+            arrays = self._new_gatherer()
             arrays.parse_only_shared()
-            return Builder(arrays, self.options.codec).build(offset, nested=True)
+            return Builder(arrays, self.document.options.encoding).build(offset, nested=True)
 
         return self.navigator.read_each(offsets, copy)
 
@@ -65,16 +65,10 @@ class Reader:
             if age >= MAX_KEPT or (age >= ALWAYS_KEPT and entries > MAX_KEPT_ENTRIES):
                 self._indexes.pop(key, None)
 
-    # `with reader:` turns a failure of the compiled core into a T7Error.
+    # `with reader:` is `with reader.document:`, and gives the reader.
 
     def __enter__(self) -> "Reader":
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        if isinstance(error, Failure):
-            raise self.explain(error) from None
-
-    def explain(self, failure: Failure) -> T7Error:
-        from .._messages import to_error
-
-        return to_error(failure, self.source, self.directory)
+        self.document.__exit__(kind, error, traceback)

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._describe import describe
-from .._errors import Failure
+from .._format.cursor import FaultKind
+from .._format.failure import Failure
+from .._objects.describe import describe
 from .base import Lazy
-from .handle import Handle
+from .handles import Handle
 from .reader import Reader
 
 if TYPE_CHECKING:
@@ -21,23 +22,23 @@ class LazyTensor(Lazy):
     """Takes NumPy's indexing, and reads only what was asked for into a new, aligned array."""
 
     __module__ = "t7fast"
-    __slots__ = ("_is_storage", "_layout")
+    __slots__ = ("_is_storage", "_shape_and_dtype")
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(
-        self, handle: Handle, number: int, is_storage: bool, layout: tuple[tuple[int, ...], np.dtype[Any]]
+        self, handle: Handle, number: int, is_storage: bool, shape_and_dtype: tuple[tuple[int, ...], np.dtype[Any]]
     ) -> None:
         super().__init__(handle, number)
         self._is_storage = is_storage
-        self._layout = layout
+        self._shape_and_dtype = shape_and_dtype
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._layout[0]
+        return self._shape_and_dtype[0]
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._layout[1]
+        return self._shape_and_dtype[1]
 
     @property
     def ndim(self) -> int:
@@ -61,11 +62,11 @@ class LazyTensor(Lazy):
             rows = self._whole_rows(reader, index)
             return self._through_numpy(reader, index) if rows is None else rows
         except Failure as failure:
-            raise reader.explain(failure) from None
+            raise reader.document.error(failure) from None
 
     def _whole_rows(self, reader: Reader, index: Any) -> Any:
         """The indices that training uses, in compiled code. None leaves an index, and any error, to NumPy."""
-        number, length = self.__t7_number__, self._layout[0][0]
+        number, length = self.__t7_number__, self._shape_and_dtype[0][0]
         if type(index) is list and index and (type(index[0]) is int or isinstance(index[0], np.integer)):
             index = np.asarray(index)
         if type(index) is np.ndarray:
@@ -86,9 +87,14 @@ class LazyTensor(Lazy):
         if self.dtype.itemsize < stored.itemsize and picked.size:
             for extreme in (int(picked.min()), int(picked.max())):
                 if not -(2**31) <= extreme < 2**31:
-                    raise Failure("too wide", reader.navigator.start(self.__t7_number__), found=extreme)
+                    raise Failure(FaultKind.TOO_WIDE, reader.navigator.start(self.__t7_number__), found=extreme)
         is_own_copy = isinstance(picked, np.generic) or (picked.flags.owndata and picked.flags.aligned)
         return picked.astype(self.dtype, "C", copy=not is_own_copy)
+
+    def _stored_view(self) -> NDArray[Any]:
+        """The elements as they lie in the file, perhaps unaligned, byte-swapped or of another width."""
+        with self.__t7_handle__.reader as reader:
+            return reader.gatherer.stored_view(self.__t7_number__)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -96,7 +102,7 @@ class LazyTensor(Lazy):
         return np.asarray(self[:], dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return LazyTensor, (self.__t7_handle__, self.__t7_number__, self._is_storage, self._layout)
+        return LazyTensor, (self.__t7_handle__, self.__t7_number__, self._is_storage, self._shape_and_dtype)
 
     def __repr__(self) -> str:
         return f"<LazyTensor {describe(self)}>"

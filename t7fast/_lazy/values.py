@@ -8,11 +8,14 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from .._core.payload import class_version_of, layout_of, read_items
-from .._describe import describe, describe_key
-from .._objects import FieldAccess, LuaFunction
+from .._decode.payload import class_version_of, layout_of, read_items
+from .._format.kinds import Kind
+from .._objects.describe import describe
+from .._objects.instances import FieldAccess
+from .._objects.keys import describe_key
+from .._objects.values import LuaFunction
 from .base import Lazy
-from .handle import Handle
+from .handles import Handle
 from .tensor import LazyTensor
 
 MAX_KEYS_LISTED = 30
@@ -23,21 +26,19 @@ def value_at(handle: Handle, offset: int) -> Any:
         return reader.navigator.value_at(offset, partial(_stand_in, handle))
 
 
-def _stand_in(handle: Handle, kind: str, number: int, is_shared: bool) -> Any:
+def _stand_in(handle: Handle, kind: Kind, number: int, is_shared: bool) -> Any:
     """An object that the file refers to twice has one stand-in at a time, as it would be one object if loaded."""
     if is_shared and (known := handle.shared_values.get(number)) is not None:
         return known
     value: Any
-    if kind in ("tensor", "storage"):
-        value = LazyTensor(handle, number, kind == "storage", handle.reader.gatherer.layout(number))
-    elif kind == "function":
+    if kind in (Kind.TENSOR, Kind.STORAGE):
+        value = LazyTensor(handle, number, kind == Kind.STORAGE, handle.reader.gatherer.shape_and_dtype(number))
+    elif kind == Kind.FUNCTION:
         bytecode, tag, offset = handle.reader.navigator.function(number)
         value = LuaFunction(bytecode)
         value.upvalues, value._tag = value_at(handle, offset), tag
     else:
-        value = (LazyObject if kind == "instance" else LazyList if kind in ("list", "vec") else LazyTable)(
-            handle, number
-        )
+        value = (LazyObject if kind == Kind.INSTANCE else LazyList if kind == Kind.VEC else LazyTable)(handle, number)
     return handle.shared_values.setdefault(number, value) if is_shared else value
 
 
@@ -141,7 +142,7 @@ class LazyObject(FieldAccess, Lazy):
     @property
     def __t7_version__(self) -> float:
         with self.__t7_handle__.reader as reader:
-            return class_version_of(reader.directory, self.__t7_number__)
+            return class_version_of(reader.document.directory, self.__t7_number__)
 
     @property
     def __t7_fields__(self) -> Mapping[Any, Any]:
@@ -153,6 +154,6 @@ class LazyObject(FieldAccess, Lazy):
 
             with handle.reader as reader:
                 values, has_table = read_items(reader.arrays(), number, partial(value_at, handle))
-                layout = layout_of(reader.directory, number)
-                self.__t7_cached__ = layout.to_fields(values, has_table, as_fields, handle.options.codec is None)[0]
+                layout = layout_of(reader.document.directory, number)
+                self.__t7_cached__ = layout.to_fields(values, has_table, as_fields, handle.options.encoding is None)[0]
         return self.__t7_cached__

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any, NoReturn
 
-from .._classes import NATIVE_CLASSES
-from .._errors import T7Error
+from .._base.errors import T7Error
+from .._format.classes import NATIVE_CLASSES
 
 
 def _text(typename: str | bytes) -> str:

@@ -8,9 +8,11 @@ from typing import Any, Self
 
 import torch
 
-from .._classes import lineage
-from .._objects import TorchObject, fields, typename, walk
-from .._paths import printable
+from .._base.printing import printable
+from .._format.classes import lineage
+from .._objects.hierarchy import pickled_state
+from .._objects.instances import TorchObject, fields, typename
+from .._objects.walk import walk
 from ..nn._layers.conversion import Conversion
 from ..nn._layers.linear import LookupTable
 
@@ -34,7 +36,7 @@ class LegacyObject(TorchObject):
         return fields(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _blank, (typename(self), isinstance(self, LegacyModule)), super().__reduce__()[2]
+        return _blank, (typename(self), isinstance(self, LegacyModule)), pickled_state(self)
 
 
 class LegacyModule(LegacyObject):

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._extras import import_extra
-from .._source import FilePath, Readable
+from .._base.extras import import_extra
+from .._base.files import FilePath, Readable
 
 
 def load_lua(

@@ -3,17 +3,16 @@
 import struct
 from typing import Any
 
-from .._attempt import Attempt, has_longs
-from .._core.directory import Directory
-from .._core.scan import Scan
-from .._detect import scan_all, scan_first
-from .._dialects import Dialect
-from .._errors import T7Error, TruncatedError
-from .._load import build
-from .._messages import to_error
-from .._options import Options
-from .._source import Source, from_path_or_stream
-from ._types import TorchfileBuilder
+from .._base.errors import T7Error, TruncatedError
+from .._base.options import Options
+from .._format.classes import ClassSpec
+from .._format.dialects import Dialect
+from .._format.layouts import DEFAULT_LAYOUT, Layout
+from .._read.document import Document
+from .._read.scanning import scan_all, scan_first, scan_further
+from .._sources.opening import open_source
+from ._heuristics import HeuristicBuilder
+from ._types import LuaFunction, TorchObject, hashable_uniq_dict
 
 
 class T7Reader:
@@ -37,24 +36,24 @@ class T7Reader:
         self.utf8_decode_strings = utf8_decode_strings
         self.force_8bytes_long = force_8bytes_long
         self._options = Options(mmap=False, long_size=8 if force_8bytes_long else None)
-        self._source: Source | None = None
-        self._origin: int | None = None  # Where the source starts in `f`, if their positions can be kept in step.
+        self._document: Document | None = None
+        self._origin: int | None = None  # Where the document starts in `f`, if their positions can be kept in step.
         self._offset = 0
-        self._width_is_open = not force_8bytes_long  # Until an object has a long in it.
         self._builder: TorchfileBuilder | None = None
-        self._scanned: dict[int, tuple[Directory, int]] = {}  # By offset: each object's directory and its end.
-        self._dialect = Dialect(False, "little", 4, 8)
+        self._scanned: dict[int, tuple[Document, int]] = {}  # By offset: each object's part of the file, and its end.
 
     def read_obj(self) -> Any:
-        if self._source is None:
-            self._start()
-        assert self._source is not None
-        offset = self._tell()
-        directory, end = self._scanned.pop(offset) if offset in self._scanned else self._scan(offset)
-        if self._builder is None or self._builder.directory is not directory:
-            self._builder = self._builder_for(directory)
-            self._builder.remember_all = bool(self._scanned) or end < self._source.memory.size
-        value = build(self._builder, offset, self._source)
+        document = self._document or self._start()
+        offset, size = self._tell(), document.source.memory.size
+        if offset in self._scanned:
+            document, end = self._scanned.pop(offset)
+        else:
+            document = self._document = scan_further(document, min(offset, size))
+            end = document.directory.end
+        if self._builder is None or self._builder.directory is not document.directory:
+            self._builder = self._builder_for(document, remember_all=bool(self._scanned) or end < size)
+        with document:
+            value = self._builder.build(offset)
         self._seek(end)
         return value
 
@@ -80,46 +79,34 @@ class T7Reader:
         data = self._read(self.read_int())
         return data.decode("utf-8", "surrogateescape") if self.utf8_decode_strings and not disable_utf8 else data
 
+    @property
+    def _dialect(self) -> Dialect:
+        return self._document.dialect if self._document else Dialect(False, "little", 4, 8)
+
     def _read_only_object(self) -> Any:
-        attempt = scan_first(from_path_or_stream(self.f, self._options), self._options, stacklevel=4)
-        return build(self._builder_for(attempt.directory), attempt.directory.root(0), attempt.source)
+        document = scan_first(open_source(self.f, self._options), self._options)
+        return document.build_first(self._builder_for(document, remember_all=False))
 
-    def _builder_for(self, directory: Directory) -> TorchfileBuilder:
-        return TorchfileBuilder(directory, self.use_list_heuristic, self.use_int_heuristic, self.utf8_decode_strings)
+    def _builder_for(self, document: Document, remember_all: bool) -> "TorchfileBuilder":
+        encoding = "utf-8" if self.utf8_decode_strings else None
+        return TorchfileBuilder(
+            document.directory, encoding, self.use_list_heuristic, self.use_int_heuristic, remember_all
+        )
 
-    def _start(self) -> None:
+    def _start(self) -> Document:
         origin = self.f.tell() if getattr(self.f, "seekable", bool)() else None
-        source = from_path_or_stream(self.f, self._options)
-        attempt: Attempt = scan_all(source, self._options)
-        if not attempt.is_whole:  # Bare values may lie between the objects, so each is scanned when it is asked for.
-            attempt = scan_first(source, self._options, stacklevel=None)
-        self._source, self._dialect = attempt.source, attempt.dialect
-        self._width_is_open &= not attempt.met_a_long()
-        self._origin = origin if attempt.source is source else None
-        for directory in attempt.directories:
-            starts = [directory.root(position) for position in range(directory.root_count)]
-            self._scanned |= {
-                start: (directory, end) for start, end in zip(starts, [*starts[1:], directory.end], strict=True)
-            }
-        self._seek(attempt.directories[0].root(0))
-
-    def _scan(self, offset: int) -> tuple[Directory, int]:
-        assert self._source is not None
-        assert self._builder is not None
-        directory = self._builder.directory
-        if offset < directory.end:  # The caller has moved back, and the indices there start afresh.
-            directory = Directory(directory.memory, directory.dialect)
-        offset = min(offset, self._source.memory.size)
-        failure = Scan(directory, self._options.max_depth).one(offset)
-        if failure and self._width_is_open:
-            earlier = [directory.root(position) for position in range(directory.root_count)]
-            narrow = Directory(directory.memory, self._dialect._replace(long_size=4))
-            if not any(Scan(narrow, self._options.max_depth).one(start) for start in [*earlier, offset]):
-                directory, failure, self._dialect = narrow, None, narrow.dialect
-        if failure:
-            raise to_error(failure, self._source, directory)
-        self._width_is_open &= not has_longs(directory)
-        return directory, directory.end
+        source = open_source(self.f, self._options)
+        document, damage = scan_all(source, self._options)
+        if damage is not None:  # Bare values may lie between the objects, so each is scanned when it is asked for.
+            document = scan_first(source, self._options, quiet=True)
+        self._document = document
+        self._origin = origin if document.source is source else None
+        for part in document.parts():
+            starts = part.roots
+            ends = [*starts[1:], part.directory.end]
+            self._scanned |= {start: (part, end) for start, end in zip(starts, ends, strict=True)}
+        self._seek(min(self._scanned))
+        return document
 
     def _tell(self) -> int:
         return self._offset if self._origin is None else int(self.f.tell()) - self._origin
@@ -132,10 +119,10 @@ class T7Reader:
     def _read(self, size: int) -> bytes:
         if size < 0 or self._dialect.ascii:
             raise T7Error("a negative length was read" if size < 0 else "bare values are read from binary files only")
-        if self._source is None or self._origin is not None:
+        if self._document is None or self._origin is not None:
             data: bytes = self.f.read(size)
         else:
-            data = self._source.memory.read(self._offset, size)
+            data = self._document.source.memory.read(self._offset, size)
             self._offset += len(data)
         if len(data) < size:
             raise TruncatedError(f"the file is truncated: a value needs {size} bytes, but only {len(data)} remain.")
@@ -144,3 +131,21 @@ class T7Reader:
     def _unpack(self, code: str) -> Any:
         layout = struct.Struct((">" if self._dialect.byteorder == "big" else "<") + code)
         return layout.unpack(self._read(layout.size))[0]
+
+
+class TorchfileBuilder(HeuristicBuilder):
+    def new_fields(self, instance: TorchObject) -> None:
+        return None  # `_obj` is the payload as any other table is built: it may be a list.
+
+    def new_instance(self, spec: ClassSpec, version: float) -> TorchObject:
+        return TorchObject(spec.name.encode("utf-8", "surrogateescape"), None, int(version))
+
+    def assemble(self, instance: TorchObject, layout: Layout, values: list[Any], has_table: bool) -> None:
+        if layout is DEFAULT_LAYOUT:
+            instance._obj = values[0]
+            return
+        fields, _ = layout.to_fields(values, has_table, self.as_fields, self.encoding is None)
+        instance._obj = fields if isinstance(fields, hashable_uniq_dict) else hashable_uniq_dict(fields)
+
+    def new_function(self, bytecode: bytes, tag: int, upvalues: Any) -> LuaFunction:
+        return LuaFunction(len(bytecode), bytecode, upvalues)

@@ -1,15 +1,8 @@
-"""torchfile's result types, and the builder that makes them."""
+"""torchfile's result types."""
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from .._classes import ClassSpec
-from .._core.arrays import Arrays
-from .._core.build import Builder
-from .._core.directory import Directory
-from .._layouts import DEFAULT_LAYOUT, Layout
-from .._objects import is_dunder, stored_key
+from .._objects.instances import is_dunder, stored_key
 
 
 class LuaFunction(NamedTuple):
@@ -66,32 +59,3 @@ class TorchObject:
 
     def __repr__(self) -> str:
         return f"TorchObject({self._typename!r}, {self._obj!r})"
-
-
-def imitate_heuristics(builder: Builder, lists: bool, integers: bool) -> None:
-    """The tables and numbers of torchfile, and of load_lua, which was derived from it."""
-    builder.dict_type = hashable_uniq_dict
-    builder.storage_type = np.ndarray
-    builder.whole_numbers_as_ints = builder.huge_numbers_as_ints = integers
-    if not (lists and integers):  # They recognise a list by its int keys, or by its having none.
-        builder.longest_list = 0 if lists else -1
-
-
-class TorchfileBuilder(Builder):
-    def __init__(self, directory: Directory, lists: bool, integers: bool, decode: bool) -> None:
-        super().__init__(Arrays(directory, False, 8), b"" if decode else None)
-        imitate_heuristics(self, lists, integers)
-        self.own_fields = False
-
-    def new_instance(self, spec: ClassSpec, version: float) -> TorchObject:
-        return TorchObject(spec.name.encode("utf-8", "surrogateescape"), None, int(version))
-
-    def assemble(self, instance: TorchObject, layout: Layout, values: list[Any], has_table: bool) -> None:
-        if layout is DEFAULT_LAYOUT:
-            instance._obj = values[0]
-            return
-        fields, _ = layout.to_fields(values, has_table, self.as_fields, self.codec is None)
-        instance._obj = fields if isinstance(fields, hashable_uniq_dict) else hashable_uniq_dict(fields)
-
-    def new_function(self, bytecode: bytes, tag: int, upvalues: Any) -> LuaFunction:
-        return LuaFunction(len(bytecode), bytecode, upvalues)

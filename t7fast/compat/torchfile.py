@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._errors import T7Error as T7ReaderException
-from .._source import FilePath
+from .._base.errors import T7Error as T7ReaderException
+from .._base.files import FilePath
 from ._handlers import add_storage_reader, add_tensor_reader, register_handler, type_handlers
 from ._reader import T7Reader
 from ._types import LuaFunction, TorchObject, hashable_uniq_dict

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .._extras import import_extra
+from .._base.extras import import_extra
 from ._network.search import find_model
 from ._network.state import collect_state
 from ._network.user_converters import USER_CONVERTERS

@@ -8,7 +8,7 @@ import pytest
 from support.listing import FIXTURES, ROOT
 from support.system import run_python
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def examples(language):

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from detect.test_foreign import FOREIGN
 from support.listing import CASES
 from support.writer import DIALECTS, Instance, encode, tensor_of, vec
-from test_foreign import FOREIGN
 
 VALUES = [
     [np.arange(length, dtype=np.int32) for length in (2, 1, 3)],

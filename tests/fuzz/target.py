@@ -5,8 +5,8 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["t7fast"]):
-    import t7fast._diagnose
-    import t7fast._unwrap  # noqa: F401  (Imported on demand otherwise, which would leave it uninstrumented.)
+    import t7fast._detect.explain
+    import t7fast._read.messages  # noqa: F401  (Imported on demand otherwise, which would leave it uninstrumented.)
 
 from support.invariants import check_invariants
 

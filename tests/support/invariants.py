@@ -9,12 +9,12 @@ from contextlib import suppress
 import numpy as np
 
 import t7fast
-from t7fast._attempt import Attempt
+from t7fast._base.options import Options
 from t7fast._convert.t7 import Settings, transcode
-from t7fast._dialects import guess_dialect
-from t7fast._load import _builder, build
-from t7fast._options import Options
-from t7fast._source import from_buffer
+from t7fast._detect.trials import Trial
+from t7fast._format.dialects import guess_dialect
+from t7fast._read.document import Document
+from t7fast._sources.opening import from_buffer
 
 from .lazy import assert_lazy_equals
 
@@ -38,27 +38,27 @@ def touch(value):
 
 def check_scan_and_builder_agree(buffer, dialect):
     source, options = from_buffer(buffer), Options()
-    strict = Attempt(source, dialect, options, "continued", parse_text=True)
-    quick = Attempt(source, dialect, options, "continued")
+    strict = Trial(source, dialect, options, "continued", parse_text=True)
+    quick = Trial(source, dialect, options, "continued")
     built = 0
-    with suppress(t7fast.T7Error):
-        builder = _builder(quick.directory, options)
+    with suppress(t7fast.T7Error), Document(source, quick.directories, options) as document:
+        builder = document.builder()
         while built < quick.root_count:
-            touch(build(builder, quick.directory.root(built), source))
+            touch(builder.build(quick.directory.root(built)))
             built += 1
     assert built >= strict.root_count, "the scan accepted what the builder refused"
     if strict.is_whole and dialect.int_size == 4:
         check_transcoding(strict)
 
 
-def check_transcoding(attempt):
+def check_transcoding(trial):
     for settings in (Settings(ascii=True), Settings(long_size=8, cpu=True, strip_functions=True)):
         output = io.BytesIO()
-        transcode(attempt, output.write, settings)
-        dialect = attempt.dialect._replace(ascii=settings.ascii, byteorder=sys.byteorder, long_size=8)
-        again = Attempt(from_buffer(output.getvalue()), dialect, Options(), "continued", parse_text=True)
+        transcode(Document(trial.source, trial.directories, Options()), output.write, settings)
+        dialect = trial.dialect._replace(ascii=settings.ascii, byteorder=sys.byteorder, long_size=8)
+        again = Trial(from_buffer(output.getvalue()), dialect, Options(), "continued", parse_text=True)
         assert again.is_whole, "transcoding wrote what does not scan"
-        assert again.root_count == attempt.root_count
+        assert again.root_count == trial.root_count
 
 
 def check_lazy_access_and_saving(data):

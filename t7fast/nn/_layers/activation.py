@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..._objects import typename
+from ..._objects.instances import typename
 from .._network.catalogue import activation as entries
 from .._network.fields import Layer, get
 from .common import META, Configured, axis_of, in_batch, placeholder

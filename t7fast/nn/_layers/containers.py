@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..._objects import typename
+from ..._objects.instances import typename
 from .._network.catalogue import containers as entries
 from .._network.fields import Layer, get
 from .._network.graph import GRAPH_INPUT, GraphNode, graph_nodes

@@ -9,10 +9,12 @@ from typing import Any
 
 import torch
 
-from ..._describe import describe
-from ..._errors import T7Error
-from ..._objects import LuaFunction, TorchObject, typename
-from ..._paths import join_path, printable
+from ..._base.errors import T7Error
+from ..._base.key_paths import join_path
+from ..._base.printing import printable
+from ..._objects.describe import describe
+from ..._objects.instances import TorchObject, typename
+from ..._objects.values import LuaFunction
 from .._network.catalogue import entry_of
 from .._network.fields import Layer, get
 from .._network.overwriting import Overwriting

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..._objects import typename
+from ..._objects.instances import typename
 from .._network.catalogue import convolution as entries
 from .._network.fields import Layer, get, spatial
 from .._network.problems import Unsupported

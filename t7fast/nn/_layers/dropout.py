@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from ..._objects import typename
+from ..._objects.instances import typename
 from .._network.catalogue import dropout as entries
 from .._network.fields import Layer, get
 from .common import Configured, in_batch

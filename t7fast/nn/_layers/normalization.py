@@ -6,7 +6,7 @@ from collections import OrderedDict
 import torch
 from torch import Tensor, nn
 
-from ..._objects import typename
+from ..._objects.instances import typename
 from .._network.catalogue import normalization as entries
 from .._network.fields import Layer, get
 from .._network.weights import own_weights

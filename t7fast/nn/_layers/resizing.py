@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..._objects import typename
+from ..._objects.instances import typename
 from .._network.catalogue import resizing as entries
 from .._network.fields import Layer, get
 from .common import Configured, in_batch

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from torch import Tensor, nn
 
-from ..._objects import typename
+from ..._objects.instances import typename
 from .._network.catalogue import shape as entries
 from .._network.fields import Layer, get, numbered
 from .common import Configured, axis_of

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..._objects import typename
+from ..._objects.instances import typename
 from .._network.catalogue import tables as entries
 from .._network.fields import Layer, get
 from .common import Configured, axis_of

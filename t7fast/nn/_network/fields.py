@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._classes import class_spec, lineage
-from ..._objects import TorchObject, fields, stored_key, typename
+from ..._format.classes import class_spec, lineage
+from ..._objects.instances import TorchObject, fields, stored_key, typename
 
 Layer = TorchObject
 Array = np.ndarray[Any, Any]

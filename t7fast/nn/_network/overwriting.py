@@ -16,7 +16,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..._objects import TorchObject
+from ..._objects.instances import TorchObject
 from .catalogue import entry_of
 from .catalogue.entry import Flow
 from .fields import Layer, get

@@ -4,13 +4,16 @@ import os
 from collections import deque
 from typing import Any
 
-from ..._describe import describe
-from ..._errors import T7Error
+from ..._base.errors import T7Error
+from ..._base.key_paths import join_path, spell_key
+from ..._base.printing import printable
 from ..._lazy.base import Lazy
 from ..._lazy.file import File
-from ..._load import load
-from ..._objects import SCALAR_TYPES, LuaFunction, TorchObject, entries, plain_key
-from ..._paths import join_path, printable, spell_key
+from ..._objects.describe import describe
+from ..._objects.instances import TorchObject
+from ..._objects.keys import plain_key
+from ..._objects.values import SCALAR_TYPES, LuaFunction, entries
+from ..._read.load import load
 from .fields import Layer, is_module
 
 MAX_LISTED = 30

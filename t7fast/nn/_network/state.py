@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._errors import T7Error
-from ..._objects import TorchObject, typename
-from ..._paths import printable
+from ..._base.errors import T7Error
+from ..._base.printing import printable
+from ..._objects.instances import TorchObject, typename
 from .fields import Array, Layer
 from .problems import MALFORMED, malformation
 from .structure import Unwrapper, children

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..._objects import TorchObject, fields, typename
-from ..._paths import spell_key
+from ..._base.key_paths import spell_key
+from ..._objects.instances import TorchObject, fields, typename
 from .catalogue import entry_of
 from .catalogue.entry import Flow
 from .fields import Layer, get, is_known, is_module

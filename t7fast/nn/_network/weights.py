@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._objects import fields
-from ..._paths import spell_key
+from ..._base.key_paths import spell_key
+from ..._objects.instances import fields
 from .catalogue import entry_of
 from .fields import Array, Layer, Weights, array, get, is_known
 

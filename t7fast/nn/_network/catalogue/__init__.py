@@ -4,7 +4,7 @@ Each file here has the entries of one family, and the file of the same name in `
 entry but a wrapper's has a converter, so the catalogue also tells, without torch, what `to_torch` can convert.
 """
 
-from ...._objects import typename
+from ...._objects.instances import typename
 from ..fields import Layer
 from . import (
     activation,

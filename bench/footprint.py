@@ -1,0 +1,52 @@
+"""Measures one contender's memory in a process of its own."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+from inputs import Inputs
+from memory import STATUS, status_bytes
+from workloads import WORKLOADS
+
+SAMPLE_SECONDS = 0.002
+
+
+def measure(workload, contender):
+    """How far the resident set and its anonymous part rose, in bytes. Mapped file pages count only in the first."""
+    if not STATUS.exists() or contender in workload.runs_elsewhere:
+        return {}
+    arguments = json.dumps([workload.name, contender, str(workload.inputs.folder), workload.inputs.quick])
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    return json.loads(subprocess.check_output([sys.executable, __file__, arguments], env=environment).splitlines()[-1])
+
+
+def run_and_measure(workload, contender):
+    workload.prepare(contender)
+    workload.before_round(contender)
+    done, samples = threading.Event(), []
+
+    def sample():  # The kernel keeps a peak for the resident set, but not for its parts.
+        while not done.wait(SAMPLE_SECONDS):
+            samples.append(status_bytes("RssAnon"))
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    Path("/proc/self/clear_refs").write_text("5")
+    resident, anonymous = status_bytes("VmRSS"), status_bytes("RssAnon")
+    result = getattr(workload, f"run_{contender}")()
+    samples.append(status_bytes("RssAnon"))
+    figures = {"resident": status_bytes("VmHWM") - resident, "anonymous": max(samples) - anonymous}
+    done.set()
+    sampler.join()
+    del result
+    figures["anonymous"] = max(figures["anonymous"], workload.worker_memory)
+    workload.finish()
+    return figures
+
+
+if __name__ == "__main__":
+    name, contender, folder, quick = json.loads(sys.argv[1])
+    print(json.dumps(run_and_measure(WORKLOADS[name](Inputs(folder, quick)), contender)))

@@ -1,0 +1,1 @@
+"""Errors, options and small tools. Nothing here knows Torch7's bytes."""

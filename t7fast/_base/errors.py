@@ -1,0 +1,55 @@
+"""The errors and the warning that readers raise."""
+
+import sys
+import warnings
+
+
+class T7Error(ValueError):
+    """The input is not a valid Torch7 file, or a value cannot be written to one.
+
+    `offset` is the position of the fault in the (decompressed) file, and `path` the keys that lead to it.
+    """
+
+    __module__ = "t7fast"
+
+    def __init__(self, message: str, offset: int | None = None, path: str = "") -> None:
+        super().__init__(message)
+        self.offset = offset
+        self.path = path
+
+
+class TruncatedError(T7Error):
+    """The file ends before its contents do."""
+
+    __module__ = "t7fast"
+
+
+class NotT7Error(T7Error):
+    """The file is in some other format."""
+
+    __module__ = "t7fast"
+
+
+class T7Warning(UserWarning):
+    """The file loaded, but the result may not be all that it holds."""
+
+    __module__ = "t7fast"
+
+
+def stale_pickle_error() -> T7Error:
+    return T7Error(
+        "this pickle holds a lazy value or a dataset from another version of t7fast, and so only a handle on its "
+        "file. Open the file again."
+    )
+
+
+def warn_caller(message: str) -> None:
+    """Issue a T7Warning that points at the nearest code outside t7fast."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "t7fast":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, T7Warning, stacklevel=level)
+
+
+class Unwritable(Exception):
+    """Why a value cannot be saved, worded to follow its key path. The caller, who knows that, makes the T7Error."""

@@ -1,0 +1,94 @@
+"""The keyword options that every reader takes."""
+
+from __future__ import annotations
+
+import codecs
+import operator
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+ByteOrder = Literal["little", "big"]
+
+
+class ReadOptions(TypedDict, total=False):
+    mmap: bool | None
+    long_size: int | None
+    int_size: int
+    byteorder: ByteOrder | None
+    long_dtype: DTypeLike | None
+    encoding: str | None
+    max_depth: int
+    max_decompressed_size: int
+
+
+class Options:
+    """Checked options, in the form that the compiled core takes."""
+
+    def __init__(
+        self,
+        *,
+        mmap: bool | None = None,
+        long_size: int | None = None,
+        int_size: int = 4,
+        byteorder: ByteOrder | None = None,
+        long_dtype: DTypeLike | None = np.int64,
+        encoding: str | None = "utf-8",
+        max_depth: int = 5_000_000,
+        max_decompressed_size: int = 128 << 30,
+    ) -> None:
+        require("mmap", mmap, (None, True, False))
+        require("long_size", long_size, (None, 4, 8))
+        require("int_size", int_size, (4, 8))
+        require("byteorder", byteorder, (None, "little", "big"))
+        self.mmap = None if mmap is None else bool(mmap)
+        self.long_size = long_size
+        self.int_size = int_size
+        self.byteorder = byteorder
+        self.long_width = _long_width(long_dtype)
+        self.encoding = _codec_name(encoding)
+        self.max_depth = _limit("max_depth", max_depth)
+        self.max_decompressed_size = _limit("max_decompressed_size", max_decompressed_size)
+
+
+def require(name: str, value: object, allowed: tuple[object, ...]) -> None:
+    if value not in allowed:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, not {value!r}")
+
+
+def _limit(name: str, value: int) -> int:
+    if operator.index(value) < 1:
+        raise ValueError(f"{name} must be positive, not {value!r}")
+    return min(operator.index(value), 2**62)
+
+
+def _long_width(long_dtype: DTypeLike | None) -> int:
+    """In bytes; 0 keeps the stored width."""
+    if long_dtype is None:
+        return 0
+    dtype = np.dtype(long_dtype)
+    if dtype not in (np.dtype(np.int32), np.dtype(np.int64)):
+        raise ValueError(f"long_dtype must be np.int64, np.int32 or None, not {dtype}")
+    return dtype.itemsize
+
+
+def _codec_name(encoding: str | None) -> str | None:
+    if encoding is None:
+        return None
+    name = codecs.lookup(encoding).name
+    "".encode(name)  # Refuses codecs such as "hex", which are not text encodings.
+    return name
+
+
+_DEFAULTS = Options()
+
+
+def check_options(given: Any) -> Options:
+    if not given:
+        return _DEFAULTS
+    if unknown := given.keys() - ReadOptions.__annotations__:
+        raise TypeError(f"unknown option {min(unknown)!r}; the options are {', '.join(ReadOptions.__annotations__)}")
+    return Options(**given)

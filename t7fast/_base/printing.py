@@ -1,0 +1,14 @@
+"""Text from a file, made safe to print."""
+
+
+def printable(text: str, limit: int | None = None) -> str:
+    """`text` with control characters escaped, and its middle left out if it is longer than `limit`."""
+    if limit is not None and len(text) > limit:
+        text = f"{text[: limit // 2]}...{text[-(limit // 2) :]}"
+    return text if text.isprintable() else "".join(c if c.isprintable() else _escape(c) for c in text)
+
+
+def _escape(character: str) -> str:
+    if "\udc80" <= character <= "\udcff":  # A byte that was not valid in the file's encoding.
+        return f"\\x{ord(character) - 0xDC00:02x}"
+    return character.encode("unicode_escape").decode("ascii")

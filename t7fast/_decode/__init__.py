@@ -1,0 +1,1 @@
+"""From a directory to arrays and Python values."""

@@ -1,0 +1,15 @@
+from typing import Any, Self
+
+from typing_extensions import disjoint_base
+
+from .._scan.directory import Directory
+
+__all__ = ["Arrays"]
+
+@disjoint_base
+class Arrays:
+    def __new__(
+        cls, directory: Directory, zero_copy: bool, long_width: int, parsed: dict[int, Any] | None = None
+    ) -> Self: ...
+    @property
+    def directory(self) -> Directory: ...

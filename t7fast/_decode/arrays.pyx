@@ -1,0 +1,238 @@
+"""Checked tensor and storage descriptors to NumPy arrays: views where the bytes allow, copies otherwise."""
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int64_t, uint8_t
+
+from .._base.compiler cimport likely, trailing_zeros, unlikely
+from .._base.ndarrays cimport new_array
+from .._format.cursor cimport CHANGED, TOO_WIDE, Cursor, bad_number
+from .._format.elements cimport (
+    HALF_ELEMENT,
+    INT_ELEMENT,
+    LONG_ELEMENT,
+    TYPE_NUMBERS,
+    Conversion,
+    convert,
+    is_plain_copy,
+    is_real,
+    load_integer,
+    parts_of,
+)
+from .._format.numerals cimport parse_integer, parse_numbers, skip_numbers
+from .._format.tokens cimport MAX_RANK, Run, View, begin_run, number_count
+from .._scan.directory cimport SHARED, WHOLE_VECTOR, Catalog, Directory, Record, body_of, class_of, record_of
+
+import numpy
+
+from .._base.parallel import run_in_threads
+from .._format.failure import Failure
+
+__all__ = ["Arrays"]
+
+cnp.import_array()
+
+
+cdef enum:
+    MAX_INLINE_BYTES = 256 * 1024  # More than this is decoded without the GIL.
+    MIN_PARSED_COUNT = 256  # Caching shorter text storages would cost more than parsing them again.
+    CHUNK_BYTES = 8 * 1024 * 1024
+    CHUNK_NUMBERS = 128 * 1024
+
+cdef type ndarray = numpy.ndarray
+
+
+cdef class Arrays:
+    def __cinit__(self, Directory directory not None, bint zero_copy, int long_width, dict parsed=None):
+        """A `long_width` of 0 keeps the stored one. `parsed` is a cache of text storages that outlives this object."""
+        self.directory = directory
+        self.zero_copy = zero_copy and directory.memory.region != NULL
+        self.long_width = long_width or directory.primitives.long_size
+        self.decoded = {}
+        self.parsed = parsed
+        self.min_parsed_count = MIN_PARSED_COUNT
+
+    cdef Conversion conversion_for(self, const Run* run) noexcept:
+        cdef int width = run.width >> (parts_of(run.element) - 1)
+        return Conversion(width, self.long_width if run.element == LONG_ELEMENT else width,
+                          self.directory.primitives.swap and width > 1)
+
+    cdef int type_number(self, const Run* run) noexcept:
+        if run.element == LONG_ELEMENT or run.element == INT_ELEMENT:
+            return cnp.NPY_INT32 if Arrays.conversion_for(self, run).target_width == 4 else cnp.NPY_INT64
+        return TYPE_NUMBERS[<int>run.element]
+
+    cdef object tensor(self, Cursor* cursor, const Record* record):
+        if record.flags & WHOLE_VECTOR and self.zero_copy and cursor.dialect.plain:
+            vector = mapped_vector(self, cursor, record + 1)
+            if likely(vector is not None):
+                return vector
+        cdef View view
+        cdef Run run
+        cdef cnp.npy_intp[MAX_RANK] shape, strides
+        cdef int64_t number = self.directory.locate_tensor(cursor, record, &view, &run)
+        cdef Conversion conversion = Arrays.conversion_for(self, &run)
+        cdef int type_number = Arrays.type_number(self, &run)
+        cdef int item_size = conversion.target_width * parts_of(run.element)
+        cdef int64_t axis, elements = view.rank > 0
+        cdef bint contiguous = True
+        for axis in reversed(range(view.rank)):
+            shape[axis] = view.sizes[axis]
+            strides[axis] = view.strides[axis] * item_size
+            contiguous &= view.strides[axis] == elements or view.sizes[axis] == 1
+            elements *= view.sizes[axis]
+        if unlikely(elements == 0):
+            shape[0] = view.sizes[0] if view.rank else 0
+            return new_array(ndarray, type_number, max(view.rank, 1), shape, NULL, NULL, None)
+        if self.zero_copy and not run.is_text and is_plain_copy(&conversion):
+            return new_array(ndarray, type_number, view.rank, shape, strides, run.data + view.offset * item_size,
+                             self.directory.memory)
+        if contiguous and elements == run.count and not self.is_kept(number, &run):
+            return self.decode(&run, ndarray, view.rank, shape, strides)
+        cdef cnp.ndarray storage = self.storage_elements(number, &run)
+        return new_array(ndarray, type_number, view.rank, shape, strides,
+                         cnp.PyArray_BYTES(storage) + view.offset * item_size, storage)
+
+    cdef object storage(self, Cursor* cursor, int64_t number, type kind):
+        cdef Run run
+        cdef const Record* record = record_of(&self.directory.catalog, number)
+        self.directory.locate_storage(cursor, record, &run)
+        cdef Conversion conversion = self.conversion_for(&run)
+        cdef cnp.npy_intp count = run.count
+        if self.zero_copy and not run.is_text and is_plain_copy(&conversion):
+            return new_array(kind, self.type_number(&run), 1, &count, NULL, run.data, self.directory.memory)
+        if not self.is_kept(number, &run):
+            return self.decode(&run, kind, 1, &count, NULL)
+        cdef cnp.ndarray elements = self.storage_elements(number, &run)
+        return new_array(kind, self.type_number(&run), 1, &count, NULL, cnp.PyArray_DATA(elements), elements)
+
+    cdef bint is_kept(self, int64_t number, const Run* run) noexcept:
+        """Whether a storage's decoded copy will be wanted again."""
+        if record_of(&self.directory.catalog, number).flags & SHARED:
+            return True
+        return self.parsed is not None and run.is_text and run.count >= self.min_parsed_count
+
+    cdef cnp.ndarray storage_elements(self, int64_t number, const Run* run):
+        """The decoded copy that all views of a storage share."""
+        cdef dict cache = self.parsed if run.is_text and self.parsed is not None else self.decoded
+        cdef cnp.npy_intp count = run.count
+        if not self.is_kept(number, run):
+            return self.decode(run, ndarray, 1, &count, NULL)
+        elements = cache.get(number)
+        if elements is None:
+            elements = cache.setdefault(number, self.decode(run, ndarray, 1, &count, NULL))
+        if cnp.PyArray_SIZE(elements) != count:
+            raise Failure(<int>CHANGED, run.data - self.directory.catalog.base)
+        return elements
+
+    cdef cnp.ndarray decode(self, const Run* run, type kind, int rank, cnp.npy_intp* shape, cnp.npy_intp* strides):
+        """A new array that holds the whole run, in native form."""
+        cdef Conversion conversion = self.conversion_for(run)
+        cdef bint via_floats = run.is_text and run.element == HALF_ELEMENT
+        cdef cnp.npy_intp count = run.count
+        cdef cnp.ndarray floats, array = new_array(kind, self.type_number(run), rank, shape, strides, NULL, None)
+        if likely(not run.is_text and run.end - run.data <= MAX_INLINE_BYTES and is_plain_copy(&conversion)):
+            convert(<uint8_t*>cnp.PyArray_DATA(array), run.data, number_count(run), &conversion)
+        elif via_floats:
+            floats = new_array(ndarray, cnp.NPY_FLOAT32, 1, &count, NULL, NULL, None)
+            fill(self, floats, run, Conversion(4, 4, False))
+            with numpy.errstate(all="ignore"):
+                array.reshape(-1)[:] = floats
+        else:
+            fill(self, array, run, conversion)
+        return array
+
+    cdef object too_wide(self, const uint8_t* at, int64_t value):
+        return Failure(<int>TOO_WIDE, at - self.directory.catalog.base, "", value)
+
+
+cdef inline object mapped_vector(Arrays arrays, const Cursor* cursor, const Record* storage):
+    """A view on a whole binary storage, from its record alone; None if its elements need converting."""
+    cdef const Catalog* catalog = &arrays.directory.catalog
+    cdef Run run
+    begin_run(cursor, class_of(catalog, storage).element, 0, &run)
+    cdef Conversion conversion = Arrays.conversion_for(arrays, &run)
+    if not is_plain_copy(&conversion):
+        return None
+    cdef const uint8_t* data = body_of(catalog, storage) + cursor.dialect.long_size
+    cdef cnp.npy_intp count = (catalog.base + storage.end - data) >> trailing_zeros(run.width)
+    return new_array(ndarray, Arrays.type_number(arrays, &run), 1, &count, NULL, data, arrays.directory.memory)
+
+
+cdef int fill(Arrays arrays, cnp.ndarray array, const Run* run, Conversion conversion) except -1:
+    cdef Decoding decoding = Decoding.__new__(Decoding)
+    decoding.arrays = arrays
+    decoding.array = array
+    decoding.run = run[0]
+    decoding.conversion = conversion
+    if run.end - run.data <= MAX_INLINE_BYTES:
+        return decoding.decode(0, number_count(run), run.data, False)
+    run_in_threads(decoding.decode_chunk, decoding.chunks())
+    return 0
+
+
+@cython.final
+cdef class Decoding:
+    """One run on its way into an array, in chunks that threads can share."""
+
+    cdef Arrays arrays
+    cdef cnp.ndarray array
+    cdef Run run
+    cdef Conversion conversion
+
+    def chunks(self):
+        """Each chunk's first number, its count, and its distance in bytes from the start of the run."""
+        cdef int64_t first = 0, count, total = number_count(&self.run)
+        cdef int64_t most = CHUNK_NUMBERS if self.run.is_text else CHUNK_BYTES // self.conversion.source_width
+        cdef const uint8_t* at = self.run.data
+        while first < total:
+            count = min(total - first, most)
+            yield first, count, at - self.run.data
+            first += count
+            if self.run.is_text:
+                with nogil:
+                    skip_numbers(&at, self.run.end, count)
+            else:
+                at += count * self.conversion.source_width
+
+    def decode_chunk(self, chunk):
+        cdef int64_t first, count, distance
+        first, count, distance = chunk
+        self.decode(first, count, self.run.data + distance, True)
+
+    cdef int decode(self, int64_t first, int64_t count, const uint8_t* at, bint release_gil) except -1:
+        cdef Directory directory = self.arrays.directory
+        cdef int width = self.conversion.source_width
+        cdef uint8_t* target = <uint8_t*>cnp.PyArray_DATA(self.array) + first * self.conversion.target_width
+        cdef int64_t done
+        if not self.run.is_text and is_plain_copy(&self.conversion):
+            if directory.memory.copy_out(target, at, count * width) < count * width:
+                raise Failure(<int>CHANGED, at - directory.catalog.base)
+            return 0
+        if release_gil:
+            with nogil:
+                done = self.translate(target, &at, count)
+        else:
+            done = self.translate(target, &at, count)
+        if done < count:
+            raise self.failure_at(at)
+        return 0
+
+    cdef int64_t translate(self, uint8_t* target, const uint8_t** at, int64_t count) noexcept nogil:
+        if self.run.is_text:
+            return parse_numbers(at, self.run.end, target, count, self.conversion.target_width,
+                                 is_real(self.run.element))
+        cdef int64_t done = convert(target, at[0], count, &self.conversion)
+        at[0] += done * self.conversion.source_width
+        return done
+
+    cdef object failure_at(self, const uint8_t* at):
+        cdef int64_t value = 0
+        cdef Directory directory = self.arrays.directory
+        cdef Cursor cursor = directory.cursor_at(at - directory.catalog.base)
+        if not self.run.is_text:
+            return self.arrays.too_wide(at, load_integer(at, self.conversion.source_width, self.conversion.swap))
+        if self.run.element == LONG_ELEMENT and parse_integer(at, self.run.end, &value) != NULL:
+            return self.arrays.too_wide(at, value)
+        bad_number(&cursor, "a number of the storage's type")
+        return directory.failure(&cursor)

@@ -1,0 +1,389 @@
+"""From a directory to Python values."""
+
+from cpython.dict cimport PyDict_DelItem, PyDict_SetItem
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.list cimport PyList_GET_ITEM, PyList_New, PyList_SET_ITEM
+from cpython.object cimport PyObject, PyObject_GenericSetAttr
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+from libc.stdint cimport int64_t, uint64_t
+
+from .._base.compiler cimport likely, same_bytes, unlikely
+from .._base.containers cimport mix
+from .._format.cursor cimport UNDECODABLE, Cursor, look_ahead
+from .._format.kinds cimport FUNCTION, HASH, INSTANCE, STORAGE, TABLE, TENSOR, VEC
+from .._format.tokens cimport (
+    BOOLEAN_TAG,
+    NIL_TAG,
+    NUMBER_TAG,
+    STRING_TAG,
+    TABLE_TAG,
+    Text,
+    Token,
+    is_object,
+    read_text,
+    read_token,
+)
+from .._scan.directory cimport (
+    CUSTOM,
+    LIST,
+    SHARED,
+    WHOLE_VECTOR,
+    Record,
+    body_of,
+    changed,
+    gap_between_items,
+    is_confusable,
+    pass_object,
+    record_of,
+)
+from .arrays cimport Arrays
+from .scalars cimport codec_for, number_value, string_value
+
+import numpy
+
+from .._format.failure import Failure
+from .._objects.hierarchy import torch_class
+from .._objects.keys import Key
+from .._objects.values import LuaFunction, Storage
+from .payload import class_version_of, layout_of, read_items
+
+__all__ = ["Builder"]
+
+
+cdef extern from "Python.h":
+    int PyGC_Disable()
+    int PyGC_Enable()
+
+cdef enum:
+    # Deeper objects are created empty and filled later, so the C stack stays small however deep the file is.
+    MAX_RECURSION = 24
+    LARGE_TABLE = 20000
+    MAX_CACHED_KEY = 64
+    VALUES_PER_PAUSE = 1 << 16
+
+cdef type ndarray = numpy.ndarray
+
+
+cdef class Builder:
+    """Builds values of one directory. An object that two of them share is built once. Not for several threads.
+
+    A reader with other result types overrides the `new_` methods and `assemble`.
+    """
+
+    def __init__(self, Arrays arrays not None, str encoding, bint remember_all=False):
+        """`remember_all` is for objects that may be met again although the scan has not marked them as shared."""
+        self.arrays = arrays
+        self.directory = arrays.directory
+        self.catalog = &self.directory.catalog
+        self.encoding = encoding
+        self.codec = codec_for(encoding)
+        self.remember_all = remember_all
+        self.built = {}
+        self.python_classes = {}
+        self.list_fields = {}
+        self.unfilled = []
+        self.unassembled = []
+        self.until_pause = VALUES_PER_PAUSE
+
+    def __dealloc__(self):
+        cdef int i
+        for i in range(KEY_CACHE_SIZE):
+            Py_XDECREF(self.keys[i].value)
+
+    def build(self, int64_t offset, bint nested=False):
+        """The value at `offset`, which is `nested` if it is not a top-level one."""
+        # Collections would walk the growing result again and again, and find nothing to free. Of several
+        # threads, only one that found the collector on turns it back on.
+        cdef bint collecting = PyGC_Disable()
+        try:
+            self.entry_point = offset if nested else -1
+            value = self.value_at(offset)
+            while self.unfilled:
+                container, number = self.unfilled.pop()
+                fill(self, container, number, 0)
+            while self.unassembled:
+                instance, number, values, has_table = self.unassembled.pop()
+                self.assemble(instance, layout_of(self.directory, number), values, has_table)
+            return value
+        except UnicodeDecodeError as error:
+            start = self.cursor.at - self.catalog.base - len(error.object) - self.cursor.dialect.ascii
+            raise Failure(<int>UNDECODABLE, start, error.encoding) from None
+        finally:
+            if collecting:
+                PyGC_Enable()
+
+    def value_at(self, int64_t offset):
+        """A value whose deeper parts are not filled in until `build` ends."""
+        self.cursor = self.directory.cursor_at(offset)
+        return next_value(self, 0)
+
+    cdef object new_number(self, double number):
+        return number_value(number)
+
+    cdef object new_list(self, int64_t count, bint is_vec):
+        """A list with `count` empty slots. For a table, a dict will do as well."""
+        return PyList_New(count)
+
+    cdef object new_dict(self):
+        return {}
+
+    cdef object new_storage(self, int64_t number):
+        return self.arrays.storage(&self.cursor, number, Storage)
+
+    cpdef object new_instance(self, spec, version):
+        kind = self.python_classes.get(spec.name)
+        if kind is None:
+            kind = self.python_classes[spec.name] = torch_class(spec.name)
+        instance = kind.__new__(kind)
+        PyObject_GenericSetAttr(instance, "__t7_version__", version)
+        return instance
+
+    cpdef object new_fields(self, instance):
+        """A dict for an instance's own table to be built straight into, or None to go through `assemble`."""
+        fields = {}
+        PyObject_GenericSetAttr(instance, "__t7_fields__", fields)
+        PyObject_GenericSetAttr(instance, "__t7_extras__", None)
+        return fields
+
+    cpdef object assemble(self, instance, layout, list values, bint has_table):
+        fields, extras = layout.to_fields(values, has_table, self.as_fields, self.encoding is None)
+        PyObject_GenericSetAttr(instance, "__t7_fields__", fields)
+        PyObject_GenericSetAttr(instance, "__t7_extras__", extras)
+
+    cpdef object new_function(self, bytes bytecode, int tag, upvalues):
+        function = LuaFunction(bytecode)
+        function.upvalues = upvalues
+        function._tag = tag
+        return function
+
+    def as_fields(self, table):
+        if isinstance(table, dict):
+            return table
+        if id(table) not in self.list_fields:  # Converted once, however many instances share it.
+            self.list_fields[id(table)] = table, dict(enumerate(table, 1))
+        return self.list_fields[id(table)][1]
+
+
+cdef inline int next_token(Builder self, Token* token) except -1:
+    return 0 if likely(read_token(&self.cursor, token)) else raise_changed(self)
+
+
+cdef inline int count_value(Builder self) except -1:
+    self.until_pause -= 1
+    return pause(self) if unlikely(self.until_pause == 0) else 0
+
+
+cdef inline object next_value(Builder self, int depth):
+    cdef Token token
+    count_value(self)
+    next_token(self, &token)
+    return value_of(self, &token, depth)
+
+
+cdef inline object value_of(Builder self, const Token* token, int depth):
+    if token.tag == NUMBER_TAG:
+        return self.new_number(token.number)
+    if token.tag == STRING_TAG:
+        return string_value(&token.text, &self.codec)
+    if token.tag == BOOLEAN_TAG:
+        return token.integer == 1
+    if token.tag == NIL_TAG:
+        return None
+    return object_of(self, token, depth)
+
+
+cdef inline object cached_key(Builder self, const Text* text):
+    """Records repeat their keys, and a string that is reused also keeps its hash."""
+    cdef uint64_t digest = text.size | text.data[0] << 8 | text.data[text.size >> 1] << 16
+    cdef CachedKey* slot = &self.keys[mix(digest | <uint64_t>text.data[text.size - 1] << 24) % KEY_CACHE_SIZE]
+    if likely(slot.text.size == text.size and same_bytes(slot.text.data, text.data, text.size)):
+        return <object>slot.value
+    key = string_value(text, &self.codec)
+    Py_INCREF(key)
+    Py_XDECREF(slot.value)
+    slot.text = text[0]
+    slot.value = <PyObject*>key
+    return key
+
+
+cdef inline int fill(Builder self, container, int64_t number, int depth) except -1:
+    cdef const Record* record = record_of(self.catalog, number)
+    if record.kind == INSTANCE:  # Never filled in passing, so the cursor is free to move.
+        self.unassembled.append((container, number, *read_items(self.arrays, number, self.value_at)))
+        return 0
+    cdef int64_t count = self.directory.entry_count(&self.cursor, record)
+    if type(container) is list:
+        return fill_list(self, container, count, record, depth)
+    return fill_dict(self, container, count, record.flags, depth)
+
+
+cdef inline int fill_now_or_later(Builder self, container, int64_t number, int depth) except -1:
+    if likely(depth < MAX_RECURSION):
+        return fill(self, container, number, depth + 1)
+    self.unfilled.append((container, number))
+    return 0
+
+
+cdef int raise_changed(Builder self) except -1:
+    changed(&self.cursor)
+    return self.directory.raise_fault(&self.cursor)
+
+
+cdef int pause(Builder self) except -1:
+    self.until_pause = VALUES_PER_PAUSE
+    with nogil:  # Lets other threads run.
+        pass
+    return PyErr_CheckSignals()
+
+
+cdef object object_of(Builder self, const Token* token, int depth):
+    cdef int64_t number = pass_object(self.catalog, &self.cursor, token)
+    if unlikely(number < 0):
+        raise_changed(self)
+    cdef const Record* record = record_of(self.catalog, number)
+    cdef const unsigned char* resume = self.cursor.at
+    # A build that starts inside the file can meet its own start again, within an object that refers back to it.
+    cdef bint remember = record.flags & SHARED or self.remember_all or record.start == self.entry_point
+    if unlikely(remember):
+        value = self.built.get(number)
+        if value is not None:
+            return value
+    if record.kind == TENSOR:
+        look_ahead(&self.cursor)
+        self.last_tensor = number
+        value = self.arrays.tensor(&self.cursor, record)
+    elif record.kind == STORAGE:
+        value = self.new_storage(number)
+    else:
+        value = empty_object(self, number, record)
+    if unlikely(remember):
+        self.built[number] = value
+    if record.kind == INSTANCE:
+        fill_instance(self, value, number, record, depth)
+    elif record.kind == TABLE or record.kind == VEC or record.kind == HASH:
+        fill_now_or_later(self, value, number, depth)
+    self.cursor.at = resume
+    return value
+
+
+cdef inline object empty_object(Builder self, int64_t number, const Record* record):
+    if record.kind == VEC or record.flags & LIST:
+        return self.new_list(self.directory.entry_count(&self.cursor, record), record.kind == VEC)
+    if record.kind == INSTANCE:
+        return self.new_instance(self.directory.classes[record.class_number], class_version_of(self.directory, number))
+    if record.kind == FUNCTION:
+        return function_of(self, record)
+    return self.new_dict()
+
+
+cdef int fill_list(Builder self, list items, int64_t count, const Record* record, int depth) except -1:
+    cdef Token key
+    cdef int64_t i = 0, position
+    cdef bint has_keys = record.kind == TABLE
+    cdef int64_t key_size = gap_between_items(&self.cursor, record)
+    if unlikely(count != len(items)):
+        raise_changed(self)
+    while i < count:
+        position = i
+        if has_keys:
+            next_token(self, &key)
+            if unlikely(key.tag != NUMBER_TAG or not 1 <= key.number <= count):
+                raise_changed(self)
+            position = <int64_t>key.number - 1
+        if unlikely(PyList_GET_ITEM(items, position) != NULL):
+            raise_changed(self)
+        value = next_value(self, depth)
+        Py_INCREF(value)
+        PyList_SET_ITEM(items, position, value)
+        i += 1
+        if type(value) is ndarray and key_size >= 0 and not self.remember_all:
+            i = fill_vectors(self, items, i, key_size)
+    return 0
+
+
+cdef int64_t fill_vectors(Builder self, list items, int64_t i, int64_t key_size) except -1:
+    """Add the whole vectors that follow the last tensor, which their records locate without the file.
+
+    Returns the position of the first item that is left.
+    """
+    cdef const Record* record
+    while i < len(items) and PyList_GET_ITEM(items, i) == NULL and self.last_tensor + 2 < self.catalog.records.size:
+        record = record_of(self.catalog, self.last_tensor + 2)
+        if (record.flags != WHOLE_VECTOR or record.start != self.cursor.at - self.catalog.base + key_size
+                or record.start == self.entry_point):
+            break
+        count_value(self)
+        vector = self.arrays.tensor(&self.cursor, record)
+        Py_INCREF(vector)
+        PyList_SET_ITEM(items, i, vector)
+        self.cursor.at = self.catalog.base + record.end
+        self.last_tensor += 2
+        i += 1
+    return i
+
+
+cdef int fill_dict(Builder self, table, int64_t count, int flags, int depth) except -1:
+    cdef Token token
+    cdef bint cache_keys = count <= KEY_CACHE_SIZE  # The keys of one table never repeat.
+    if count >= LARGE_TABLE:
+        # After one key that is not a str, CPython keeps hashes in the table and does not fetch each from its string.
+        PyDict_SetItem(table, None, None)
+        PyDict_DelItem(table, None)
+    while count:
+        count -= 1
+        next_token(self, &token)
+        if token.tag == STRING_TAG and cache_keys and 0 < token.text.size <= MAX_CACHED_KEY:
+            key = cached_key(self, &token.text)
+        else:
+            key = value_of(self, &token, depth)
+            if unlikely(token.tag > STRING_TAG) and needs_wrapping(key, flags):
+                key = Key(key)
+        value = next_value(self, depth)
+        PyDict_SetItem(table, key, value)
+    return 0
+
+
+cdef bint needs_wrapping(key, int flags) except -1:
+    if key is True or key is False:
+        return is_confusable(flags, key)
+    try:
+        hash(key)
+    except TypeError:
+        return True
+    return False
+
+
+cdef int fill_instance(Builder self, instance, int64_t number, const Record* record, int depth) except -1:
+    cdef Token token
+    cdef int64_t table = -1
+    if not record.flags & CUSTOM:
+        self.cursor.at = body_of(self.catalog, record)
+        next_token(self, &token)
+        if token.tag == TABLE_TAG:
+            table = pass_object(self.catalog, &self.cursor, &token)
+    fields = None
+    if table >= 0 and record_of(self.catalog, table).kind == TABLE:
+        fields = None if record_of(self.catalog, table).flags & SHARED else self.new_fields(instance)
+    if fields is None:
+        self.unfilled.append((instance, number))
+        return 0
+    return fill_now_or_later(self, fields, table, depth)
+
+
+cdef object function_of(Builder self, const Record* record):
+    """A function is made with its upvalues' table, still empty, since a result type may be immutable."""
+    cdef Token token, upvalues
+    cdef Cursor ahead
+    cdef int64_t number
+    cdef Text bytecode
+    self.cursor.at = self.catalog.base + record.start
+    if not (read_token(&self.cursor, &token) and read_text(&self.cursor, &bytecode)):
+        raise_changed(self)
+    next_token(self, &upvalues)
+    if is_object(&upvalues):
+        ahead = self.cursor
+        number = pass_object(self.catalog, &ahead, &upvalues)
+        if number < 0 or record_of(self.catalog, number).kind != TABLE:  # Or this could recurse without end.
+            raise_changed(self)
+    return self.new_function((<const char*>bytecode.data)[:bytecode.size], token.tag,
+                             value_of(self, &upvalues, MAX_RECURSION))

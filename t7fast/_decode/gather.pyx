@@ -1,0 +1,291 @@
+"""Copies parts of a tensor into new, aligned arrays, touching and converting nothing else of its storage."""
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t
+from libc.string cimport memcpy
+
+from .._base.compiler cimport prefetch
+from .._base.ndarrays cimport new_array
+from .._format.cursor cimport Cursor
+from .._format.elements cimport Conversion, convert, is_plain_copy, load_integer, parts_of
+from .._format.kinds cimport STORAGE, TENSOR
+from .._format.tokens cimport MAX_RANK, Run, View
+from .._scan.directory cimport Record, record_of
+from .._sources.memory cimport Memory
+from .arrays cimport Arrays
+
+import numpy
+
+__all__ = ["Gatherer"]
+
+cnp.import_array()
+
+cdef enum:
+    MAX_BYTES_WITH_GIL = 16 * 1024  # Handing the GIL over costs more than such a copy.
+    PREFETCHED_BYTES = 512
+    PAGE_SIZE = 4096
+
+cdef type ndarray = numpy.ndarray
+
+
+cdef struct Block:  # Elements anywhere in memory. Strides are in bytes.
+    const uint8_t* data
+    int64_t offset  # Of the first element in its storage.
+    int rank
+    cnp.npy_intp[MAX_RANK] shape
+    cnp.npy_intp[MAX_RANK] strides
+    int parts
+    int type_number  # Of the result.
+    Conversion conversion
+    bint in_file
+
+cdef struct Walk:  # How to go through one row: its axes, merged where they are evenly spaced.
+    int rank
+    int64_t[MAX_RANK] shape
+    int64_t[MAX_RANK] strides
+    int64_t elements
+    int64_t span  # From its first byte to its last.
+
+
+@cython.final
+cdef class Gatherer(Arrays):
+    """As the arrays of a Builder, it gives each tensor a compact copy of its own."""
+
+    def shape_and_dtype(self, int64_t number):
+        """The shape and the dtype of a tensor or a storage."""
+        cdef Block block
+        cdef Run run
+        self.locate(number, &block, &run)
+        return tuple([block.shape[axis] for axis in range(block.rank)]), cnp.PyArray_DescrFromType(block.type_number)
+
+    def stored_view(self, int64_t number):
+        """A view on the elements as they are stored, perhaps unaligned, byte-swapped or of another width."""
+        cdef Block block
+        owner = self.open(number, &block)
+        cdef int type_number = block.type_number
+        if block.conversion.source_width != block.conversion.target_width:
+            type_number = cnp.NPY_INT32 if block.conversion.source_width == 4 else cnp.NPY_INT64
+        cdef cnp.npy_intp* strides = &block.strides[0] if block.data != NULL else NULL
+        view = new_array(ndarray, type_number, block.rank, block.shape, strides, block.data, owner)
+        return view.view(view.dtype.newbyteorder()) if block.conversion.swap else view
+
+    def rows(self, int64_t number, cnp.ndarray positions not None):
+        """`tensor[positions]` for a 1-D array of integers, or None if one of them is out of range."""
+        cdef Block block
+        owner = self.open(number, &block)
+        cdef cnp.ndarray checked = positions.astype(numpy.int64)  # A copy, which no other thread can change.
+        cdef int64_t* rows = <int64_t*>cnp.PyArray_DATA(checked)
+        cdef int64_t i, count = cnp.PyArray_SIZE(checked)
+        for i in range(count):
+            if not -block.shape[0] <= rows[i] < block.shape[0]:
+                return None
+            rows[i] += block.shape[0] if rows[i] < 0 else 0
+        return self.copy(&block, rows, count, True, True, owner)
+
+    def row(self, int64_t number, int64_t position):
+        """`tensor[position]` as an array, even of no dimensions."""
+        cdef Block block
+        owner = self.open(number, &block)
+        if not 0 <= position < block.shape[0]:
+            raise IndexError(position)
+        return self.copy(&block, &position, 1, False, True, owner)
+
+    def row_range(self, int64_t number, int64_t start, int64_t count):
+        cdef Block block
+        owner = self.open(number, &block)
+        if not (0 <= start <= block.shape[0] and 0 <= count <= block.shape[0] - start):
+            raise IndexError(start)
+        if count and block.data != NULL:
+            block.data += start * block.strides[0]
+        block.shape[0] = count
+        return self.copy(&block, NULL, 1, False, True, owner)
+
+    def parse_only_shared(self):
+        """For a reader of whole tensors, which gains nothing from keeping a text storage that only one uses."""
+        self.min_parsed_count = INT64_MAX
+
+    cdef object tensor(self, Cursor* cursor, const Record* record):
+        cdef Block block
+        owner = self.open(record - record_of(&self.directory.catalog, 0), &block)
+        return self.copy(&block, NULL, 1, False, False, owner)
+
+    cdef object storage(self, Cursor* cursor, int64_t number, type kind):
+        return self.tensor(cursor, record_of(&self.directory.catalog, number)).view(kind)
+
+    cdef int64_t locate(self, int64_t number, Block* block, Run* run) except -2:
+        """Fill in all but `block.data`, and leave its strides in elements. Returns the storage's number, or -1."""
+        cdef const Record* record = self.directory.checked_record(number)
+        cdef Cursor cursor = self.directory.cursor_at(record.start)
+        cdef View view
+        cdef int axis
+        if record.kind == TENSOR:
+            number = self.directory.locate_tensor(&cursor, record, &view, run)
+        elif record.kind == STORAGE:
+            self.directory.locate_storage(&cursor, record, run)
+            view.rank, view.offset, view.sizes[0], view.strides[0] = 1, 0, run.count, 1
+        else:
+            raise TypeError("not a tensor")
+        if view.rank == 0:
+            view.rank, view.offset, view.sizes[0], view.strides[0] = 1, 0, 0, 1
+        block.rank = view.rank
+        block.parts = parts_of(run.element)
+        block.type_number = self.type_number(run)
+        block.conversion = self.conversion_for(run)
+        block.offset = view.offset
+        for axis in range(block.rank):
+            block.shape[axis], block.strides[axis] = view.sizes[axis], view.strides[axis]
+        return number
+
+    cdef object open(self, int64_t number, Block* block):
+        """Returns what keeps the block's memory alive. `block.data` is NULL if there are no elements."""
+        cdef Run run
+        cdef int64_t storage = self.locate(number, block, &run)
+        cdef int axis
+        cdef object owner = self.directory.memory
+        cdef const uint8_t* elements = run.data
+        block.data = NULL
+        block.in_file = not run.is_text
+        for axis in range(block.rank):
+            if block.shape[axis] == 0:
+                return owner
+        if run.is_text:
+            owner = self.storage_elements(storage, &run)
+            elements = <const uint8_t*>cnp.PyArray_DATA(owner)
+            block.conversion.source_width = block.conversion.target_width
+        block.data = elements + block.offset * block.conversion.source_width * block.parts
+        for axis in range(block.rank):
+            block.strides[axis] *= block.conversion.source_width * block.parts
+        return owner
+
+    cdef object copy(self, Block* block, const int64_t* rows, int64_t count, bint stacked, bint advise, owner):
+        """Copy `count` rows, or with no `rows` the whole block. Passing `owner` keeps the source alive meanwhile."""
+        cdef int skipped = rows != NULL and not stacked
+        if stacked:
+            block.shape[0] = count
+        result = new_array(ndarray, block.type_number, block.rank - skipped, &block.shape[skipped], NULL, NULL, None)
+        if cnp.PyArray_SIZE(result) == 0:
+            return result
+        cdef Walk walk
+        plan_walk(block, rows != NULL, &walk)
+        cdef uint8_t* target = <uint8_t*>cnp.PyArray_DATA(result)
+        cdef Memory memory = self.directory.memory if advise and block.in_file else None
+        cdef const uint8_t* overflow
+        if cnp.PyArray_NBYTES(result) <= MAX_BYTES_WITH_GIL and (memory is None or not memory.mapped):
+            overflow = copy_rows(target, block, &walk, rows, count)
+        elif memory is None:
+            with nogil:
+                overflow = copy_rows(target, block, &walk, rows, count)
+        else:
+            with nogil:
+                request_rows(memory, block, &walk, rows, count)
+                overflow = copy_rows(target, block, &walk, rows, count)
+                memory.end_scattered_read()
+        if overflow != NULL:
+            raise self.too_wide(overflow, load_integer(overflow, 8, block.conversion.swap))
+        return result
+
+
+cdef void plan_walk(const Block* block, int first_axis, Walk* walk) noexcept nogil:
+    cdef int axis, item_size = block.conversion.source_width * block.parts
+    walk.rank, walk.elements, walk.span = 0, 1, item_size
+    for axis in range(first_axis, block.rank):
+        if block.shape[axis] == 1:
+            continue
+        walk.elements *= block.shape[axis]
+        walk.span += (block.shape[axis] - 1) * block.strides[axis]
+        if walk.rank and walk.strides[walk.rank - 1] == block.shape[axis] * block.strides[axis]:
+            walk.shape[walk.rank - 1] *= block.shape[axis]
+        else:
+            walk.shape[walk.rank] = block.shape[axis]
+            walk.rank += 1
+        walk.strides[walk.rank - 1] = block.strides[axis]
+    if walk.rank == 0:
+        walk.rank, walk.shape[0], walk.strides[0] = 1, 1, item_size
+
+
+cdef inline const uint8_t* row_start(const Block* block, const int64_t* rows, int64_t i) noexcept nogil:
+    return block.data + rows[i] * block.strides[0] if rows != NULL else block.data
+
+
+cdef void request_rows(
+    Memory memory, const Block* block, const Walk* walk, const int64_t* rows, int64_t count
+) noexcept nogil:
+    """On a cold file, have the disk work on all rows at once, where faults would wait for them one by one."""
+    cdef int64_t i
+    if not memory.begin_scattered_read(row_start(block, rows, 0), row_start(block, rows, count - 1) + walk.span - 1):
+        return
+    # A row that is spread thinly, as in a transposed tensor, is better served by ordinary readahead.
+    if (walk.span - PAGE_SIZE) // (4 * block.conversion.source_width * block.parts) <= walk.elements:
+        for i in range(count):
+            memory.request(row_start(block, rows, i), walk.span)
+
+
+cdef const uint8_t* copy_rows(
+    uint8_t* target, const Block* block, const Walk* walk, const int64_t* rows, int64_t count
+) noexcept nogil:
+    """Returns the address of a number that does not fit, or NULL."""
+    cdef int64_t i, ahead, row_size = walk.elements * block.parts * block.conversion.target_width
+    cdef const uint8_t* overflow
+    for i in range(count):
+        if i + 2 < count:
+            for ahead in range(0, min(walk.span, <int64_t>PREFETCHED_BYTES), 64):
+                prefetch(row_start(block, rows, i + 2) + ahead)
+        overflow = copy_row(target + i * row_size, row_start(block, rows, i), block, walk)
+        if overflow != NULL:
+            return overflow
+    return NULL
+
+
+cdef inline const uint8_t* copy_row(
+    uint8_t* target, const uint8_t* source, const Block* block, const Walk* walk
+) noexcept nogil:
+    cdef int64_t[MAX_RANK] position
+    cdef int axis, inner = walk.rank - 1
+    cdef const uint8_t* overflow
+    for axis in range(inner):
+        position[axis] = 0
+    while True:
+        overflow = copy_line(target, source, walk.shape[inner], walk.strides[inner], block)
+        axis = inner - 1
+        while axis >= 0 and position[axis] == walk.shape[axis] - 1:
+            source -= position[axis] * walk.strides[axis]
+            position[axis] = 0
+            axis -= 1
+        if axis < 0 or overflow != NULL:
+            return overflow
+        position[axis] += 1
+        source += walk.strides[axis]
+        target += walk.shape[inner] * block.parts * block.conversion.target_width
+
+
+cdef inline const uint8_t* copy_line(
+    uint8_t* target, const uint8_t* source, int64_t count, int64_t stride, const Block* block
+) noexcept nogil:
+    cdef const Conversion* conversion = &block.conversion
+    cdef int size = conversion.source_width * block.parts
+    cdef int64_t i
+    if stride == size:
+        i = convert(target, source, count * block.parts, conversion)
+        return source + i * conversion.source_width if i < count * block.parts else NULL
+    if not is_plain_copy(conversion) or size not in (1, 4, 8):
+        for i in range(count):
+            if not convert(target + i * block.parts * conversion.target_width, source + i * stride, block.parts,
+                           conversion):
+                return source + i * stride
+    elif size == 1:
+        copy_spaced(target, source, count, stride, 1)
+    elif size == 4:
+        copy_spaced(target, source, count, stride, 4)
+    else:
+        copy_spaced(target, source, count, stride, 8)
+    return NULL
+
+
+cdef inline void copy_spaced(
+    uint8_t* target, const uint8_t* source, int64_t count, int64_t stride, int size
+) noexcept nogil:
+    """Called with a constant size, so that each element becomes one load and one store."""
+    cdef int64_t i
+    for i in range(count):
+        memcpy(target + i * size, source + i * stride, size)

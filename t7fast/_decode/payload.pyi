@@ -1,0 +1,13 @@
+from collections.abc import Callable
+from typing import Any
+
+from .._format.layouts import Layout
+from .._scan.directory import Directory
+from .arrays import Arrays
+
+__all__ = ["class_version_of", "layout_of", "locate_items", "read_items"]
+
+def layout_of(directory: Directory, number: int) -> Layout: ...
+def class_version_of(directory: Directory, number: int) -> float: ...
+def locate_items(directory: Directory, number: int) -> list[list[int] | tuple[int, int]]: ...
+def read_items(arrays: Arrays, number: int, value_at: Callable[[int], Any]) -> tuple[list[Any], bool]: ...

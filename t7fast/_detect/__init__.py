@@ -1,0 +1,1 @@
+"""Which dialect a file is in, or why it is in none."""

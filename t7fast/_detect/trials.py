@@ -1,0 +1,103 @@
+"""One scan of a file in one dialect, and the order in which dialects are tried."""
+
+from typing import Literal
+
+from .._base.options import Options
+from .._format.cursor import FaultKind
+from .._format.dialects import BOM, GENERATOR_SIZES, Dialect
+from .._format.failure import Failure
+from .._format.kinds import Kind
+from .._scan.directory import Directory
+from .._scan.scan import Scan
+from .._sources.source import Source
+
+# What to scan: the first value alone; all values, with one set of indices; all values, as files joined end to end; or
+# the values at the given offsets.
+Extent = Literal["first", "continued", "restarted"] | tuple[int, ...]
+
+
+class Trial:
+    __slots__ = ("dialect", "directories", "extent", "failure", "is_whole", "source")
+
+    def __init__(
+        self, source: Source, dialect: Dialect, options: Options, extent: Extent = "first", parse_text: bool = False
+    ) -> None:
+        self.source = source
+        self.dialect = dialect
+        self.extent = extent
+        self.directories: list[Directory] = []  # One for each set of indices.
+        offset = len(BOM) if dialect.ascii and source.memory.read(0, len(BOM)) == BOM else 0
+        while True:
+            directory = Directory(source.memory, dialect)
+            self.directories.append(directory)
+            scan = Scan(directory, options.max_depth, parse_text)
+            self.failure: Failure | None
+            if extent == "first":
+                self.failure = scan.one(offset)
+            elif isinstance(extent, tuple):
+                self.failure = next(filter(None, map(scan.one, extent)), None)
+            else:
+                self.failure = scan.rest(offset, until_restart=extent == "restarted")
+            self.is_whole = self.failure is None and directory.reaches_end
+            if self.failure is not None or self.is_whole or extent != "restarted":
+                return
+            offset = directory.end
+
+    @property
+    def directory(self) -> Directory:
+        return self.directories[-1]
+
+    @property
+    def object_count(self) -> int:
+        return sum(directory.object_count for directory in self.directories)
+
+    @property
+    def root_count(self) -> int:
+        return sum(directory.root_count for directory in self.directories)
+
+    @property
+    def ran_out(self) -> bool:
+        """Whether it stopped for lack of a believable number of bytes. A count read with the wrong width is huge."""
+        return self.failure is not None and self.failure.kind == FaultKind.TRUNCATED and self.failure.found < 2**32
+
+    def met_a_long(self) -> bool:
+        return any(map(has_longs, self.directories))
+
+    def met_a_generator(self) -> bool:
+        return any(spec.name == "torch.Generator" for directory in self.directories for spec in directory.classes)
+
+
+def has_longs(directory: Directory) -> bool:
+    return any(spec.kind != Kind.INSTANCE or spec.layout is not None for spec in directory.classes)
+
+
+def trials(source: Source, dialect: Dialect, options: Options, extent: Extent) -> list[Trial]:
+    """Scans in each dialect that the first bytes leave open and that could end differently, up to a whole one.
+
+    The given dialect comes first. It has 8-byte longs, because an 8-byte tensor read with 4 can pass for an empty one.
+    """
+    tried = [Trial(source, dialect, options, extent)]
+    while not tried[-1].is_whole and (candidate := _next_candidate(tried[-1], options)):
+        tried.append(Trial(source, candidate, options, extent))
+    return tried
+
+
+def _next_candidate(trial: Trial, options: Options) -> Dialect | None:
+    dialect = trial.dialect
+    if dialect.generator_size != GENERATOR_SIZES[-1] and trial.met_a_generator():
+        return dialect._replace(generator_size=GENERATOR_SIZES[GENERATOR_SIZES.index(dialect.generator_size) + 1])
+    if dialect.long_size == 8 and not (dialect.ascii or options.long_size) and trial.met_a_long():
+        return dialect._replace(long_size=4, generator_size=GENERATOR_SIZES[0])
+    return None
+
+
+def most_plausible(tried: list[Trial]) -> Trial:
+    """The failed trial that was probably in the right dialect: it met the most objects, or just ran out of bytes."""
+
+    def plausibility(trial: Trial) -> tuple[int, int]:
+        assert trial.failure is not None
+        return trial.object_count, 3 if trial.ran_out else {FaultKind.TOO_OLD: 2, FaultKind.TRUNCATED: 1}.get(
+            trial.failure.kind, 0
+        )
+
+    return max((trial for trial in tried if trial.failure is not None), key=plausibility)

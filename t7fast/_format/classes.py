@@ -1,0 +1,78 @@
+"""The table of Torch classes: each one's parent, and how its payload is read."""
+
+import os
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from .elements import STEMS, Element
+from .kinds import Kind
+from .layouts import BUILT_IN_LAYOUTS, EMPTY_LAYOUT, Layout
+
+
+class ClassSpec(NamedTuple):
+    name: str
+    kind: Kind
+    element: Element = Element.BYTE_ELEMENT  # For tensors and storages.
+    layout: Layout | None = None  # None for the default payload.
+    known: bool = True
+
+
+def _native_classes() -> Iterator[ClassSpec]:
+    """The classes that load as arrays, lists and dicts."""
+    stems = {stem: element for element, stem in STEMS.items()}
+    stems |= {f"Cuda{stem}": stems[stem] for stem in ("Byte", "Char", "Short", "Int", "Long", "Half", "Double")}
+    stems |= dict.fromkeys(("Cuda", "Cl"), Element.FLOAT_ELEMENT)
+    for stem, element in stems.items():
+        for kind in (Kind.TENSOR, Kind.STORAGE):
+            yield ClassSpec(f"torch.{stem}{kind.name.title()}", kind, element)
+    for kind in (Kind.VEC, Kind.HASH):
+        yield ClassSpec(f"tds.{kind.name.title()}", kind)
+        yield ClassSpec(f"tds_{kind.name.lower()}", kind)
+
+
+NATIVE_CLASSES = {spec.name: spec for spec in _native_classes()}
+
+_layouts = dict(BUILT_IN_LAYOUTS)
+
+
+@cache
+def _parents() -> dict[str, str | None]:
+    with open(os.path.join(os.path.dirname(__file__), "class_parents.tsv"), encoding="utf-8") as table:
+        rows = (line.rstrip("\n").partition("\t") for line in table)
+        return {name: parent or None for name, _, parent in rows}
+
+
+def lineage(name: str | None) -> Iterator[str]:
+    """The class and its ancestors, nearest first."""
+    while name is not None:
+        yield name
+        name = _parents().get(name)
+
+
+@lru_cache(maxsize=1024)
+def class_spec(raw_name: bytes) -> ClassSpec:
+    name = raw_name.decode("utf-8", "surrogateescape")
+    if name in NATIVE_CLASSES:
+        return NATIVE_CLASSES[name]
+    layout = next((_layouts[ancestor] for ancestor in lineage(name) if ancestor in _layouts), None)
+    if layout is None and name.startswith("package."):
+        layout = EMPTY_LAYOUT
+    return ClassSpec(name, Kind.INSTANCE, layout=layout, known=layout is not None or name in _parents())
+
+
+def parent_of(name: str) -> str | None:
+    return _parents().get(name)
+
+
+def declare_class(name: str, parent: str | None, layout: Layout | None) -> None:
+    """An argument that is None keeps what is already known."""
+    if parent is None:
+        _parents().setdefault(name, None)
+    elif name in lineage(parent):
+        raise ValueError(f"{name} cannot derive from {parent}, which would make it its own ancestor")
+    else:
+        _parents()[name] = parent
+    if layout is not None:
+        _layouts[name] = layout
+    class_spec.cache_clear()

@@ -1,0 +1,90 @@
+"""The element types of storages, and copies that change their width or byte order."""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from .._base.compiler cimport load32, load64, swap16, swap32, swap64
+
+
+cpdef enum Element:
+    BYTE_ELEMENT
+    CHAR_ELEMENT
+    SHORT_ELEMENT
+    INT_ELEMENT
+    LONG_ELEMENT
+    HALF_ELEMENT
+    FLOAT_ELEMENT
+    DOUBLE_ELEMENT
+    ZFLOAT_ELEMENT
+    ZDOUBLE_ELEMENT
+
+cdef enum:
+    ELEMENT_COUNT = ZDOUBLE_ELEMENT + 1
+
+# Filled from the table in elements.pyx.
+cdef int[ELEMENT_COUNT] ELEMENT_WIDTHS
+cdef int[ELEMENT_COUNT] TYPE_NUMBERS
+
+
+cdef inline int element_width(Element element, int int_size, int long_size) noexcept nogil:
+    if element == INT_ELEMENT:
+        return int_size
+    if element == LONG_ELEMENT:
+        return long_size
+    return ELEMENT_WIDTHS[<int>element]
+
+
+cdef inline int parts_of(Element element) noexcept nogil:
+    """How many numbers make one element: two for the complex types."""
+    return 2 if element >= ZFLOAT_ELEMENT else 1
+
+
+cdef inline bint is_real(Element element) noexcept nogil:
+    return element >= HALF_ELEMENT
+
+
+cdef struct Conversion:
+    int source_width  # Of one number. The widths differ only for integers, between 4 and 8.
+    int target_width
+    bint swap
+
+
+cdef inline bint is_plain_copy(const Conversion* conversion) noexcept nogil:
+    return conversion.source_width == conversion.target_width and not conversion.swap
+
+
+cdef inline int64_t load_integer(const uint8_t* at, int width, bint swap) noexcept nogil:
+    if width == 4:
+        return <int32_t>(swap32(load32(at)) if swap else load32(at))
+    return <int64_t>(swap64(load64(at)) if swap else load64(at))
+
+
+cdef inline int64_t convert(
+    uint8_t* target, const uint8_t* source, int64_t count, const Conversion* conversion
+) noexcept nogil:
+    """Copy `count` numbers into native order. Returns how many were copied before one that does not fit."""
+    cdef int64_t i, wide
+    cdef uint16_t bits16
+    cdef uint32_t bits32
+    cdef uint64_t bits64
+    cdef int width = conversion.source_width
+    cdef bint swap = conversion.swap
+    if is_plain_copy(conversion):
+        memcpy(target, source, count * width)
+    elif width == 2:
+        for i in range(count):
+            memcpy(&bits16, source + 2 * i, 2)
+            bits16 = swap16(bits16)
+            memcpy(target + 2 * i, &bits16, 2)
+    elif conversion.target_width == 8:
+        for i in range(count):
+            bits64 = load_integer(source + width * i, width, swap)
+            memcpy(target + 8 * i, &bits64, 8)
+    else:
+        for i in range(count):
+            wide = load_integer(source + width * i, width, swap)
+            if wide != <int32_t>wide:
+                return i
+            bits32 = <uint32_t>wide
+            memcpy(target + 4 * i, &bits32, 4)
+    return count

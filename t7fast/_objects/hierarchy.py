@@ -1,0 +1,76 @@
+"""The Torch class hierarchy as Python classes."""
+
+import threading
+from collections.abc import Iterable
+from typing import Any
+from weakref import WeakValueDictionary
+
+from .._base.printing import printable
+from .._format.classes import NATIVE_CLASSES, declare_class, parent_of
+from .._format.layouts import Layout
+from .deep_graphs import shallow_fields
+from .instances import TorchObject
+
+_lock = threading.RLock()
+# Weak, so that the names in a file cost nothing once its objects are gone.
+_python_classes: "WeakValueDictionary[str, type[TorchObject]]" = WeakValueDictionary()
+
+
+def torch_class(name: str) -> type[TorchObject]:
+    """The Python class for a Torch class name. Its bases follow Torch's; an unknown name has only TorchObject."""
+    _check_name(name)
+    with _lock:
+        python_class = _python_classes.get(name)
+        if python_class is None:
+            namespace = {"__slots__": (), "__module__": "t7fast", "__t7_name__": name, "__reduce__": _reduce}
+            python_class = _python_classes[name] = type(printable(name), (_base_of(name),), namespace)
+        return python_class
+
+
+def _base_of(name: str) -> type[TorchObject]:
+    parent = parent_of(name)
+    return TorchObject if parent is None else torch_class(parent)
+
+
+def _check_name(name: str) -> None:
+    if not isinstance(name, str):
+        raise TypeError(f"a class name is a str, not {type(name).__name__}")
+    if not name:
+        raise ValueError("a class name cannot be empty")
+    if name in NATIVE_CLASSES:
+        raise ValueError(f"{name} loads as an array, a list or a dict, so it has no class of its own")
+
+
+def blank_instance(name: str) -> TorchObject:
+    """Stored pickles name this function."""
+    return object.__new__(torch_class(name))
+
+
+def pickled_state(instance: TorchObject) -> tuple[Any, ...]:
+    """What `__setstate__` takes, in a form that pickle and deepcopy get through without deep recursion."""
+    return instance.__t7_version__, shallow_fields(instance, blank_instance), instance.__t7_extras__
+
+
+def _reduce(instance: TorchObject) -> tuple[Any, ...]:
+    return blank_instance, (instance.__t7_name__,), pickled_state(instance)
+
+
+def register_class(
+    name: str, parent: str | type[TorchObject] | None = None, layout: Iterable[str] | None = None
+) -> type[TorchObject]:
+    """Declare a Torch class, and return its Python class.
+
+    `layout` describes what a custom `write` method stores, such as `["long n", "double[n] values"]`. Without
+    one the class inherits its parent's payload. An argument left as None keeps what is already known.
+    """
+    _check_name(name)
+    if isinstance(parent, type) and issubclass(parent, TorchObject):
+        parent = parent.__t7_name__ or None
+    parsed = None if layout is None else Layout.parse(layout)
+    if parent is not None:
+        _check_name(parent)
+    with _lock:
+        declare_class(name, parent, parsed)
+        python_class = torch_class(name)
+        python_class.__bases__ = (_base_of(name),)  # Objects that are already loaded follow.
+        return python_class

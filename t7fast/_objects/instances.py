@@ -1,0 +1,122 @@
+"""Instances of Torch classes, and access to their fields."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Protocol
+
+from .._base.key_paths import spell_key
+from .module_tree import describe_instance
+
+
+class Instance(Protocol):
+    """An instance of a Torch class, loaded or lazy. The odd names leave every ordinary one free for fields."""
+
+    @property
+    def __t7_name__(self) -> str: ...
+    @property
+    def __t7_version__(self) -> float: ...
+    @property
+    def __t7_fields__(self) -> Any: ...
+
+
+class FieldAccess:
+    """Reads `obj.name` and `obj["name"]` from the fields, also when their keys were loaded as bytes."""
+
+    __slots__ = ()
+    __iter__ = None  # Or `__getitem__` would make every instance look like a sequence.
+
+    def __getitem__(self: Any, key: Any) -> Any:
+        return self.__t7_fields__[stored_key(self.__t7_fields__, key)]
+
+    def __contains__(self: Any, key: Any) -> bool:
+        return stored_key(self.__t7_fields__, key) in self.__t7_fields__
+
+    def __getattr__(self, name: str) -> Any:
+        if is_dunder(name):  # Protocols are probed by name, and a file must not answer for them.
+            raise AttributeError(name)
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(f"{self.__t7_name__} has no field {name!r}", name=name, obj=self) from None
+
+    def __dir__(self) -> list[str]:
+        names = (spell_key(key) for key in self.__t7_fields__ if isinstance(key, str | bytes))
+        return [*super().__dir__(), *filter(str.isidentifier, names)]
+
+    def __repr__(self) -> str:
+        return describe_instance(self)
+
+
+class TorchObject(FieldAccess):
+    """The base of all Torch classes. `torch_class(name)(**fields)` makes a new instance."""
+
+    __module__ = "t7fast"
+    __slots__ = ("__t7_extras__", "__t7_fields__", "__t7_version__", "__weakref__")
+
+    __t7_name__: ClassVar[str] = ""
+    __t7_version__: float
+    __t7_fields__: dict[Any, Any]
+    __t7_extras__: dict[str, Any] | None  # Parts of a custom payload that are not fields, kept for saving.
+
+    def __init__(self, /, **fields: Any) -> None:
+        self.__setstate__((1, fields, None))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.__t7_fields__[stored_key(self.__t7_fields__, key)] = value
+
+    def __delitem__(self, key: Any) -> None:
+        del self.__t7_fields__[stored_key(self.__t7_fields__, key)]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if is_dunder(name):
+            object.__setattr__(self, name, value)
+        else:
+            self[name] = value
+
+    def __delattr__(self, name: str) -> None:
+        getattr(self, name)
+        del self[name]
+
+    def __setstate__(self, state: tuple[float, dict[Any, Any], dict[str, Any] | None]) -> None:
+        self.__t7_version__, self.__t7_fields__, self.__t7_extras__ = state
+
+    def __copy__(self) -> TorchObject:
+        clone = object.__new__(type(self))
+        clone.__setstate__((self.__t7_version__, dict(self.__t7_fields__), self.__t7_extras__))
+        return clone
+
+
+def is_dunder(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
+
+
+def stored_key(table: Mapping[Any, Any], key: Any) -> Any:
+    """`key`, or its bytes if the table has only those."""
+    if isinstance(key, str) and key not in table:
+        encoded = key.encode("utf-8", "surrogateescape")
+        if encoded in table:
+            return encoded
+    return key
+
+
+def _checked(obj: Instance) -> Instance:
+    if not isinstance(obj, FieldAccess):
+        raise TypeError(f"expected an instance of a Torch class, not {type(obj).__name__}")
+    return obj
+
+
+def typename(obj: Instance) -> str:
+    """The name of the object's Torch class, such as "nn.Linear"."""
+    return _checked(obj).__t7_name__
+
+
+def class_version(obj: Instance) -> float:
+    """The version that the object's class had when it was saved: an int, unless it has a fraction."""
+    return _checked(obj).__t7_version__
+
+
+def fields(obj: Instance) -> dict[Any, Any]:
+    """The object's live dict of fields; for a lazy object, a read-only mapping."""
+    table: dict[Any, Any] = _checked(obj).__t7_fields__
+    return table

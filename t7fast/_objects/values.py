@@ -1,0 +1,74 @@
+"""The simple result types, and how to tell the kinds of value apart, whether they are loaded or lazy."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+SCALAR_TYPES = (type(None), bool, int, float, str, bytes)
+
+
+class Storage(np.ndarray[Any, Any]):
+    """A storage that stood on its own in a file. `array.view(Storage)` makes a 1-D array save as one."""
+
+    __module__ = "t7fast"
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False, /) -> Any:
+        # What is computed from a storage is an ordinary array or number.
+        if array is self:
+            return self
+        plain = array.view(np.ndarray)
+        return plain[()] if plain.ndim == 0 else plain
+
+
+class LuaFunction:
+    """A Lua function's `bytecode`, which is never run, and the `upvalues` stored after it."""
+
+    __module__ = "t7fast"
+    __slots__ = ("__weakref__", "_tag", "bytecode", "upvalues")
+
+    def __init__(self, bytecode: bytes, upvalues: Any = None) -> None:
+        self.bytecode = bytecode
+        self.upvalues = [] if upvalues is None else upvalues
+        self._tag = 8  # The tag decides how Torch7 reads the upvalues, so a save must keep it.
+
+    def __repr__(self) -> str:
+        return f"<LuaFunction of {len(self.bytecode):,} bytes>"
+
+
+class StandIn:
+    """A value that is still in its file. This is all that the layers before `_lazy` know of one."""
+
+    __slots__ = ()
+
+    def load(self) -> Any:
+        raise NotImplementedError
+
+
+def is_instance(value: object) -> bool:
+    """Whether `value` is an instance of a Torch class."""
+    return hasattr(type(value), "__t7_name__")
+
+
+def is_list(value: object) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes)
+
+
+def is_tensor(value: Any) -> bool:
+    """Whether `value` is an array, loaded or lazy. Its type is asked, since an instance's fields have any name."""
+    return hasattr(type(value), "shape")
+
+
+def is_storage(value: Any) -> bool:
+    return isinstance(value, Storage) or getattr(value, "_is_storage", False) is True
+
+
+def entries(value: Any) -> Iterator[tuple[Any, Any]]:
+    """The keys and values directly inside a loaded or lazy value. List positions count from 0."""
+    if is_instance(value):
+        value = value.__t7_fields__
+    if isinstance(value, Mapping):
+        return iter(value.items())
+    if isinstance(value, LuaFunction):
+        return iter([("upvalues", value.upvalues)])
+    return enumerate(value) if is_list(value) else iter(())

@@ -1,0 +1,1 @@
+"""`Document`, the scanned file, and the eager readers."""

@@ -1,0 +1,71 @@
+"""A scanned file. Everything that reads one goes through this."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+from .._base.errors import T7Error, TruncatedError
+from .._base.key_paths import spell_path
+from .._base.options import Options
+from .._decode.arrays import Arrays
+from .._decode.build import Builder
+from .._format.cursor import FaultKind
+from .._format.dialects import Dialect
+from .._format.failure import Failure
+from .._scan.directory import Directory
+from .._scan.scan import Scan
+from .._sources.source import Source
+
+
+class Document:
+    """Safe to share between threads. Inside `with document:`, a fault in the file is raised as a T7Error."""
+
+    __slots__ = ("directories", "directory", "options", "source")
+
+    def __init__(self, source: Source, directories: list[Directory], options: Options) -> None:
+        self.source = source
+        self.directories = directories  # Several only for files that were joined end to end.
+        self.directory = directories[-1]
+        self.options = options
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.directory.dialect
+
+    @property
+    def roots(self) -> list[int]:
+        """The offsets of the top-level values in `directory`."""
+        return [self.directory.root(position) for position in range(self.directory.root_count)]
+
+    def parts(self) -> Iterator[Document]:
+        """Each of the files that were joined."""
+        return (Document(self.source, [directory], self.options) for directory in self.directories)
+
+    def builder(self) -> Builder:
+        zero_copy = self.source.memory.mapped and self.options.mmap is not False
+        return Builder(Arrays(self.directory, zero_copy, self.options.long_width), self.options.encoding)
+
+    def build_first(self, builder: Builder | None = None) -> Any:
+        with self:
+            return (builder or self.builder()).build(self.directory.root(0))
+
+    def path_to(self, offset: int) -> str:
+        """The key path of the value at an offset: where a scan of only the bytes before it stops."""
+        prefix = Directory(self.source.memory, self.dialect, limit=offset)
+        failure = Scan(prefix, max_depth=2**62).rest(min(self.directory.root(0), offset), until_restart=False)
+        return spell_path(failure.steps or ()) if failure else ""
+
+    def error(self, failure: Failure, advice: str = "") -> T7Error:
+        from .messages import describe_failure
+
+        path = self.path_to(failure.offset) if failure.steps is None else spell_path(failure.steps)
+        kind = TruncatedError if failure.kind == FaultKind.TRUNCATED else T7Error
+        return kind(describe_failure(failure, self.source, path, self.dialect.ascii, advice), failure.offset, path)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if isinstance(error, Failure):
+            raise self.error(error) from None

@@ -1,0 +1,70 @@
+"""From a Source to a Document: decompress, detect the dialect, and scan."""
+
+from .._base.errors import T7Error, warn_caller
+from .._base.options import Options
+from .._detect.search import Verdict, detect_all, detect_first
+from .._detect.trials import Trial, has_longs, trials
+from .._scan.directory import Directory
+from .._scan.scan import Scan
+from .._sources.compression import decompressed
+from .._sources.source import Source
+from .document import Document
+
+
+def scan_first(source: Source, options: Options, quiet: bool = False) -> Document:
+    """The file's first value. Unless `quiet`, it warns if more data follows."""
+    verdict = detect_first(decompressed(source, options), options)
+    if verdict.trial.failure is not None:
+        raise _scan_error(verdict, options)
+    if verdict.warning and not quiet:
+        warn_caller(verdict.warning)
+    return _document(verdict.trial, options)
+
+
+def scan_all(source: Source, options: Options, parse_text: bool = False) -> tuple[Document, T7Error | None]:
+    """All of the file's values; or those before any damage, and the error for it.
+
+    `parse_text` also checks each number of an ascii file's storages.
+    """
+    verdict = detect_all(decompressed(source, options), options)
+    trial = verdict.trial
+    if verdict.warning:
+        warn_caller(verdict.warning)
+    if trial.is_whole and parse_text and trial.dialect.ascii:
+        trial = Trial(trial.source, trial.dialect, options, trial.extent, parse_text=True)
+    if trial.failure is None:
+        return _document(trial, options), None
+    error = _scan_error(Verdict(trial), options)
+    # An error that is not about a damaged object discredits what was read before it.
+    is_sound = error.offset == trial.failure.offset
+    directories = trial.directories if is_sound else [Directory(trial.source.memory, trial.dialect)]
+    return Document(trial.source, directories, options), error
+
+
+def scan_further(document: Document, offset: int) -> Document:
+    """The document with one more top-level value, for a file that has bare values between them."""
+    source, dialect, options, directories = document.source, document.dialect, document.options, document.directories
+    is_width_known = any(map(has_longs, directories))
+    if offset < document.directory.end:  # The caller has moved back, and the indices there start afresh.
+        document = Document(source, [*directories, Directory(source.memory, dialect)], options)
+    failure = Scan(document.directory, options.max_depth).one(offset)
+    if failure is None:
+        return document
+    for trial in () if is_width_known else trials(source, dialect, options, (*document.roots, offset)):
+        if trial.failure is None:
+            return _document(trial, options)
+    raise document.error(failure)
+
+
+def _document(trial: Trial, options: Options) -> Document:
+    return Document(trial.source, trial.directories, options)
+
+
+def _scan_error(verdict: Verdict, options: Options) -> T7Error:
+    from .._detect.explain import likely_causes, misreading_error
+
+    trial = verdict.trial
+    assert trial.failure is not None
+    return misreading_error(trial, options) or _document(trial, options).error(
+        trial.failure, " ".join(likely_causes(trial, verdict.rivals))
+    )

@@ -1,0 +1,210 @@
+"""What the scan learned about a file: a small record for each object, and checked ways back into the bytes."""
+
+from cpython.bytes cimport PyBytes_AS_STRING
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
+from libc.stdlib cimport free
+
+from .._base.compiler cimport BIG_ENDIAN_HOST, unlikely
+from .._base.containers cimport push
+from .._format.cursor cimport CHANGED, NO_MEMORY, RAISED, Cursor, fail
+from .._format.elements cimport Element
+from .._format.kinds cimport STORAGE, TABLE, Kind, PackedItem
+from .._format.tokens cimport (
+    MAX_RANK,
+    NIL_TAG,
+    Run,
+    Text,
+    Token,
+    View,
+    begin_run,
+    check_view,
+    is_padding,
+    number_count,
+    pass_run,
+    read_count,
+    read_storage_token,
+    read_view,
+)
+from .._sources.memory cimport Memory
+
+import os
+
+import numpy
+
+from .._format.classes import class_spec
+from .._format.failure import Failure
+
+__all__ = ["Directory"]
+
+cdef uint64_t HASH_SEED = int.from_bytes(os.urandom(8), "little")
+cdef int NUMPY_MAX_RANK = 32 if numpy.__version__.startswith("1.") else MAX_RANK
+
+
+cdef class Directory:
+    """Only the scan writes to it; after that, any number of threads may read it."""
+
+    def __cinit__(self, Memory memory not None, dialect, limit=None):
+        """`limit` hides the bytes from that offset on."""
+        if dialect.int_size not in (4, 8) or dialect.long_size not in (4, 8):
+            raise ValueError("integers are 4 or 8 bytes wide")
+        self.memory = memory
+        self.dialect = dialect
+        self.classes = []
+        self.limit = memory.size if limit is None else max(0, min(limit, memory.size))
+        self.max_rank = NUMPY_MAX_RANK
+        self.primitives.ascii = dialect.ascii
+        self.primitives.swap = not self.primitives.ascii and (dialect.byteorder == "big") != <bint>BIG_ENDIAN_HOST
+        self.primitives.int_size = dialect.int_size
+        self.primitives.long_size = dialect.long_size
+        self.primitives.generator_size = dialect.generator_size
+        self.primitives.plain = not self.primitives.ascii and not self.primitives.swap and self.primitives.int_size == 4
+        self.catalog.base = memory.data
+        self.catalog.other_indices.seed = self.class_numbers.seed = HASH_SEED
+
+    def __dealloc__(self):
+        free(self.catalog.records.items)
+        free(self.catalog.classes.items)
+        free(self.catalog.other_indices.slots)
+        free(self.class_numbers.slots)
+        free(self.roots.items)
+
+    @property
+    def object_count(self):
+        return self.catalog.records.size
+
+    @property
+    def root_count(self):
+        return self.roots.size
+
+    @property
+    def reaches_end(self):
+        """Whether the values scanned so far account for the whole file."""
+        return is_padding(self.catalog.base + self.end, self.catalog.base + self.limit)
+
+    def root(self, int64_t position):
+        """The offset of a top-level value."""
+        if not 0 <= position < self.roots.size:
+            raise IndexError(position)
+        return (<int64_t*>self.roots.items)[position]
+
+    def final_storage(self):
+        """The offset of the storage that the scanned bytes end with, or None."""
+        if self.catalog.records.size == 0:
+            return None
+        cdef const Record* record = record_of(&self.catalog, self.catalog.records.size - 1)
+        return record.start if record.kind == STORAGE and record.end == self.end else None
+
+    def unknown_classes(self):
+        """The names of the classes whose payload was assumed to be one table, the latest first."""
+        cdef const TorchClass* classes = <TorchClass*>self.catalog.classes.items
+        cdef Py_ssize_t i
+        seen = [(classes[i].last_seen, spec.name) for i, spec in enumerate(self.classes) if not spec.known]
+        return [name for _, name in sorted(seen, reverse=True)]
+
+    cdef Cursor cursor_at(self, int64_t offset) except *:
+        if not 0 <= offset <= self.limit:
+            raise IndexError(offset)
+        cdef Cursor cursor
+        cursor.at = self.catalog.base + offset
+        cursor.end = self.catalog.base + self.limit
+        cursor.dialect = self.primitives
+        cursor.fault.kind = CHANGED
+        cursor.fault.at = cursor.at
+        cursor.fault.what = ""
+        cursor.fault.found = cursor.fault.bound = 0
+        return cursor
+
+    cdef Record* checked_record(self, int64_t number) except NULL:
+        if not 0 <= number < self.catalog.records.size:
+            raise IndexError(number)
+        return record_of(&self.catalog, number)
+
+    cdef int add_class(self, Text name) except -1:
+        spec = class_spec((<const char*>name.data)[:name.size])
+        cdef TorchClass added
+        cdef bytes code = b"" if spec.layout is None else spec.layout.code
+        added.name = name
+        added.kind = <Kind><int>spec.kind
+        added.element = <Element><int>spec.element
+        added.is_ancient = spec.name == "torch.Tensor"
+        added.may_be_raw = spec.name == "torch.CudaHalfStorage"
+        added.custom_since = 0 if spec.layout is None else spec.layout.since
+        # `self.classes` keeps the code alive.
+        added.items = <const PackedItem*>PyBytes_AS_STRING(code)
+        if spec.layout is None:  # In a conditional expression Cython drops the const, and compilers warn.
+            added.items = NULL
+        added.item_count = len(code) // sizeof(PackedItem)
+        added.last_seen = added.successor = added.is_custom = 0
+        added.header = Text(NULL, INT64_MAX)
+        cdef TorchClass* slot = <TorchClass*>push(&self.catalog.classes, sizeof(TorchClass))
+        if slot == NULL:
+            raise MemoryError
+        slot[0] = added
+        self.classes.append(spec)
+        return 0
+
+    cdef bint postpone(self, Cursor* cursor, error) noexcept:
+        """Carry an exception through code that has no GIL. `failure` raises it."""
+        self.raised = error
+        return fail(cursor, RAISED, cursor.at, "", 0, 0)
+
+    cdef object failure(self, const Cursor* cursor):
+        if cursor.fault.kind == NO_MEMORY:
+            raise MemoryError
+        if cursor.fault.kind == RAISED:
+            try:
+                raise self.raised
+            finally:
+                self.raised = None  # Its traceback may lead back here.
+        return Failure(<int>cursor.fault.kind, cursor.fault.at - self.catalog.base,
+                       cursor.fault.what.decode(), cursor.fault.found, cursor.fault.bound)
+
+    cdef int raise_fault(self, const Cursor* cursor) except -1:
+        raise self.failure(cursor)
+
+    cdef int64_t entry_count(self, Cursor* cursor, const Record* record) except -1:
+        """Move to the first entry of a table, Vec or Hash, and return how many it has."""
+        cdef int64_t count = 0
+        cursor.at = body_of(&self.catalog, record)
+        if unlikely(not read_count(cursor, record.kind != TABLE, &count, "") or count > record.end - record.start):
+            changed(cursor)
+            self.raise_fault(cursor)
+        return count
+
+    cdef int locate_storage(self, Cursor* cursor, const Record* record, Run* run) except -1:
+        if unlikely(not find_run(&self.catalog, cursor, record, run)):
+            changed(cursor)
+            self.raise_fault(cursor)
+        return 0
+
+    cdef int64_t locate_tensor(self, Cursor* cursor, const Record* record, View* view, Run* run) except -2:
+        """Read a tensor's view and its storage's run. Returns the storage's record number, or -1 if it has none."""
+        cdef Token token
+        cdef Element element = class_of(&self.catalog, record).element
+        cdef int64_t number
+        cursor.at = body_of(&self.catalog, record)
+        if read_view(cursor, element, self.max_rank, view) and read_storage_token(cursor, view, &token):
+            if token.tag == NIL_TAG:
+                begin_run(cursor, element, 0, run)
+                run.end = run.data
+                return -1
+            number = pass_object(&self.catalog, cursor, &token)
+            if (number >= 0 and find_run(&self.catalog, cursor, record_of(&self.catalog, number), run)
+                    and run.element == element and check_view(cursor, view, run.count)):
+                return number
+        changed(cursor)
+        return self.raise_fault(cursor)
+
+
+cdef inline bint find_run(const Catalog* catalog, Cursor* cursor, const Record* record, Run* run) noexcept nogil:
+    cdef int64_t count
+    cursor.at = body_of(catalog, record)
+    if unlikely(record.kind != STORAGE or not read_count(cursor, True, &count, "")):
+        return False
+    begin_run(cursor, class_of(catalog, record).element, count, run)
+    if unlikely(record.flags & RAW_HALVES):
+        run.is_text = False
+    if run.is_text:  # The record says where the numbers end, so they need not be counted again.
+        run.end = catalog.base + record.end
+        return number_count(run) <= run.end - run.data
+    return pass_run(cursor, run) and run.end == catalog.base + record.end

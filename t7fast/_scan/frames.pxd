@@ -1,0 +1,89 @@
+"""The objects whose bodies the scan is in the middle of, and what a table's keys say about it."""
+
+from libc.math cimport isnan
+from libc.stdint cimport UINT32_MAX, int64_t, uint8_t
+from libc.stdlib cimport calloc, free
+
+from .._base.compiler cimport likely, unlikely
+from .._base.containers cimport Vector, push_integer
+from .._format.cursor cimport UNEXPECTED_TEXT, Cursor, fail, out_of_memory
+from .._format.kinds cimport TABLE
+from .._format.tokens cimport BOOLEAN_TAG, NIL_TAG, NUMBER_TAG, Token
+from .directory cimport FALSE_BESIDE_ZERO, IN_ORDER, LIST, TRUE_BESIDE_ONE, Record
+
+
+cdef enum Order:
+    ASCENDING  # The keys so far are 1, 2, 3...
+    SHUFFLED  # They are all in 1..count, and those after the ascending ones are on the scratch stack.
+    ARBITRARY
+
+cdef enum:
+    SAW_TRUE = 1
+    SAW_FALSE = 2
+    SAW_ONE = 4
+    SAW_ZERO = 8
+
+cdef struct Frame:  # An object whose body is being read.
+    int64_t number  # Of its record; -1 for the top level.
+    int64_t remaining  # Values still to come; keys count too.
+    int64_t count
+    int64_t progress  # A table's ascending keys, or a layout's finished items.
+    int64_t scratch_base
+    const uint8_t* key_at
+    uint8_t has_keys
+    uint8_t order
+    uint8_t seen
+
+
+cdef inline bint note_key(Cursor* cursor, Vector* scratch, Frame* frame, const Token* key) noexcept nogil:
+    frame.key_at = key.start
+    if key.tag == NUMBER_TAG:
+        if likely(frame.order == ASCENDING and key.number == frame.progress + 1):
+            frame.progress += 1
+            return True
+        return note_number_key(cursor, scratch, frame, key)
+    frame.order = ARBITRARY
+    if unlikely(key.tag == BOOLEAN_TAG):
+        frame.seen |= SAW_TRUE if key.integer == 1 else SAW_FALSE
+    elif unlikely(key.tag == NIL_TAG):
+        return fail(cursor, UNEXPECTED_TEXT, key.start, "a table key other than nil", 0, 0)
+    return True
+
+
+cdef inline bint note_number_key(Cursor* cursor, Vector* scratch, Frame* frame, const Token* key) noexcept nogil:
+    cdef double number = key.number
+    if isnan(number):
+        return fail(cursor, UNEXPECTED_TEXT, key.start, "a table key other than NaN", 0, 0)
+    frame.seen |= SAW_ONE if number == 1 else SAW_ZERO if number == 0 else 0
+    if frame.order != ARBITRARY and frame.progress < number <= min(frame.count, <int64_t>UINT32_MAX):
+        if number == <int64_t>number:
+            frame.order = SHUFFLED
+            return push_integer(scratch, <int64_t>number) or out_of_memory(cursor)
+    frame.order = ARBITRARY
+    return True
+
+
+cdef inline bint classify_keys(Cursor* cursor, Vector* scratch, Frame* frame, Record* record) noexcept nogil:
+    if unlikely(frame.order == SHUFFLED) and not rule_out_repeated_keys(cursor, scratch, frame):
+        return False
+    if frame.order != ARBITRARY and record.kind == TABLE:
+        record.flags |= LIST | IN_ORDER if frame.order == ASCENDING else LIST
+    if unlikely(frame.seen & SAW_TRUE) and (frame.seen & SAW_ONE or frame.progress):
+        record.flags |= TRUE_BESIDE_ONE
+    if unlikely(frame.seen & SAW_FALSE) and frame.seen & SAW_ZERO:
+        record.flags |= FALSE_BESIDE_ZERO
+    return True
+
+
+cdef inline bint rule_out_repeated_keys(Cursor* cursor, Vector* scratch, Frame* frame) noexcept nogil:
+    cdef uint8_t* present = <uint8_t*>calloc(frame.count + 1, 1)  # That many pairs have been read by now.
+    cdef const int64_t* keys = <int64_t*>scratch.items
+    cdef int64_t i
+    if present == NULL:
+        return out_of_memory(cursor)
+    for i in range(frame.scratch_base, scratch.size):
+        if present[keys[i]]:
+            frame.order = ARBITRARY
+        present[keys[i]] = True
+    free(present)
+    return True

@@ -1,0 +1,12 @@
+from typing import Self, final
+
+from .._format.failure import Failure
+from .directory import Directory
+
+__all__ = ["Scan"]
+
+@final
+class Scan:
+    def __new__(cls, directory: Directory, max_depth: int, parse_text: bool = False) -> Self: ...
+    def one(self, offset: int) -> Failure | None: ...
+    def rest(self, offset: int, until_restart: bool) -> Failure | None: ...

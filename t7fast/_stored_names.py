@@ -1,0 +1,41 @@
+"""Keeps the private names that stored pickles refer to, after the code has moved. Entries are never removed."""
+
+import sys
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from ._base.errors import stale_pickle_error
+from ._objects.deep_graphs import rebuild
+from ._objects.hierarchy import blank_instance
+
+_STALE = object()  # A part of a lazy value, which is not kept between versions.
+
+# By old module and name: the object, or its present name, to be imported on demand.
+_MOVED: dict[str, dict[str, Any]] = {
+    "_classes": {"blank_instance": blank_instance},
+    "_dialects": {"Format": "_format.dialects.Format"},
+    "_flatten": {"rebuild": partial(rebuild, make_instance=blank_instance)},
+    "_lazy.handle": {"Handle": _STALE},
+    "nn._graph": {"Step": "nn._network.graph.GraphNode"},
+    "nn._overwriting": {"Guard": "nn._network.overwriting.Guard"},
+}
+
+
+def _look_up(names: dict[str, Any], name: str) -> Any:
+    if name not in names:
+        raise AttributeError(name)
+    if names[name] is _STALE:
+        raise stale_pickle_error()
+    if not isinstance(names[name], str):
+        return names[name]
+    module, _, new_name = names[name].rpartition(".")
+    return getattr(import_module(f"t7fast.{module}"), new_name)
+
+
+def install() -> None:
+    """Pickle imports `t7fast` before `t7fast.x`, and then finds that in `sys.modules`."""
+    for old, names in _MOVED.items():
+        module = sys.modules[f"t7fast.{old}"] = ModuleType(f"t7fast.{old}")
+        vars(module)["__getattr__"] = partial(_look_up, names)

@@ -1,0 +1,46 @@
+"""The writers."""
+
+import io
+from collections.abc import Callable
+from typing import Any
+
+from .._base.errors import T7Error, Unwritable
+from .._base.files import FilePath
+from .._base.key_paths import name_of_value, spell_path
+from .._base.options import require
+from .emit import Emitter
+from .encode import Encoder
+from .output import replacing
+from .writable import FIELDS
+
+
+def save(path: FilePath, value: Any, *, ascii: bool = False, long_size: int = 8) -> None:
+    """Write a value as `torch.save` in Torch7 would. The file is replaced in one step, or not at all.
+
+    `long_size` is 8 for Torch7 on 64-bit Linux and macOS, and 4 for Windows and 32-bit systems. Any reads ascii.
+    """
+    require("long_size", long_size, (4, 8))
+    if not isinstance(path, str | bytes) and not hasattr(path, "__fspath__"):
+        raise TypeError(f"save takes the path first, not a {type(path).__name__}; for a stream, write dumps(value)")
+    with replacing(path) as temporary, open(temporary, "wb") as file:
+        _encode(value, file.write, ascii, long_size)
+
+
+def dumps(value: Any, *, ascii: bool = False, long_size: int = 8) -> bytes:
+    """The bytes that `save` would write."""
+    require("long_size", long_size, (4, 8))
+    buffer = io.BytesIO()
+    _encode(value, buffer.write, ascii, long_size)
+    return buffer.getvalue()
+
+
+def _encode(value: Any, write: Callable[[memoryview], object], ascii: bool, long_size: int) -> None:
+    encoder = Encoder(Emitter(write, ascii, long_size))
+    try:
+        encoder.encode(value)
+    except Unwritable as error:
+        raise unwritable_error(error, spell_path(step for step in encoder.path if step is not FIELDS)) from None
+
+
+def unwritable_error(reason: Unwritable, path: str, offset: int | None = None) -> T7Error:
+    return T7Error(f"cannot save: {name_of_value(path)} {reason}.", offset, path)

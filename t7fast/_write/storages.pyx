@@ -1,0 +1,181 @@
+"""Decides which arrays are saved as views of one storage, and what each storage holds."""
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+
+from .._base.ndarrays cimport new_array
+
+from math import gcd
+
+import numpy
+
+from .._objects.values import Storage
+
+__all__ = []
+
+cnp.import_array()
+
+cdef enum:
+    MAX_COMPARED = 64  # Up to this many arrays are compared pair by pair, and more of them element by element.
+    MAX_LISTED_ELEMENTS = 1 << 24
+    MAX_OVERLAP_WORK = 10000
+
+
+@cython.final
+cdef class Placement:
+    """`array` is a view at `offset`, with `strides` in elements, on the elements of `storage` in row-major order.
+
+    Arrays that share memory have the same `storage` object. It is the caller's own Storage where one fits.
+    """
+
+
+cdef dict place_arrays(list arrays):
+    """A Placement for each array, by id."""
+    cdef dict placements = {}
+    cdef list spans = [], group = []
+    cdef Placement placement
+    cdef cnp.ndarray array
+    cdef size_t end = 0
+    for array in arrays:
+        placement = placements[id(array)] = Placement.__new__(Placement)
+        placement.array = array
+        if measure(placement):
+            # Only arrays of one type, on one grid of addresses, can be views of one storage.
+            kind = array.dtype.kind, array.itemsize, array.dtype.isnative, placement.start % <size_t>array.itemsize
+            spans.append((kind, placement.start, len(spans), placement))
+        else:
+            place_alone(placement)
+    spans.sort()
+    previous_kind = None
+    for kind, _, _, placement in spans:
+        if kind != previous_kind or placement.start >= end:
+            place_group(group)
+            group, end, previous_kind = [], 0, kind
+        group.append(placement)
+        end = max(end, placement.end)
+    place_group(group)
+    return placements
+
+
+cdef bint measure(Placement placement) except -1:
+    """Note the bytes that an array spans. False if Torch7 cannot describe its layout."""
+    cdef cnp.ndarray array = placement.array
+    cdef int64_t size, stride, item_size = cnp.PyArray_ITEMSIZE(array)
+    cdef int axis
+    placement.start = <size_t>cnp.PyArray_DATA(array)
+    placement.end = placement.start + item_size
+    for axis in range(cnp.PyArray_NDIM(array)):
+        size, stride = cnp.PyArray_DIM(array, axis), cnp.PyArray_STRIDE(array, axis)
+        if size == 0 or size > 1 and (stride < 0 or stride % item_size):
+            return False
+        placement.end += (size - 1) * stride
+    return True
+
+
+cdef int place_alone(Placement placement) except -1:
+    """A compact storage of the array's own. An expanded axis is stored once."""
+    cdef cnp.ndarray array = placement.array
+    cdef list strides = [], index = []
+    cdef int64_t stride = 1
+    cdef int axis
+    cdef bint expanded, is_storage = isinstance(array, Storage) and array.ndim == 1
+    for axis in reversed(range(cnp.PyArray_NDIM(array))):
+        expanded = cnp.PyArray_STRIDE(array, axis) == 0 and cnp.PyArray_SIZE(array) > 0
+        strides.insert(0, 0 if expanded and cnp.PyArray_DIM(array, axis) > 1 else stride)
+        index.insert(0, slice(1 if expanded else None))
+        stride *= 1 if expanded else max(cnp.PyArray_DIM(array, axis), 1)
+    placement.storage = array if is_storage else numpy.asarray(array)[tuple(index)]
+    placement.offset = 0
+    placement.strides = tuple(strides)
+    return 0
+
+
+cdef int place_group(list group) except -1:
+    """The spans of these arrays, sorted by start, overlap. Their elements need not: think of two columns."""
+    cdef Placement member
+    cdef list part
+    if not group:
+        return 0
+    if span_of(group) <= sum([(<Placement>member).array.nbytes for member in group]):
+        return place_together(group)
+    for part in overlapping_parts(group) if len(group) <= MAX_COMPARED else parts_by_address(group):
+        if len(part) == 1:
+            place_alone(part[0])
+        else:
+            place_together(part)
+    return 0
+
+
+cdef size_t span_of(list group) except 0:
+    cdef Placement member
+    return max([member.end for member in group]) - (<Placement>group[0]).start
+
+
+cdef list overlapping_parts(list group):
+    cdef list parts = [], merged, apart, part
+    cdef Placement member, other
+    for member in group:
+        merged, apart = [member], []
+        for part in parts:
+            if any([share_elements(member.array, other.array) for other in part]):
+                merged += part
+            else:
+                apart.append(part)
+        parts = [*apart, merged]
+    return [[member for member in group if member in members] for members in map(set, parts)]
+
+
+cdef list parts_by_address(list group):
+    """Each array that shares no element on its own, and all of the others together."""
+    cdef Placement member
+    if sum([member.array.size for member in group]) > MAX_LISTED_ELEMENTS:
+        return [group]
+    addresses = [numpy.unique(addresses_of(member)) for member in group]
+    ordered = numpy.sort(numpy.concatenate(addresses))
+    shares = [(ordered.searchsorted(own, "right") - ordered.searchsorted(own) > 1).any() for own in addresses]
+    together = [member for member, does in zip(group, shares) if does]
+    return [[member] for member, does in zip(group, shares) if not does] + [together] * (len(together) > 0)
+
+
+cdef object addresses_of(Placement member):
+    addresses = numpy.array([member.start], numpy.int64)
+    for size, stride in zip((<object>member.array).shape, (<object>member.array).strides):
+        addresses = numpy.add.outer(addresses, numpy.arange(size, dtype=numpy.int64) * stride).reshape(-1)
+    return addresses
+
+
+cdef bint share_elements(first, second) except -1:
+    try:
+        return numpy.shares_memory(first, second, MAX_OVERLAP_WORK)
+    except numpy.exceptions.TooHardError:
+        return True
+
+
+cdef int place_together(list group) except -1:
+    cdef Placement member, first = group[0]
+    cdef cnp.ndarray array = first.array
+    cdef int64_t stride, size
+    # Views that all step over the same gaps, such as one column taken twice, leave those gaps behind.
+    spacing = 0
+    for member in group:
+        spacing = gcd(spacing, member.start - first.start,
+                      *[stride for size, stride in zip((<object>member.array).shape, (<object>member.array).strides)
+                        if size > 1])
+    cdef cnp.npy_intp step = spacing or array.itemsize
+    cdef cnp.npy_intp count = (span_of(group) - array.itemsize) // step + 1
+    storage = new_array(numpy.ndarray, cnp.PyArray_TYPE(array), 1, &count, &step, <void*>first.start, array)
+    storage = storage.view(array.dtype)
+    for member in group:
+        if isinstance(member.array, Storage) and member.array.ndim == 1:
+            if isinstance(storage, Storage) or member.array.size != count or member.end - member.start < span_of(group):
+                place_alone(member)  # A storage cannot be a part of another one.
+            else:
+                storage = member.array
+    for member in group:
+        if member.storage is None:
+            member.storage = storage
+            member.offset = (member.start - first.start) // step
+            member.strides = tuple([stride // step if stride >= 0 and stride % step == 0 else 1
+                                    for stride in (<object>member.array).strides])
+    return 0
