@@ -1,4 +1,4 @@
-"""Text from a file, made safe to print."""
+"""Text from a file, made safe to print, and sizes."""
 
 
 def printable(text: str, limit: int | None = None) -> str:
@@ -12,3 +12,11 @@ def _escape(character: str) -> str:
     if "\udc80" <= character <= "\udcff":  # A byte that was not valid in the file's encoding.
         return f"\\x{ord(character) - 0xDC00:02x}"
     return character.encode("unicode_escape").decode("ascii")
+
+
+def byte_size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB", "TB"):
+        if count < 999.5 or unit == "TB":
+            break
+        count /= 1000
+    return f"{count:.3g} {unit}"

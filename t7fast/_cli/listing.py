@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from .._base.key_paths import join_path, spell_key
-from .._base.printing import printable
+from .._base.printing import byte_size, printable
 from .._format.dialects import Format
 from .._objects.describe import describe
 from .._objects.instances import FieldAccess
@@ -66,14 +66,6 @@ def _size(value: Any) -> int:
     if isinstance(value, FieldAccess):
         return len(value.__t7_fields__)
     return 1 if isinstance(value, LuaFunction) else 0 if is_tensor(value) else len(value)
-
-
-def byte_size(count: float) -> str:
-    for unit in ("B", "kB", "MB", "GB", "TB"):
-        if count < 999.5 or unit == "TB":
-            break
-        count /= 1000
-    return f"{count:.3g} {unit}"
 
 
 def _tensor_bytes(tensor: Any) -> int:

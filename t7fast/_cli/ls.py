@@ -4,9 +4,10 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
+from .._base.printing import byte_size
 from .._lazy.file import file_of
 from .common import look_up, read_first
-from .listing import as_json, as_tree, byte_size, nodes
+from .listing import as_json, as_tree, nodes
 
 DEFAULT_DEPTH = 10
 PLAIN_BRANCHES = str.maketrans("├└│─", "|`|-")
