@@ -20,3 +20,8 @@ def byte_size(count: float) -> str:
             break
         count /= 1000
     return f"{count:.3g} {unit}"
+
+
+def valid_unicode(text: str) -> str:
+    """`text` with the bytes that were not UTF-8 spelled out, since strict parsers refuse their lone surrogates."""
+    return text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")

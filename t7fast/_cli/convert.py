@@ -7,9 +7,9 @@ from typing import Any
 from .._convert.flat import save_safetensors, write_npz, write_safetensors
 from .._convert.hdf5 import write_hdf5
 from .._convert.json_text import write_json
+from .._convert.losses import Losses
 from .._convert.names import escape
 from .._convert.t7 import Settings, transcode
-from .._convert.tree import Losses
 from .._lazy.base import Lazy
 from .._lazy.file import file_of
 from .._objects.describe import describe

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from .._base.key_paths import join_path, spell_key
-from .._base.printing import byte_size, printable
+from .._base.printing import byte_size, printable, valid_unicode
 from .._format.dialects import Format
 from .._objects.describe import describe
 from .._objects.instances import FieldAccess
@@ -117,4 +117,4 @@ def _json_entry(node: Node) -> dict[str, Any]:
         entry |= {"same_as": node.same_as, "cycle": node.is_cycle}
     elif node.shown < node.size:
         entry["omitted"] = node.size - node.shown
-    return entry
+    return {name: valid_unicode(item) if isinstance(item, str) else item for name, item in entry.items()}

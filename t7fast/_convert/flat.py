@@ -2,80 +2,100 @@
 
 import json
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from .._base.extras import import_extra
-from .._lazy.tensor import LazyTensor
+from .._base.errors import T7Error
+from .._base.printing import byte_size, printable, valid_unicode
 from .._objects.instances import FieldAccess
-from .._objects.values import LuaFunction
-from .tree import Losses, Progress, events, pieces
+from .._objects.values import LuaFunction, is_tensor
+from .json_text import scalar_text
+from .losses import Losses
+from .pieces import Progress, little_endian_pieces
+from .plan import Capacity, binary_size, plan, require_room
+from .tree import Tree
 
-MAX_ZIP_NAME = 65_000
+NPZ = Capacity(".npz", max_path=65_000)  # A zip archive stores a name's length in 16 bits.
+SAFETENSORS = Capacity(".safetensors")
+MAX_SAFETENSORS_HEADER = 100_000_000  # Its readers refuse more.
 
 
-def _leaves(root: Any, root_name: str, losses: Losses) -> Iterator[tuple[list[str], Any]]:
-    for kind, path, value, _ in events(root, losses):
+def _leaves(tree: Tree, root_name: str, losses: Losses) -> Iterator[tuple[Iterable[str], Any]]:
+    for kind, place, value, _ in tree.events(losses):
         if kind == "repeat":
-            losses.add("shared tables are written only where they first occur, and not at", path)
+            losses.add("shared tables are written only at their shortest path, and not at", place)
         elif kind == "enter" and isinstance(value, FieldAccess):
-            losses.add("class names are left out", path)
+            losses.add("class names are left out", place)
         elif kind == "enter" and not len(value):
-            losses.add("empty tables are left out", path)
+            losses.add("empty tables are left out", place)
         elif kind == "leaf" and value is None:
-            losses.add("nil values are left out", path)
+            losses.add("nil values are left out", place)
         elif kind == "leaf" and not isinstance(value, LuaFunction):
-            yield path or [root_name], np.frombuffer(value, np.uint8) if isinstance(value, bytes) else value
+            path = place if place.depth else [root_name]
+            yield path, np.frombuffer(value, np.uint8) if isinstance(value, bytes) else value
 
 
 def write_npz(root: Any, root_name: str, target: str, losses: Losses, progress: Progress) -> None:
     """As `numpy.savez` does, but a piece at a time."""
+    tree = plan(root, target, NPZ)
     with zipfile.ZipFile(target, "w") as archive:
-        for path, value in _leaves(root, root_name, losses):
-            name = "/".join(path) + ".npy"
-            if len(name.encode()) > MAX_ZIP_NAME:
-                losses.add("values whose path is too long for a zip archive are left out", path)
-                continue
+        for path, value in _leaves(tree, root_name, losses):
             if isinstance(value, str) and value.endswith("\0"):
                 losses.add("NumPy drops the NULs at the end of a string", path)
-            with archive.open(name, "w", force_zip64=True) as member:
-                if not isinstance(value, LazyTensor):
+            with archive.open("/".join(path) + ".npy", "w", force_zip64=True) as member:
+                if not is_tensor(value):
                     np.lib.format.write_array(member, np.asarray(value), allow_pickle=False)
                     continue
-                header = {"descr": value.dtype.str, "fortran_order": False, "shape": value.shape}
+                header = {"descr": value.dtype.newbyteorder("<").str, "fortran_order": False, "shape": value.shape}
                 np.lib.format.write_array_header_1_0(member, header)
-                for _, piece in pieces(value, progress):
-                    member.write(piece.reshape(-1).view(np.uint8).data)
+                member.writelines(little_endian_pieces(value, progress))
 
 
 def write_safetensors(root: Any, root_name: str, target: str, losses: Losses, progress: Progress) -> None:
-    import_extra("safetensors.numpy", "safetensors", "writing .safetensors")  # Before any long work.
-    arrays, metadata = {}, {}
-    for path, value in _leaves(root, root_name, losses):
-        if not isinstance(value, LazyTensor | np.ndarray):
+    tensors, metadata, metadata_size = {}, {}, 0
+    for path, value in _leaves(plan(root, target, SAFETENSORS), root_name, losses):
+        if not is_tensor(value):
             losses.add("safetensors holds only tensors, so these values are JSON text in its metadata", path)
-            metadata["/".join(path)] = json.dumps(value)
+            metadata["/".join(path)] = text = scalar_text(value, path, losses)
+            metadata_size += len(text)
+            _check_header_size(metadata_size)
         elif value.dtype.kind == "c":
             losses.add("complex tensors are left out", path)
         else:
-            arrays["/".join(path)] = array = _view_or_copy(value) if isinstance(value, LazyTensor) else value
-            progress(array.nbytes)
-    save_safetensors(arrays, target, metadata)
+            tensors["/".join(path)] = value
+    save_safetensors(tensors, target, metadata, progress)
 
 
-def _view_or_copy(tensor: LazyTensor) -> np.ndarray[Any, Any]:
-    """Loading a small view would convert the whole of its storage, if that is not in native form."""
-    stored = tensor._stored_view()
-    return stored if stored.dtype == tensor.dtype else np.asarray(tensor)
+def save_safetensors(
+    tensors: Mapping[str, Any], target: str, metadata: dict[str, str], progress: Progress = lambda size: None
+) -> None:
+    """The format's own library would need every tensor in memory at once, with its views expanded."""
+    # The widest elements go first, so that each tensor is aligned.
+    ordered = sorted(tensors.items(), key=lambda item: -item[1].dtype.itemsize)
+    header: dict[str, Any] = {"__metadata__": metadata} if metadata else {}
+    end = 0
+    for name, tensor in ordered:
+        if valid_unicode(name) != name or tensor.dtype.kind not in "fiu":
+            problem = "its name is not UTF-8" if tensor.dtype.kind in "fiu" else f"it is {tensor.dtype}"
+            raise T7Error(f"cannot export {printable(name, 200)} to .safetensors: {problem}.", path=name)
+        start, end = end, end + binary_size(tensor)
+        dtype = f"{tensor.dtype.kind.upper()}{8 * tensor.dtype.itemsize}"
+        header[name] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": [start, end]}
+    text = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    _check_header_size(len(text))
+    require_room(target, len(text) + end)
+    with open(target, "wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for _, tensor in ordered:
+            file.writelines(little_endian_pieces(tensor, progress))
 
 
-def save_safetensors(arrays: Mapping[str, np.ndarray[Any, Any]], target: str, metadata: dict[str, str]) -> None:
-    library = import_extra("safetensors.numpy", "safetensors", "writing .safetensors")
-    # Its saver takes each array's memory as it lies, whatever the strides say.
-    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    try:
-        library.save_file(contiguous, target, metadata=metadata or None)
-    except import_extra("safetensors", "safetensors", "writing .safetensors").SafetensorError as error:
-        raise OSError(str(error)) from None
+def _check_header_size(size: int) -> None:
+    if size > MAX_SAFETENSORS_HEADER:
+        raise T7Error(
+            f"cannot export to .safetensors: its header holds at most {byte_size(MAX_SAFETENSORS_HEADER)} of names, "
+            "numbers and strings. Use --key to export a part of the file."
+        )

@@ -1,59 +1,63 @@
 """Export to HDF5: tables become groups, and shared objects become links."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from .._base.extras import import_extra
 from .._base.printing import printable
-from .._lazy.tensor import LazyTensor
-from .._objects.instances import FieldAccess
-from .._objects.values import LuaFunction
-from .tree import Losses, Progress, events, pieces
+from .._objects.values import LuaFunction, is_tensor
+from .losses import Losses
+from .pieces import Progress, pieces
+from .plan import Capacity, plan
+from .tree import Place
 
-MAX_DEPTH = 200  # The HDF5 library and its tools recurse through groups.
+HDF5 = Capacity(".h5", max_depth=200, has_links=True)  # The HDF5 library and its tools recurse through groups.
+MAX_AXES = 32
 
 
 def write_hdf5(root: Any, root_name: str, target: str, losses: Losses, progress: Progress) -> None:
     h5py = import_extra("h5py", "h5", "writing .h5")
+    tree = plan(root, target, HDF5)
     # Through a Python file, a failed write is an ordinary OSError; HDF5's own driver may crash as it closes.
     with open(target, "w+b") as stream, h5py.File(stream, "w") as file:
-        groups: list[Any] = []
-        for kind, path, value, first_path in events(root, losses, linked=True):
-            name = path[-1] if path else root_name
-            parent = groups[-1] if groups else file
+        groups = [file]
+        hard_links: list[tuple[Place, Place]] = []
+        for kind, place, value, home in tree.events(losses):
+            name, parent = place.name if place.depth else root_name, groups[-1]
             if kind == "leave":
                 groups.pop()
-            elif parent is None or len(path) > MAX_DEPTH or len(first_path or ()) > MAX_DEPTH:
-                if parent is not None:
-                    losses.add(f"values nested more than {MAX_DEPTH} deep are left out", path)
-                groups += [None] * (kind == "enter")
             elif kind == "enter":
-                groups.append(parent.create_group(name) if path else file)
-                if isinstance(value, FieldAccess):
-                    groups[-1].attrs.update(
-                        torch_class=printable(value.__t7_name__), torch_version=value.__t7_version__
-                    )
-            elif first_path is not None:
-                link = "/" + "/".join(first_path)
-                is_cycle = first_path == path[: len(first_path)]
-                parent[name] = h5py.SoftLink(link) if is_cycle else file[link]
-            elif isinstance(value, LazyTensor):
-                _write_tensor(parent, name, value, path, losses, progress)
+                groups.append(parent.create_group(name) if place.depth else file)
+                if place.class_name is not None:
+                    groups[-1].attrs.update(torch_class=printable(place.class_name), torch_version=value.__t7_version__)
+            elif home is not None and tree.is_flat(place, value):
+                hard_links.append((place, home))
+            elif home is not None:
+                # Tools follow hard links, which would lead them round cycles and down the longest paths.
+                parent[name] = h5py.SoftLink("/" + "/".join(home))
+                if home.class_name != place.class_name:
+                    losses.add("links to a table that several classes share show another's class name at", place)
+            elif is_tensor(value):
+                _write_tensor(parent, name, value, place, losses, progress)
             elif not isinstance(value, LuaFunction):
                 parent[name] = h5py.Empty("f8") if value is None else _scalar(value)
+        for place, home in hard_links:  # Last, since they need their targets to exist.
+            file["/".join(place)] = file["/" + "/".join(home)]
 
 
-def _write_tensor(
-    group: Any, name: str, tensor: LazyTensor, path: list[str], losses: Losses, progress: Progress
-) -> None:
-    if tensor.ndim > 32:
-        losses.add("tensors of more than 32 dimensions are flattened", path)
-        group[name] = np.asarray(tensor).reshape(-1)
+def _write_tensor(group: Any, name: str, tensor: Any, place: Place, losses: Losses, progress: Progress) -> None:
+    if tensor.ndim <= MAX_AXES:
+        dataset = group.create_dataset(name, tensor.shape, tensor.dtype)
+        for index, piece in pieces(tensor, progress):
+            dataset[index] = piece
         return
-    dataset = group.create_dataset(name, tensor.shape, tensor.dtype)
-    for index, piece in pieces(tensor, progress):
-        dataset[index] = piece
+    losses.add(f"tensors of more than {MAX_AXES} dimensions are flattened", place)
+    dataset, start = group.create_dataset(name, (math.prod(tensor.shape),), tensor.dtype), 0
+    for _, piece in pieces(tensor, progress):
+        dataset[start : start + piece.size] = piece.reshape(-1)
+        start += piece.size
 
 
 def _scalar(value: Any) -> Any:

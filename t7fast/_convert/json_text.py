@@ -2,73 +2,98 @@
 
 import json
 import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from typing import Any
 
-import numpy as np
-
-from .._lazy.tensor import LazyTensor
-from .._objects.instances import FieldAccess
-from .._objects.values import LuaFunction, is_list
-from .names import unused
-from .tree import Losses, Progress, events
+from .._base.printing import valid_unicode
+from .._objects.values import LuaFunction, is_list, is_tensor
+from .losses import Losses
+from .names import escape
+from .pieces import Progress
+from .plan import Capacity, plan
+from .tree import Place, Tree
 
 CHUNK_ELEMENTS = 1 << 18
 _NOT_FINITE = 'JSON has no infinity or NaN, so they are the strings "inf", "-inf" and "nan"'
 
 
+def _least_text_size(tensor: Any) -> int:
+    """Each inner list takes two brackets, and each element a digit and a separator. An empty tensor has lists too."""
+    *lists, elements = accumulate(tensor.shape, operator.mul)
+    return int(2 * sum(lists) + 3 * elements)
+
+
+# Parsers recurse, and Python's own stops short of 1,000 levels.
+JSON = Capacity(".json", max_depth=500, is_nested_text=True, tensor_size=_least_text_size)
+
+
 def write_json(root: Any, root_name: str, target: str, losses: Losses, progress: Progress) -> None:
+    tree = plan(root, target, JSON)
     with open(target, "w", encoding="ascii", newline="\n") as file:
-        file.writelines(_text(root, losses, progress))
+        file.writelines(_text(tree, losses, progress))
         file.write("\n")
 
 
-def _text(root: Any, losses: Losses, progress: Progress) -> Iterator[str]:
+def scalar_text(value: Any, path: Iterable[str], losses: Losses) -> str:
+    if isinstance(value, str) and (valid := valid_unicode(value)) != value:
+        losses.add("JSON holds only Unicode, so bytes that are not UTF-8 are spelled \\xNN", path)
+        value = valid
+    return _dump(list(value) if isinstance(value, bytes) else value, path, losses)
+
+
+def _text(tree: Tree, losses: Losses, progress: Progress) -> Iterator[str]:
     closers: list[str] = []
     separator = ""
-    for kind, path, value, first_path in events(root, losses, escaped=False):
+    for kind, place, value, home in tree.events(losses):
         if kind == "leave":
             separator = ", "
             yield closers.pop()
             continue
-        yield separator + (f"{json.dumps(path[-1])}: " if closers[-1:] == ["}"] else "")
+        yield separator + (f"{json.dumps(place.name)}: " if closers[-1:] == ["}"] else "")
         separator = ", "
         if kind == "enter":
             closers.append("]" if is_list(value) else "}")
             yield "[" if is_list(value) else "{"
-            if isinstance(value, FieldAccess):
-                yield f"{json.dumps(unused('$class', value.__t7_fields__))}: {json.dumps(value.__t7_name__)}"
-            else:
+            if place.class_name is None:
                 separator = ""
-        elif first_path is not None:
-            losses.add('shared tables are written once, and are {"$ref": path} at', path)
-            yield json.dumps({"$ref": "/".join(first_path)})
-        elif isinstance(value, LazyTensor | np.ndarray):
-            losses.add("tensors are nested lists, without their dtypes", path)
-            yield from _tensor_text(value, (), path, losses, progress)
+            else:
+                yield _class_member(place, losses)
+        elif home is not None:
+            losses.add('shared tables are written once, and are {"$ref": path} at', place)
+            own_class = "" if place.class_name == home.class_name else _class_member(place, losses) + ", "
+            yield f'{{{own_class}"$ref": {json.dumps("/".join(map(escape, home)))}}}'
+        elif is_tensor(value):
+            losses.add("tensors are nested lists, without their dtypes", place)
+            yield from _tensor_text(value, (), place, losses, progress)
         else:
-            plain = None if isinstance(value, LuaFunction) else list(value) if isinstance(value, bytes) else value
-            yield _dump(plain, path, losses)
+            yield scalar_text(None if isinstance(value, LuaFunction) else value, place, losses)
+
+
+def _class_member(place: Place, losses: Losses) -> str:
+    return f'"$class": {scalar_text(place.class_name, place, losses)}'
 
 
 def _tensor_text(
-    tensor: Any, outer: tuple[int, ...], path: list[str], losses: Losses, progress: Progress
+    tensor: Any, outer: tuple[int, ...], place: Place, losses: Losses, progress: Progress
 ) -> Iterator[str]:
-    length, row_size = tensor.shape[len(outer)], math.prod(tensor.shape[len(outer) + 1 :])
-    step = CHUNK_ELEMENTS // max(row_size, 1)
+    length, *row_shape = tensor.shape[len(outer) :]
+    step = CHUNK_ELEMENTS // math.prod(size or 1 for size in row_shape)  # An empty list takes memory too.
     yield "["
     for start in range(0, length, step or 1):
         yield ", " * (start > 0)
         if step == 0:
-            yield from _tensor_text(tensor, (*outer, start), path, losses, progress)
+            yield from _tensor_text(tensor, (*outer, start), place, losses, progress)
             continue
-        piece = tensor[(*outer, slice(start, start + step))]
-        yield _dump(piece.tolist(), path, losses)[1:-1]
+        rows = slice(start, start + step)
+        piece = tensor[(*outer, rows) if outer else rows]
+        yield _dump(piece.tolist(), place, losses)[1:-1]
         progress(piece.nbytes)
     yield "]"
 
 
-def _dump(value: Any, path: list[str], losses: Losses) -> str:
+def _dump(value: Any, path: Iterable[str], losses: Losses) -> str:
     try:
         return json.dumps(value, allow_nan=False, default=_parts)
     except ValueError:

@@ -10,6 +10,8 @@ from .._objects.values import SCALAR_TYPES, entries, is_list
 
 # Separators, control characters and bytes that are not UTF-8; and dots that an archive reader would interpret.
 _UNSAFE = r"[%/\\:\x00-\x1f\x7f-\x9f\udc80-\udcff]|\A\.(?=\.?\Z)|\.(?=npy\Z)|\A_(?=_metadata__\Z)"
+# JSON takes any other name as it is.
+_UNSAFE_IN_JSON = re.compile(r"[\udc80-\udcff]|\A\$(class|ref)\Z")
 
 
 def escape(text: str) -> str:
@@ -27,15 +29,17 @@ def named_entries(container: Any, escaped: bool) -> Iterator[tuple[str, Any, Any
     keys: Mapping[Any, Any] = container if isinstance(container, Mapping) else container.__t7_fields__
     for position, (stored, value) in enumerate(entries(container)):
         key = plain_key(stored)
-        if isinstance(key, str):
-            yield escape(key) if escaped else key, key, value
+        if isinstance(key, str) and escaped:
+            yield escape(key), key, value
+        elif isinstance(key, str):
+            yield _unused(escape(key).replace("$", "%24"), keys) if _UNSAFE_IN_JSON.search(key) else key, key, value
         elif isinstance(key, SCALAR_TYPES):
-            yield unused(spell_key(key), keys), key, value
+            yield _unused(spell_key(key), keys), key, value
         else:
-            yield unused(f"%key{position}", keys), key, value
+            yield _unused(f"%key{position}", keys), key, value
 
 
-def unused(name: str, keys: Mapping[Any, Any]) -> str:
+def _unused(name: str, keys: Mapping[Any, Any]) -> str:
     """`escape` never puts a lower-case letter after a percent sign, so these cannot meet its names either."""
     while name in keys:
         name = f"%n{name}"

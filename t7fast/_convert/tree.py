@@ -1,125 +1,141 @@
-"""A lazy graph as a tree of named values, and the account of what an export could not hold."""
+"""A lazy graph as a tree of named values, in which each object lies at its shortest path."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .._base.printing import printable
+from .._lazy.base import Lazy
 from .._lazy.tensor import LazyTensor
-from .._objects.values import SCALAR_TYPES, LuaFunction, entries
+from .._objects.instances import FieldAccess
+from .._objects.values import SCALAR_TYPES, LuaFunction, is_list
+from .losses import Losses
 from .names import named_entries
 
-CHUNK_BYTES = 16 << 20
-MAX_PATHS_LISTED = 20
 MAX_REPEATED_ENTRIES = 32
+_LEAF_TYPES = (*SCALAR_TYPES, LazyTensor, np.ndarray, LuaFunction)
 
-Progress = Callable[[int], object]
-
-
-class Losses:
-    """Paths by the reason that they are missing from the output, or are there in a lesser form."""
-
-    def __init__(self) -> None:
-        self._counts: dict[str, int] = {}
-        self._paths: dict[str, list[str]] = {}
-
-    def add(self, reason: str, path: list[str]) -> None:
-        self._counts[reason] = self._counts.get(reason, 0) + 1
-        if self._counts[reason] <= MAX_PATHS_LISTED:
-            self._paths.setdefault(reason, []).append(printable("/".join(path), 120) or "the top level")
-
-    def notes(self) -> list[str]:
-        more = {reason: count - MAX_PATHS_LISTED for reason, count in self._counts.items()}
-        return [
-            f"{reason}: {', '.join(paths)}" + f" and {more[reason]:,} more" * (more[reason] > 0)
-            for reason, paths in self._paths.items()
-        ]
+Entry = tuple[str, Any, Any]  # A name, a key and a value.
 
 
 class Place:
-    """A path as a chain, so that remembering one costs the same at any depth."""
+    """A path as a chain, so that making or remembering one costs the same at any depth. It iterates as names."""
 
-    __slots__ = ("name", "parent")
+    __slots__ = ("class_name", "depth", "length", "name", "number", "parent")
 
     def __init__(self, parent: "Place | None", name: str) -> None:
         self.parent = parent
         self.name = name
+        self.depth: int = 0 if parent is None else parent.depth + 1
+        self.length: int = 0 if parent is None else parent.length + (parent.depth > 0) + len(name.encode())
+        self.number: int | None = None  # Of the object that lies here; for an instance, of its table.
+        self.class_name: str | None = None
 
-    def path(self) -> list[str]:
+    def __iter__(self) -> Iterator[str]:
         names, place = [], self
         while place.parent is not None:
             names.append(place.name)
             place = place.parent
-        return names[::-1]
+        return reversed(names)
+
+    def is_same_entry(self, other: "Place") -> bool:
+        if self.parent is None or other.parent is None:
+            return self.parent is other.parent
+        return self.parent.number == other.parent.number and self.name == other.name
 
 
 class Event(NamedTuple):
     kind: Literal["enter", "leave", "leaf", "repeat"]
-    path: list[str]  # Changes as the walk goes on.
+    place: Place
     value: Any
-    first_path: list[str] | None = None  # Where a repeated value was first met.
+    home: Place | None = None  # Where a repeated value is written, which may come later.
 
 
-def events(root: Any, losses: Losses, escaped: bool = True, linked: bool = False) -> Iterator[Event]:
-    """Depth first. Unless the format can hold `linked` values, a shared tensor or small flat table occurs in
-    full each time. Other tables never do: they may be cyclic, or multiply without bound.
+class Tree:
+    """Unless the format can hold `linked` values, a shared tensor or small flat table occurs in full each time.
+    Other tables never do: they may be cyclic, or multiply without bound.
     """
-    path: list[str] = []
-    seen: dict[int, Place] = {}
-    too_large: set[int] = set()
-    pending: list[tuple[Place | None, Any, Iterator[tuple[str, Any, Any]]]] = [(None, None, iter([("", "", root)]))]
-    while pending:
-        parent, container, children = pending[-1]
-        entry = next(children, None)
-        if entry is None:
-            pending.pop()
-            if parent is not None:
-                yield Event("leave", path, container)
-            continue
-        name, key, value = entry
-        path[max(len(pending) - 2, 0) :] = [] if parent is None else [name]
-        if not isinstance(key, SCALAR_TYPES):
-            losses.add("only the values are kept of keys that are objects", path)
-        if isinstance(value, LuaFunction):
-            losses.add("Lua functions are left out", path)
-            yield Event("leaf", path, value)
-            continue
-        place = Place(parent, name)
-        if not isinstance(value, SCALAR_TYPES) and value.__t7_handle__.shared_values.get(value.__t7_number__) is value:
-            first = seen.setdefault(value.__t7_number__, place)
-            if first is not place and (linked or value.__t7_number__ in too_large or not _is_flat(value)):
-                too_large.add(value.__t7_number__)
-                yield Event("repeat", path, value, first.path())
+
+    def __init__(self, root: Any, *, escaped: bool, linked: bool) -> None:
+        self.root = root
+        self._escaped = escaped
+        self._linked = linked
+        self._homes: dict[int, Place] = {}
+        self._flat_tables: dict[tuple[int | None, bool], list[Entry] | None] = {}
+        self._held: dict[int, Any] = {}  # Shared values that would be read again in full at each mention.
+
+    def survey(self) -> Iterator[Event]:
+        """Breadth first, without "leave". It finds the shortest paths, and so must run before `events`."""
+        first = self._event(Place(None, ""), self.root)
+        yield first
+        pending = deque([first] if first.kind == "enter" else [])
+        while pending:
+            container = pending.popleft()
+            for name, _, value in self._entries(container):
+                event = self._event(Place(container.place, name), value)
+                yield event
+                if event.kind == "enter":
+                    pending.append(event)
+
+    def events(self, losses: Losses) -> Iterator[Event]:
+        """Depth first."""
+        pending: list[tuple[Event | None, Iterator[Entry]]] = [(None, iter([("", "", self.root)]))]
+        while pending:
+            container, children = pending[-1]
+            entry = next(children, None)
+            if entry is None:
+                pending.pop()
+                if container is not None:
+                    yield Event("leave", container.place, container.value)
                 continue
-        if _is_leaf(value):
-            yield Event("leaf", path, value)
-        else:
-            yield Event("enter", path, value)
-            pending.append((place, value, named_entries(value, escaped)))
+            name, key, value = entry
+            event = self._event(Place(None if container is None else container.place, name), value)
+            if not isinstance(key, SCALAR_TYPES):
+                losses.add("only the values are kept of keys that are objects", event.place)
+            if isinstance(value, LuaFunction):
+                losses.add("Lua functions are left out", event.place)
+            yield event
+            if event.kind == "enter":
+                pending.append((event, self._entries(event)))
 
+    def is_flat(self, place: Place, value: Any) -> bool:
+        """Whether `value` is a leaf, or a small table of leaves."""
+        if isinstance(value, _LEAF_TYPES):
+            return True
+        view = place.number, is_list(value)
+        if view not in self._flat_tables:
+            found = list(islice(named_entries(value, self._escaped), MAX_REPEATED_ENTRIES + 1))
+            is_flat = len(found) <= MAX_REPEATED_ENTRIES and all(isinstance(each[2], _LEAF_TYPES) for each in found)
+            self._flat_tables[view] = found if is_flat else None
+        return self._flat_tables[view] is not None
 
-def _is_leaf(value: Any) -> bool:
-    return isinstance(value, (*SCALAR_TYPES, LazyTensor, LuaFunction))
+    def _entries(self, container: Event) -> Iterator[Entry]:
+        known = self._flat_tables.get((container.place.number, is_list(container.value)))
+        return named_entries(container.value, self._escaped) if known is None else iter(known)
 
+    def _event(self, place: Place, value: Any) -> Event:
+        is_leaf = isinstance(value, _LEAF_TYPES)
+        if isinstance(value, LuaFunction):
+            self._held[id(value)] = value
+        elif not is_leaf or (self._linked and isinstance(value, LazyTensor)):
+            home = self._home(place, value)
+            if not home.is_same_entry(place):
+                can_link = self._linked and home.class_name == place.class_name
+                if can_link or not self.is_flat(place, value):
+                    return Event("repeat", place, value, home)
+        return Event("leaf" if is_leaf else "enter", place, value)
 
-def _is_flat(value: Any) -> bool:
-    if _is_leaf(value):
-        return True
-    children = [child for _, child in islice(entries(value), MAX_REPEATED_ENTRIES + 1)]
-    return len(children) <= MAX_REPEATED_ENTRIES and all(map(_is_leaf, children))
-
-
-def pieces(tensor: LazyTensor, progress: Progress) -> Iterator[tuple[tuple[Any, ...], np.ndarray[Any, Any]]]:
-    """The index and the contents of consecutive, bounded parts of a tensor, in row-major order."""
-    shape, item_size = tensor.shape, tensor.dtype.itemsize
-    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) * item_size <= CHUNK_BYTES)
-    step = CHUNK_BYTES // max(math.prod(shape[axis + 1 :]) * item_size, 1)
-    for outer in np.ndindex(shape[:axis]) if math.prod(shape) else ():
-        for start in range(0, shape[axis], step):
-            index = (*outer, slice(start, start + step))
-            piece = tensor[index if outer else index[0]]
-            yield index, piece
-            progress(piece.nbytes)
+    def _home(self, place: Place, value: Any) -> Place:
+        """The first place at which the survey met the contents of `value`. Only what may recur is remembered."""
+        number = value.__t7_number__
+        may_recur = place.parent is None or value.__t7_handle__.shared_values.get(number) is value
+        if isinstance(value, FieldAccess):
+            place.class_name = value.__t7_name__
+            if isinstance(value.__t7_fields__, Lazy):  # Distinct instances can have one table between them.
+                number, may_recur = value.__t7_fields__.__t7_number__, True
+            elif may_recur:
+                self._held[id(value)] = value
+        place.number = number
+        return self._homes.setdefault(number, place) if may_recur else place

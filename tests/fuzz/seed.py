@@ -9,7 +9,17 @@ from detect.test_foreign import FOREIGN
 from support.listing import CASES
 from support.writer import DIALECTS, Instance, encode, tensor_of, vec
 
+LINEAR = {"weight": np.ones((2, 3), np.float32), "bias": np.ones(2, np.float32), "gradWeight": np.ones((2, 3))}
+CONVOLUTION = {"weight": np.ones((2, 4)), "nInputPlane": 1, "nOutputPlane": 2, "kW": 2, "kH": 2}
+LAYERS = [
+    Instance("nn.Linear", LINEAR),
+    Instance("my.Linear", LINEAR),
+    Instance("nn.SpatialConvolutionMM", CONVOLUTION),
+    Instance("nn.BatchNormalization", {"running_mean": np.ones(2), "running_std": np.ones(2), "eps": 0.5}),
+]
 VALUES = [
+    Instance("nn.Sequential", {"modules": [*LAYERS, Instance("nn.ConcatTable", {"modules": LAYERS})]}),
+    {"a/b": LAYERS, "a": {"b": LINEAR, 1: 2, "1": b"\xff", "$ref": "a"}, "z": LAYERS},
     [np.arange(length, dtype=np.int32) for length in (2, 1, 3)],
     vec([np.arange(length, dtype=np.int64) for length in (2, 1, 3)]),
     np.arange(4, dtype=np.complex64).reshape(2, 2),

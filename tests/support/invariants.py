@@ -3,22 +3,30 @@
 import ctypes
 import io
 import sys
+import tempfile
 import warnings
 from contextlib import suppress
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import t7fast
+import t7fast.nn
 from t7fast._base.options import Options
+from t7fast._convert import plan
+from t7fast._convert.losses import Losses
 from t7fast._convert.t7 import Settings, transcode
 from t7fast._detect.trials import Trial
 from t7fast._format.dialects import guess_dialect
 from t7fast._read.document import Document
 from t7fast._sources.opening import from_buffer
 
+from .exports import WRITERS, assert_export_holds
 from .lazy import assert_lazy_equals
 
 LIMITS = {"max_decompressed_size": 1 << 20}
+EXPORT_LIMITS = {"OUTPUT_ALLOWANCE": 100_000, "OUTPUT_GROWTH": 10}  # So that what passes them is quick to check.
 
 
 def exact_copy(data):
@@ -68,6 +76,30 @@ def check_lazy_access_and_saving(data):
     touch(t7fast.loads(saved, long_size=8))
 
 
+def check_exports(data):
+    """Each is refused before it writes anything, or holds the file's values."""
+    loaded = t7fast.loads(data, **LIMITS)
+    root = t7fast.open(io.BytesIO(data), **LIMITS).root
+    with tempfile.TemporaryDirectory() as folder, mock.patch.multiple(plan, **EXPORT_LIMITS):
+        for suffix, write in WRITERS.items():
+            path = Path(folder, "out" + suffix)
+            try:
+                write(root, "data", str(path), Losses(), lambda size: None)
+            except t7fast.T7Error:
+                assert not path.exists(), "an export failed on a file that loads"
+            else:
+                assert_export_holds(path, loaded)
+
+
+def check_state_dict(data):
+    """A network has the same weights whether it was loaded or opened."""
+    loaded = t7fast.loads(data, **LIMITS)
+    if isinstance(loaded, list | dict | t7fast.TorchObject):  # A string would be taken for a path.
+        state = t7fast.nn.state_dict(loaded)
+        touch(state)
+        assert_lazy_equals(t7fast.nn.state_dict(t7fast.open(io.BytesIO(data), **LIMITS).root), state)
+
+
 def check_invariants(data):
     buffer = exact_copy(data)
     for int_size in (4, 8):
@@ -80,5 +112,6 @@ def check_invariants(data):
             t7fast.loads(buffer, long_dtype=np.int32, encoding=None, **LIMITS)
         with suppress(t7fast.T7Error):
             list(t7fast.load_all(io.BytesIO(data), **LIMITS))
-        with suppress(t7fast.T7Error):
-            check_lazy_access_and_saving(data)
+        for check in (check_lazy_access_and_saving, check_exports, check_state_dict):
+            with suppress(t7fast.T7Error):
+                check(data)

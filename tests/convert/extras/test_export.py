@@ -1,6 +1,7 @@
 """Each export is read back by its format's own library."""
 
 import json
+import shutil
 import sys
 import zipfile
 
@@ -9,11 +10,12 @@ import numpy as np
 import pytest
 import safetensors
 import safetensors.numpy
+from support.exports import assert_export_holds, resolve, strict_json
 from support.listing import SINGLE_CASES, case
-from support.writer import Function, Instance, Table
+from support.writer import Function, Instance, Store, Table, Tensor
 
 import t7fast
-from t7fast._convert import json_text, tree
+from t7fast._convert import flat, json_text, pieces, plan, tree
 
 SUFFIXES = ["npz", "safetensors", "h5", "json"]
 
@@ -25,7 +27,7 @@ def read(path):
     if path.suffix == ".safetensors":
         return safetensors.numpy.load_file(path)
     if path.suffix == ".json":
-        return json.loads(path.read_text(), parse_constant=pytest.fail)
+        return strict_json(path.read_text())
     with h5py.File(path) as file:
         names = []
         file.visit_links(names.append)
@@ -48,7 +50,7 @@ def export(cli, t7_file, tmp_path):
 @pytest.mark.parametrize("suffix", SUFFIXES)
 @pytest.mark.parametrize("dialect", ["b64", "be", "ascii"])
 def test_views_of_any_strides_keep_their_values(export, monkeypatch, dialect, suffix):
-    monkeypatch.setattr(tree, "CHUNK_BYTES", 16)  # So that even rows are cut into pieces.
+    monkeypatch.setattr(pieces, "CHUNK_BYTES", 16)  # So that even rows are cut into pieces.
     monkeypatch.setattr(json_text, "CHUNK_ELEMENTS", 4)
     wanted, exported = t7fast.load(case(f"views.{dialect}")), export(case(f"views.{dialect}"), suffix)
     assert exported.keys() == wanted.keys()
@@ -59,11 +61,8 @@ def test_views_of_any_strides_keep_their_values(export, monkeypatch, dialect, su
 @pytest.mark.parametrize("suffix", SUFFIXES)
 @pytest.mark.parametrize("path", [path for path in SINGLE_CASES if ".b64." in path.name and path.name != "deep.b64.t7"])
 def test_every_tensor_of_every_fixture_is_there(export, path, suffix):
-    exported = export(path, suffix)
-    if suffix != "json":
-        held = {np.asarray(value).tobytes() for value in exported.values() if isinstance(value, np.ndarray)}
-        for name, value in t7fast.walk(t7fast.load(path)):
-            assert not isinstance(value, np.ndarray) or value.tobytes() in held or "<key>" in name or "upvalues" in name
+    export(path, suffix)
+    assert_export_holds(export.path, t7fast.load(path))
 
 
 @pytest.mark.parametrize("suffix", ["npz", "safetensors", "h5"])
@@ -76,7 +75,8 @@ def test_key_selects_a_subtree(export, suffix):
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_names_never_collide_or_climb(export, suffix):
     keys = ["a/b", "a%2Fb", "..", ".", "", "%", "/etc", "C:\\x", "../up", 1, "1", "%n1", True, "true", "x", "x.npy",
-            "__metadata__", "\0", "\udcff", "file", "allow_pickle", [], "%key21"]  # fmt: skip
+            "__metadata__", "\0", "\udcff", "file", "allow_pickle", [], "%key21", "$ref", "%24ref", "$class",
+            "%FF", "\\xff"]  # fmt: skip
     pairs = [(key, np.array([position])) for position, key in enumerate(keys)]
     exported = export(Table([*pairs, ("a", {"b": np.array([len(keys)])})]), suffix)
     values = [value["b"] if isinstance(value, dict) else value for value in exported.values()]
@@ -146,18 +146,139 @@ def test_what_json_holds_and_reports(export):
         "m": {"$class": "nn.Tanh", "n": 1},
         "loop": {"t": [0, 1], "again": {"$ref": "loop"}},
         "z": [[0, 1]],
-        "raw": "\udcff\0",
+        "raw": "\\xff\0",
     }
-    assert noted(export.notes) == {"f", "inf", "loop/t", "loop/again", "z"}
+    assert noted(export.notes) == {"f", "inf", "loop/t", "loop/again", "z", "raw"}
+
+
+@pytest.fixture
+def refusal(cli, t7_file, tmp_path):
+    def run(value, suffix):
+        code, _, message = cli("convert", t7_file(value), tmp_path / f"refused.{suffix}")
+        assert (code, [path for path in tmp_path.iterdir() if path.suffix != ".t7"]) == (1, [])
+        return message
+
+    return run
+
+
+def nested(value, depth, key="next"):
+    for _ in range(depth):
+        value = {key: value}
+    return value
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
-def test_deep_or_heavily_shared_files_finish(cli, t7_file, tmp_path, suffix):
+def test_each_object_lies_at_its_shortest_path(export, suffix):
+    nodes = [{"weight": np.array([0]), "inputs": []}]
+    for number in range(1, 110):
+        nodes.append({"weight": np.array([number]), "inputs": [nodes[-1]]})
+    exported = export({"output": nodes[-1], "nodes": nodes[:-1]}, suffix)
+    if suffix == "json":
+        assert exported["output"]["inputs"] == [{"$ref": "nodes/108"}]
+        assert [node["weight"] for node in exported["nodes"]] == [[number] for number in range(109)]
+    else:
+        weights = {f"nodes/{number}/weight": number for number in range(109)} | {"output/weight": 109}
+        assert {name: array.item() for name, array in exported.items()} == weights
+
+
+def test_hdf5_links_may_precede_their_targets(export):
+    tensor, table = np.arange(2), {"inner": {"n": 1}}
+    export({"deep": {"tensor": tensor, "table": table}, "tensor": tensor, "table": table}, "h5")
+    with h5py.File(export.path) as file:
+        assert (file["deep/tensor"], file["deep/table"]) == (file["tensor"], file["table"])
+
+
+def test_a_ref_names_one_value(export):
+    shared = {key: {"in": [key]} for key in ["a/b", "a%2Fb", "", "%", "$ref", "\udcff", 1, "1"]}
+    value = {**shared, "a": {"b": "other"}, "refs": list(shared.values()), "plain": {"$ref": "a"}}
+    exported = export(value, "json")
+    assert exported["refs"][0] == {"$ref": "a%2Fb"}
+    assert [resolve(exported, ref)["in"][0] for ref in exported["refs"]] == [*list(shared)[:5], "\\xff", 1, "1"]
+    assert exported["plain"] == {"%24ref": "a"}
+
+
+def test_instances_that_share_a_table_keep_their_classes(export):
+    small, large = {"n": 1}, {"inner": {"n": 1}}
+    value = [Instance(name, table) for table in (small, large) for name in ("a.A", "a.B")]
+    assert export(value, "json")[1::2] == [{"$class": "a.B", "n": 1}, {"$class": "a.B", "$ref": "2"}]
+    export(value, "h5")
+    with h5py.File(export.path) as file:
+        assert [file[name].attrs["torch_class"] for name in "012"] == ["a.A", "a.B", "a.A"]
+    assert noted(export.notes) == {"3"}
+
+
+def test_json_in_safetensors_metadata_is_strict(export):
+    export({"nan": float("nan"), "text": b"caf\xe9"}, "safetensors")
+    with safetensors.safe_open(export.path, "numpy") as file:
+        assert {name: strict_json(text) for name, text in file.metadata().items()} == {"nan": "nan", "text": "caf\\xe9"}
+
+
+def test_what_is_too_deep_or_too_long_fails(refusal, export, monkeypatch):
+    assert "more than 200 deep" in refusal(nested(np.arange(2), 201), "h5")
+    assert "more than 500 deep" in refusal(t7fast.dumps(nested(np.ones((1,) * 30), 471)), "json")
+    assert "longer than 65,000 bytes" in refusal(nested(np.arange(2), 2, "é" * 20_000), "npz")
+    monkeypatch.setattr(flat, "MAX_SAFETENSORS_HEADER", 1000)
+    assert "its header holds at most" in refusal({"k" * 1000: np.arange(2)}, "safetensors")
+    assert list(export(nested(np.arange(2), 200), "h5")) == ["/".join(["next"] * 200)]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_output_that_dwarfs_the_input_is_refused(refusal, monkeypatch, suffix):
+    assert "the limit is 1 GB plus" in refusal(Tensor(Store(np.ones(1)), (2**25, 2**25), (0, 0)), suffix)
+    monkeypatch.setattr(plan, "OUTPUT_ALLOWANCE", 0)
+    monkeypatch.setattr(plan, "OUTPUT_GROWTH", 10)
+    store = Store(np.ones(2000))
+    assert "the limit" in refusal(Tensor(store, (1000, 1000), (1, 1)), suffix)
+    assert "the limit" in refusal([Tensor(store, (2000,), (1,)) for _ in range(200)], suffix)
+    if suffix != "h5":  # Which links them.
+        assert "the limit" in refusal([{"text": "x" * 10_000}] * 100, suffix)
+
+
+def test_an_empty_tensor_can_be_too_large_for_json(refusal):
+    assert "the limit" in refusal(Tensor(Store(np.ones(1)), (2**50, 0), (1, 1)), "json")
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_long_key_over_many_paths_is_refused(refusal, suffix):
+    shared = [[1]]
+    assert "key paths would add up" in refusal({"k" * 50_000: [shared, 1] * 1000}, suffix)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_output_beyond_the_free_space_is_refused(refusal, monkeypatch, suffix):
+    usage = shutil.disk_usage(".")._replace(free=1000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: usage)
+    assert "only 1 kB is free" in refusal(np.ones(1000), suffix)
+
+
+def doubling(size):
     value = [np.arange(2)]
-    for _ in range(60):
+    for _ in range(size):
         value = [value, value]
-    for path in (t7_file(value), case("deep.b64")):
-        assert cli("convert", path, tmp_path / f"out.{suffix}", "--force")[0] == 0
+    return value
+
+
+def instances_of_one_table(size):
+    table = {f"k{number}": number for number in range(4 * size)}
+    return [Instance("a.B", table) for _ in range(size)]
+
+
+def chained_instances_of_one_table(size):
+    table = {"n": 1}
+    for _ in range(size):
+        table = {"a": Instance("a.B", table), "b": Instance("a.B", table)}
+    return table
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("make", [doubling, instances_of_one_table, chained_instances_of_one_table])
+def test_sharing_costs_steps_in_proportion_to_the_input(export, monkeypatch, make, suffix):
+    steps, place = [], tree.Place
+    monkeypatch.setattr(tree, "Place", lambda *arguments: steps.append(None) or place(*arguments))
+    export(make(9), suffix)
+    small = len(steps)
+    export(make(90), suffix)
+    assert len(steps) - small <= 13 * small
 
 
 def test_a_missing_library_names_its_extra(cli, monkeypatch, tmp_path):

@@ -1,0 +1,76 @@
+"""Works out what an export would take, and refuses one that is out of bounds before anything is written."""
+
+import math
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .._base.errors import T7Error
+from .._base.key_paths import name_of_value
+from .._base.printing import byte_size
+from .._base.space import require_space
+from .._lazy.base import Lazy
+from .._objects.values import is_tensor
+from .tree import Place, Tree
+
+# A view or a shared table costs a few bytes in the input however large it is, and a key is stored once however
+# many paths run through it. Each limit is an allowance in bytes, plus a multiple of the input's size.
+OUTPUT_ALLOWANCE, OUTPUT_GROWTH = 10**9, 1000
+PATHS_ALLOWANCE, PATHS_GROWTH = 10**7, 100
+
+
+def binary_size(tensor: Any) -> int:
+    return int(math.prod(tensor.shape) * tensor.dtype.itemsize)
+
+
+class Capacity(NamedTuple):
+    """What a format can hold, and at what cost."""
+
+    name: str
+    max_depth: float = math.inf
+    max_path: float = math.inf  # In bytes.
+    has_links: bool = False
+    is_nested_text: bool = False  # Names are then plain, and not joined into paths; a tensor's axes are levels.
+    tensor_size: Callable[[Any], int] = binary_size
+
+
+def plan(root: Any, target: str, capacity: Capacity) -> Tree:
+    """The surveyed tree of `root`. Sizes are lower bounds, so what fits is never refused for lack of space."""
+    tree = Tree(root, escaped=not capacity.is_nested_text, linked=capacity.has_links)
+    input_size = root.__t7_handle__.reader.document.source.memory.size if isinstance(root, Lazy) else math.inf
+    size = paths = 0
+    for kind, place, value, home in tree.survey():
+        is_array = kind == "leaf" and is_tensor(value)
+        depth = place.depth + (value.ndim if is_array and capacity.is_nested_text else 0)
+        if depth > capacity.max_depth:
+            raise _refusal(place, capacity, f"it is nested more than {capacity.max_depth} deep")
+        if kind == "leaf" and place.length > capacity.max_path:
+            raise _refusal(place, capacity, f"its path is longer than {capacity.max_path:,} bytes")
+        if capacity.has_links or (kind == "leaf" and not capacity.is_nested_text):
+            paths += place.length
+        if home is not None and (capacity.has_links or capacity.is_nested_text):
+            paths += home.length
+        if paths > PATHS_ALLOWANCE + PATHS_GROWTH * input_size:
+            limit = f"{byte_size(PATHS_ALLOWANCE)} plus {PATHS_GROWTH} times the input"
+            raise _refusal(place, capacity, f"the key paths would add up to more than the limit of {limit}")
+        size += 0 if place.name.isdigit() else len(place.name)  # JSON does not write a list's positions.
+        if place.class_name and (home is None or home.class_name != place.class_name):
+            size += len(place.class_name) if capacity.has_links or capacity.is_nested_text else 0
+        size += capacity.tensor_size(value) if is_array else len(value) if isinstance(value, str | bytes) else 0
+        if size > OUTPUT_ALLOWANCE + OUTPUT_GROWTH * input_size:
+            limit = f"{byte_size(OUTPUT_ALLOWANCE)} plus {OUTPUT_GROWTH:,} times the input"
+            reason = f"with views and shared values in full, the output would be {byte_size(size)} or more"
+            raise _refusal(place, capacity, f"{reason}, and the limit is {limit}")
+    require_room(target, size)
+    return tree
+
+
+def require_room(target: str, size: int) -> None:
+    if os.path.isfile(target):  # A pipe or a device takes no space.
+        require_space(os.path.dirname(os.path.realpath(target)), size, "the output")
+
+
+def _refusal(place: Place, capacity: Capacity, reason: str) -> T7Error:
+    path = "/".join(place)
+    advice = "Use --key to export a part of the file."
+    return T7Error(f"cannot export {name_of_value(path)} to {capacity.name}: {reason}. {advice}", path=path)
