@@ -30,6 +30,16 @@ static inline void t7_unmap(void *region, size_t size) {
     UnmapViewOfFile(region);
 }
 
+static inline int t7_reserve(size_t size, void **region) {
+    *region = VirtualAlloc(NULL, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
+    return *region == NULL ? (int)GetLastError() : 0;
+}
+
+static inline void t7_unreserve(void *region, size_t size) {
+    (void)size;
+    VirtualFree(region, 0, MEM_RELEASE);
+}
+
 static inline int t7_read_at(intptr_t file, void *target, size_t size, int64_t offset, int64_t *done) {
     DWORD count = 0;
     OVERLAPPED position = {0};
@@ -75,6 +85,19 @@ static inline int t7_map(intptr_t file, size_t size, void **region) {
 }
 
 static inline void t7_unmap(void *region, size_t size) { munmap(region, size); }
+
+/* Address space that takes memory only where it is written to. */
+static inline int t7_reserve(size_t size, void **region) {
+    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
+    /* `ulimit -d` counts the whole of a private mapping, used or not, and nothing of a shared one. */
+    if (start == MAP_FAILED)
+        start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED) return errno;
+    *region = start;
+    return 0;
+}
+
+static inline void t7_unreserve(void *region, size_t size) { munmap(region, size); }
 
 static inline int t7_read_at(intptr_t file, void *target, size_t size, int64_t offset, int64_t *done) {
     do {

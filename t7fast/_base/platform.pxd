@@ -10,6 +10,8 @@ cdef extern from "platform.h" nogil:
     enum: T7_NORMAL, T7_RANDOM, T7_WILL_NEED, T7_HUGE_PAGES
     int t7_map(intptr_t file, size_t size, void** region)
     void t7_unmap(void* region, size_t size)
+    int t7_reserve(size_t size, void** region)
+    void t7_unreserve(void* region, size_t size)
     int t7_read_at(intptr_t file, void* target, size_t size, int64_t offset, int64_t* done)
     void t7_advise(const void* start, size_t size, int advice)
     bint t7_is_resident(const void* address)

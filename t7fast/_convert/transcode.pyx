@@ -300,6 +300,7 @@ cdef class Transcoder:
         if run.is_text:
             self.copy_text(run, dtype)
         elif size:
+            self.directory.memory.require(run.data, size)
             stored = new_array(numpy.ndarray, cnp.NPY_UINT8, 1, &size, NULL, run.data, self.directory.memory)
             self.emitter.put_array(stored.view(dtype.newbyteorder() if self.directory.primitives.swap else dtype),
                                    run.element == LONG_ELEMENT)

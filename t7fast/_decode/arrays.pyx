@@ -20,7 +20,7 @@ from .._format.elements cimport (
     parts_of,
 )
 from .._format.numerals cimport parse_integer, parse_numbers, skip_numbers
-from .._format.tokens cimport MAX_RANK, Run, View, begin_run, number_count
+from .._format.tokens cimport LONG_RUN, MAX_RANK, Run, View, begin_run, number_count
 from .._scan.directory cimport SHARED, WHOLE_VECTOR, Catalog, Directory, Record, body_of, class_of, record_of
 
 import numpy
@@ -46,7 +46,7 @@ cdef class Arrays:
     def __cinit__(self, Directory directory not None, bint zero_copy, int long_width, dict parsed=None):
         """A `long_width` of 0 keeps the stored one. `parsed` is a cache of text storages that outlives this object."""
         self.directory = directory
-        self.zero_copy = zero_copy and directory.memory.region != NULL
+        self.zero_copy = zero_copy and directory.memory.region != NULL and directory.memory.ranges is None
         self.long_width = long_width or directory.primitives.long_size
         self.decoded = {}
         self.parsed = parsed
@@ -131,7 +131,7 @@ cdef class Arrays:
         cdef bint via_floats = run.is_text and run.element == HALF_ELEMENT
         cdef cnp.npy_intp count = run.count
         cdef cnp.ndarray floats, array = new_array(kind, self.type_number(run), rank, shape, strides, NULL, None)
-        if likely(not run.is_text and run.end - run.data <= MAX_INLINE_BYTES and is_plain_copy(&conversion)):
+        if likely(not run.is_text and run.end - run.data < LONG_RUN and is_plain_copy(&conversion)):
             convert(<uint8_t*>cnp.PyArray_DATA(array), run.data, number_count(run), &conversion)
         elif via_floats:
             floats = new_array(ndarray, cnp.NPY_FLOAT32, 1, &count, NULL, NULL, None)
@@ -204,19 +204,25 @@ cdef class Decoding:
         cdef Directory directory = self.arrays.directory
         cdef int width = self.conversion.source_width
         cdef uint8_t* target = <uint8_t*>cnp.PyArray_DATA(self.array) + first * self.conversion.target_width
-        cdef int64_t done
+        cdef const uint8_t* source = at
+        cdef const uint8_t* end
         if not self.run.is_text and is_plain_copy(&self.conversion):
-            if directory.memory.copy_out(target, at, count * width) < count * width:
-                raise Failure(<int>CHANGED, at - directory.catalog.base)
-            return 0
+            return directory.memory.copy_out(target, at, count * width)
+        if not self.run.is_text and not directory.memory.has(at, count * width):
+            stored = directory.memory.read(at - directory.catalog.base, count * width)
+            source = <bytes>stored
+        end = source
+        cdef int64_t done
         if release_gil:
             with nogil:
-                done = self.translate(target, &at, count)
+                done = self.translate(target, &end, count)
         else:
-            done = self.translate(target, &at, count)
-        if done < count:
-            raise self.failure_at(at)
-        return 0
+            done = self.translate(target, &end, count)
+        if done == count:
+            return 0
+        if self.run.is_text:
+            raise self.text_failure(end)
+        raise self.arrays.too_wide(at + (end - source), load_integer(end, width, self.conversion.swap))
 
     cdef int64_t translate(self, uint8_t* target, const uint8_t** at, int64_t count) noexcept nogil:
         if self.run.is_text:
@@ -226,12 +232,10 @@ cdef class Decoding:
         at[0] += done * self.conversion.source_width
         return done
 
-    cdef object failure_at(self, const uint8_t* at):
+    cdef object text_failure(self, const uint8_t* at):
         cdef int64_t value = 0
         cdef Directory directory = self.arrays.directory
         cdef Cursor cursor = directory.cursor_at(at - directory.catalog.base)
-        if not self.run.is_text:
-            return self.arrays.too_wide(at, load_integer(at, self.conversion.source_width, self.conversion.swap))
         if self.run.element == LONG_ELEMENT and parse_integer(at, self.run.end, &value) != NULL:
             return self.arrays.too_wide(at, value)
         bad_number(&cursor, "a number of the storage's type")

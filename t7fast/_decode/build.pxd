@@ -5,6 +5,7 @@ from .._format.cursor cimport Cursor
 from .._format.tokens cimport Text
 from .._scan.directory cimport Catalog, Directory
 from .arrays cimport Arrays
+from .collector cimport Hidden
 from .scalars cimport Codec
 
 
@@ -32,6 +33,7 @@ cdef class Builder:
     cdef int64_t entry_point
     cdef int64_t last_tensor
     cdef int until_pause
+    cdef Hidden hidden
     cdef CachedKey[KEY_CACHE_SIZE] keys
 
     cdef object new_number(self, double number)

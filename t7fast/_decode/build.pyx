@@ -2,9 +2,9 @@
 
 from cpython.dict cimport PyDict_DelItem, PyDict_SetItem
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.list cimport PyList_GET_ITEM, PyList_New, PyList_SET_ITEM
+from cpython.list cimport PyList_GET_ITEM, PyList_SET_ITEM
 from cpython.object cimport PyObject, PyObject_GenericSetAttr
-from cpython.ref cimport Py_INCREF, Py_XDECREF
+from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF
 from libc.stdint cimport int64_t, uint64_t
 
 from .._base.compiler cimport likely, same_bytes, unlikely
@@ -37,6 +37,7 @@ from .._scan.directory cimport (
     record_of,
 )
 from .arrays cimport Arrays
+from .collector cimport begin_hiding, end_hiding, hide
 from .scalars cimport codec_for, number_value, string_value
 
 import numpy
@@ -49,10 +50,6 @@ from .payload import class_version_of, layout_of, read_items
 
 __all__ = ["Builder"]
 
-
-cdef extern from "Python.h":
-    int PyGC_Disable()
-    int PyGC_Enable()
 
 cdef enum:
     # Deeper objects are created empty and filled later, so the C stack stays small however deep the file is.
@@ -92,9 +89,7 @@ cdef class Builder:
 
     def build(self, int64_t offset, bint nested=False):
         """The value at `offset`, which is `nested` if it is not a top-level one."""
-        # Collections would walk the growing result again and again, and find nothing to free. Of several
-        # threads, only one that found the collector on turns it back on.
-        cdef bint collecting = PyGC_Disable()
+        begin_hiding(&self.hidden)
         try:
             self.entry_point = offset if nested else -1
             value = self.value_at(offset)
@@ -109,8 +104,7 @@ cdef class Builder:
             start = self.cursor.at - self.catalog.base - len(error.object) - self.cursor.dialect.ascii
             raise Failure(<int>UNDECODABLE, start, error.encoding) from None
         finally:
-            if collecting:
-                PyGC_Enable()
+            end_hiding(&self.hidden)
 
     def value_at(self, int64_t offset):
         """A value whose deeper parts are not filled in until `build` ends."""
@@ -121,8 +115,8 @@ cdef class Builder:
         return number_value(number)
 
     cdef object new_list(self, int64_t count, bint is_vec):
-        """A list with `count` empty slots. For a table, a dict will do as well."""
-        return PyList_New(count)
+        """A list of `count` Nones. For a table, a dict will do as well."""
+        return [None] * count
 
     cdef object new_dict(self):
         return {}
@@ -213,8 +207,10 @@ cdef inline int fill(Builder self, container, int64_t number, int depth) except 
         return 0
     cdef int64_t count = self.directory.entry_count(&self.cursor, record)
     if type(container) is list:
-        return fill_list(self, container, count, record, depth)
-    return fill_dict(self, container, count, record.flags, depth)
+        fill_list(self, container, count, record, depth)
+    else:
+        fill_dict(self, container, count, record.flags, depth)
+    return hide(&self.hidden, container)
 
 
 cdef inline int fill_now_or_later(Builder self, container, int64_t number, int depth) except -1:
@@ -260,6 +256,7 @@ cdef object object_of(Builder self, const Token* token, int depth):
         self.built[number] = value
     if record.kind == INSTANCE:
         fill_instance(self, value, number, record, depth)
+        hide(&self.hidden, value)
     elif record.kind == TABLE or record.kind == VEC or record.kind == HASH:
         fill_now_or_later(self, value, number, depth)
     self.cursor.at = resume
@@ -290,14 +287,20 @@ cdef int fill_list(Builder self, list items, int64_t count, const Record* record
             if unlikely(key.tag != NUMBER_TAG or not 1 <= key.number <= count):
                 raise_changed(self)
             position = <int64_t>key.number - 1
-        if unlikely(PyList_GET_ITEM(items, position) != NULL):
-            raise_changed(self)
         value = next_value(self, depth)
-        Py_INCREF(value)
-        PyList_SET_ITEM(items, position, value)
+        put_item(self, items, position, value)
         i += 1
         if type(value) is ndarray and key_size >= 0 and not self.remember_all:
             i = fill_vectors(self, items, i, key_size)
+    return 0
+
+
+cdef inline int put_item(Builder self, list items, int64_t position, value) except -1:
+    if unlikely(position >= len(items) or PyList_GET_ITEM(items, position) != <PyObject*>None):
+        raise_changed(self)
+    Py_INCREF(value)
+    PyList_SET_ITEM(items, position, value)
+    Py_DECREF(None)
     return 0
 
 
@@ -307,15 +310,13 @@ cdef int64_t fill_vectors(Builder self, list items, int64_t i, int64_t key_size)
     Returns the position of the first item that is left.
     """
     cdef const Record* record
-    while i < len(items) and PyList_GET_ITEM(items, i) == NULL and self.last_tensor + 2 < self.catalog.records.size:
+    while i < len(items) and self.last_tensor + 2 < self.catalog.records.size:
         record = record_of(self.catalog, self.last_tensor + 2)
         if (record.flags != WHOLE_VECTOR or record.start != self.cursor.at - self.catalog.base + key_size
                 or record.start == self.entry_point):
             break
         count_value(self)
-        vector = self.arrays.tensor(&self.cursor, record)
-        Py_INCREF(vector)
-        PyList_SET_ITEM(items, i, vector)
+        put_item(self, items, i, self.arrays.tensor(&self.cursor, record))
         self.cursor.at = self.catalog.base + record.end
         self.last_tensor += 2
         i += 1

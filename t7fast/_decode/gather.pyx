@@ -3,17 +3,17 @@
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t
-from libc.string cimport memcpy
 
 from .._base.compiler cimport prefetch
 from .._base.ndarrays cimport new_array
 from .._format.cursor cimport Cursor
-from .._format.elements cimport Conversion, convert, is_plain_copy, load_integer, parts_of
+from .._format.elements cimport load_integer, parts_of
 from .._format.kinds cimport STORAGE, TENSOR
-from .._format.tokens cimport MAX_RANK, Run, View
+from .._format.tokens cimport Run, View
 from .._scan.directory cimport Record, record_of
 from .._sources.memory cimport Memory
 from .arrays cimport Arrays
+from .blocks cimport Block, Walk, copy_row, is_thin, is_verbatim, plan_walk
 
 import numpy
 
@@ -24,28 +24,8 @@ cnp.import_array()
 cdef enum:
     MAX_BYTES_WITH_GIL = 16 * 1024  # Handing the GIL over costs more than such a copy.
     PREFETCHED_BYTES = 512
-    PAGE_SIZE = 4096
 
 cdef type ndarray = numpy.ndarray
-
-
-cdef struct Block:  # Elements anywhere in memory. Strides are in bytes.
-    const uint8_t* data
-    int64_t offset  # Of the first element in its storage.
-    int rank
-    cnp.npy_intp[MAX_RANK] shape
-    cnp.npy_intp[MAX_RANK] strides
-    int parts
-    int type_number  # Of the result.
-    Conversion conversion
-    bint in_file
-
-cdef struct Walk:  # How to go through one row: its axes, merged where they are evenly spaced.
-    int rank
-    int64_t[MAX_RANK] shape
-    int64_t[MAX_RANK] strides
-    int64_t elements
-    int64_t span  # From its first byte to its last.
 
 
 @cython.final
@@ -64,6 +44,8 @@ cdef class Gatherer(Arrays):
         cdef Block block
         owner = self.open(number, &block)
         cdef int type_number = block.type_number
+        if block.in_file and block.data != NULL:
+            self.directory.memory.require(block.data, span_of(&block))
         if block.conversion.source_width != block.conversion.target_width:
             type_number = cnp.NPY_INT32 if block.conversion.source_width == 4 else cnp.NPY_INT64
         cdef cnp.npy_intp* strides = &block.strides[0] if block.data != NULL else NULL
@@ -161,9 +143,10 @@ cdef class Gatherer(Arrays):
     cdef object copy(self, Block* block, const int64_t* rows, int64_t count, bint stacked, bint advise, owner):
         """Copy `count` rows, or with no `rows` the whole block. Passing `owner` keeps the source alive meanwhile."""
         cdef int skipped = rows != NULL and not stacked
-        if stacked:
-            block.shape[0] = count
+        cdef int64_t length = block.shape[0]
+        block.shape[0] = count if stacked else length
         result = new_array(ndarray, block.type_number, block.rank - skipped, &block.shape[skipped], NULL, NULL, None)
+        block.shape[0] = length
         if cnp.PyArray_SIZE(result) == 0:
             return result
         cdef Walk walk
@@ -171,6 +154,11 @@ cdef class Gatherer(Arrays):
         cdef uint8_t* target = <uint8_t*>cnp.PyArray_DATA(result)
         cdef Memory memory = self.directory.memory if advise and block.in_file else None
         cdef const uint8_t* overflow
+        if block.in_file and self.directory.memory.ranges is not None:
+            if not is_thin(block, &walk):
+                self.read_rows(target, block, &walk, rows, count)
+                return result
+            self.directory.memory.require(block.data, span_of(block))  # Reading it for each batch would cost more.
         if cnp.PyArray_NBYTES(result) <= MAX_BYTES_WITH_GIL and (memory is None or not memory.mapped):
             overflow = copy_rows(target, block, &walk, rows, count)
         elif memory is None:
@@ -185,23 +173,36 @@ cdef class Gatherer(Arrays):
             raise self.too_wide(overflow, load_integer(overflow, 8, block.conversion.swap))
         return result
 
+    cdef int read_rows(
+        self, uint8_t* target, const Block* block, const Walk* walk, const int64_t* rows, int64_t count
+    ) except -1:
+        """Like `copy_rows`, from a memory that is filled on demand. The rows that it lacks come in one read."""
+        cdef Memory memory = self.directory.memory
+        cdef int64_t i, row_size = walk.elements * block.parts * block.conversion.target_width
+        cdef list spans = [(row_start(block, rows, i) - memory.data, walk.span) for i in range(count)
+                           if not memory.has(row_start(block, rows, i), walk.span)]
+        if len(spans) == count and is_verbatim(block, walk):
+            return memory.read_spans(target, spans, count * row_size)
+        cdef bytearray staged = memory.staged(spans)
+        cdef const uint8_t* source
+        cdef const uint8_t* overflow
+        cdef int64_t used = 0
+        for i in range(count):
+            source = row_start(block, rows, i)
+            if used < len(spans) and spans[used][0] == source - memory.data:
+                source = <const uint8_t*>staged + used * walk.span
+                used += 1
+            overflow = copy_row(target + i * row_size, source, block, walk)
+            if overflow != NULL:
+                raise self.too_wide(row_start(block, rows, i) + (overflow - source),
+                                    load_integer(overflow, 8, block.conversion.swap))
+        return 0
 
-cdef void plan_walk(const Block* block, int first_axis, Walk* walk) noexcept nogil:
-    cdef int axis, item_size = block.conversion.source_width * block.parts
-    walk.rank, walk.elements, walk.span = 0, 1, item_size
-    for axis in range(first_axis, block.rank):
-        if block.shape[axis] == 1:
-            continue
-        walk.elements *= block.shape[axis]
-        walk.span += (block.shape[axis] - 1) * block.strides[axis]
-        if walk.rank and walk.strides[walk.rank - 1] == block.shape[axis] * block.strides[axis]:
-            walk.shape[walk.rank - 1] *= block.shape[axis]
-        else:
-            walk.shape[walk.rank] = block.shape[axis]
-            walk.rank += 1
-        walk.strides[walk.rank - 1] = block.strides[axis]
-    if walk.rank == 0:
-        walk.rank, walk.shape[0], walk.strides[0] = 1, 1, item_size
+
+cdef int64_t span_of(const Block* block) noexcept nogil:
+    cdef Walk walk
+    plan_walk(block, 0, &walk)
+    return walk.span
 
 
 cdef inline const uint8_t* row_start(const Block* block, const int64_t* rows, int64_t i) noexcept nogil:
@@ -215,8 +216,7 @@ cdef void request_rows(
     cdef int64_t i
     if not memory.begin_scattered_read(row_start(block, rows, 0), row_start(block, rows, count - 1) + walk.span - 1):
         return
-    # A row that is spread thinly, as in a transposed tensor, is better served by ordinary readahead.
-    if (walk.span - PAGE_SIZE) // (4 * block.conversion.source_width * block.parts) <= walk.elements:
+    if not is_thin(block, walk):  # That is better served by ordinary readahead.
         for i in range(count):
             memory.request(row_start(block, rows, i), walk.span)
 
@@ -235,57 +235,3 @@ cdef const uint8_t* copy_rows(
         if overflow != NULL:
             return overflow
     return NULL
-
-
-cdef inline const uint8_t* copy_row(
-    uint8_t* target, const uint8_t* source, const Block* block, const Walk* walk
-) noexcept nogil:
-    cdef int64_t[MAX_RANK] position
-    cdef int axis, inner = walk.rank - 1
-    cdef const uint8_t* overflow
-    for axis in range(inner):
-        position[axis] = 0
-    while True:
-        overflow = copy_line(target, source, walk.shape[inner], walk.strides[inner], block)
-        axis = inner - 1
-        while axis >= 0 and position[axis] == walk.shape[axis] - 1:
-            source -= position[axis] * walk.strides[axis]
-            position[axis] = 0
-            axis -= 1
-        if axis < 0 or overflow != NULL:
-            return overflow
-        position[axis] += 1
-        source += walk.strides[axis]
-        target += walk.shape[inner] * block.parts * block.conversion.target_width
-
-
-cdef inline const uint8_t* copy_line(
-    uint8_t* target, const uint8_t* source, int64_t count, int64_t stride, const Block* block
-) noexcept nogil:
-    cdef const Conversion* conversion = &block.conversion
-    cdef int size = conversion.source_width * block.parts
-    cdef int64_t i
-    if stride == size:
-        i = convert(target, source, count * block.parts, conversion)
-        return source + i * conversion.source_width if i < count * block.parts else NULL
-    if not is_plain_copy(conversion) or size not in (1, 4, 8):
-        for i in range(count):
-            if not convert(target + i * block.parts * conversion.target_width, source + i * stride, block.parts,
-                           conversion):
-                return source + i * stride
-    elif size == 1:
-        copy_spaced(target, source, count, stride, 1)
-    elif size == 4:
-        copy_spaced(target, source, count, stride, 4)
-    else:
-        copy_spaced(target, source, count, stride, 8)
-    return NULL
-
-
-cdef inline void copy_spaced(
-    uint8_t* target, const uint8_t* source, int64_t count, int64_t stride, int size
-) noexcept nogil:
-    """Called with a constant size, so that each element becomes one load and one store."""
-    cdef int64_t i
-    for i in range(count):
-        memcpy(target + i * size, source + i * stride, size)

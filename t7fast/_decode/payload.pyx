@@ -123,7 +123,7 @@ cdef object read_primitives(Arrays arrays, item, int64_t offset, cnp.npy_intp co
         changed(&cursor)
         arrays.directory.raise_fault(&cursor)
     if run.element == BYTE_ELEMENT:
-        return (<const char*>run.data)[:count]
+        return arrays.directory.memory.read(run.data - arrays.directory.catalog.base, count)
     if item.is_run:
         return arrays.decode(&run, numpy.ndarray, 1, &count, NULL)
     # A lone long is a Python int, which `long_dtype` has no reason to narrow.

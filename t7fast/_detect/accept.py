@@ -1,7 +1,5 @@
 """Whether a file that did scan can be trusted. What words a refusal is imported only for a file that needs it."""
 
-import re
-
 from .._base.errors import T7Error
 from .._base.options import Options
 from .._sources.line_ends import with_unix_line_ends
@@ -28,7 +26,7 @@ def _check_padding(trial: Trial, options: Options) -> None:
         return
     # A string with a CRLF in it, and then the NUL that torch.serialize adds, is likelier than that.
     start = directory.final_storage()
-    if padding != b"\0" or (start is not None and re.compile(b"\r\n").search(source.memory, start)):
+    if padding != b"\0" or (start is not None and any(b"\r\n" in chunk for chunk in source.chunks(start))):
         raise explain.text_mode_error(source, directory.end)
 
 

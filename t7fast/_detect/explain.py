@@ -137,10 +137,10 @@ def _has_bare_returns(source: Source) -> bool:
 
 def looks_expanded(trial: Trial) -> bool:
     """Whether a binary file has LFs, and a CR before each."""
-    memory = trial.source.memory
-    if trial.dialect.ascii or re.compile(rb"\n(?<!\r\n)").search(memory, 0, SAMPLE_SIZE):
+    if trial.dialect.ascii:
         return False
-    return re.compile(b"\r\n").search(memory, 0, SAMPLE_SIZE) is not None
+    sample = trial.source.memory.read(0, SAMPLE_SIZE)
+    return sample.count(b"\r\n") == sample.count(b"\n") > 0
 
 
 def _may_have_shrunk(trial: Trial) -> bool:

@@ -41,9 +41,12 @@ cdef struct Dialect:
 
 cdef struct Cursor:
     const uint8_t* at
-    const uint8_t* end
+    const uint8_t* end  # Of the bytes that can be read. Before `limit` only in the scan of a file that has gaps.
     Dialect dialect
     Fault fault
+    const uint8_t* limit
+    bint (*read_ahead)(Cursor* cursor, int64_t count) noexcept nogil  # Moves `end` past the next `count` bytes.
+    void* owner  # For `read_ahead`.
 
 
 cdef inline bint fail(
@@ -69,11 +72,13 @@ cdef inline void look_ahead(const Cursor* cursor) noexcept nogil:
             prefetch(cursor.at + 1536 + 64 * line)
 
 
+cdef bint reach(Cursor* cursor, int64_t count, const char* what) noexcept nogil
+
+
 cdef inline const uint8_t* take(Cursor* cursor, int64_t count, const char* what) noexcept nogil:
     """The next `count` bytes, or NULL. As unsigned, a negative count fails the same test."""
     cdef const uint8_t* start = cursor.at
-    if unlikely(<uint64_t>count > <uint64_t>(cursor.end - start)):
-        fail(cursor, TRUNCATED, start, what, count, 1)
+    if unlikely(<uint64_t>count > <uint64_t>(cursor.end - start)) and not reach(cursor, count, what):
         return NULL
     cursor.at = start + count
     return start

@@ -1,4 +1,4 @@
-"""The primitives of ascii, byte-swapped and wide-int files."""
+"""The longer paths of a cursor: ascii, byte-swapped and wide-int files, and bytes that have yet to be read."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
@@ -8,6 +8,13 @@ from .elements cimport load_integer
 from .numerals cimport is_separator, parse_double, parse_integer
 
 __all__ = ["FaultKind"]
+
+
+cdef bint reach(Cursor* cursor, int64_t count, const char* what) noexcept nogil:
+    """Get `count` bytes that go beyond `cursor.end`, if the file has them."""
+    if <uint64_t>count > <uint64_t>(cursor.limit - cursor.at):
+        return fail(cursor, TRUNCATED, cursor.at, what, count, 1)
+    return cursor.read_ahead(cursor, count)
 
 
 cdef inline void skip_separators(Cursor* cursor) noexcept nogil:

@@ -18,6 +18,7 @@ from .cursor cimport (
     read_int,
     read_long,
     read_raw,
+    take,
     unexpected,
 )
 from .elements cimport CHAR_ELEMENT, HALF_ELEMENT, Element, element_width, parts_of
@@ -40,6 +41,7 @@ cdef enum:
     MAX_ELEMENT_WIDTH = 16
     MAX_CLASS_NAME = 1024
     WIDE_GENERATOR_SIZE = 5048
+    LONG_RUN = 32 * 1024  # From this many bytes on, the scan hops over data rather than have it read.
 
 cdef struct Text:
     const uint8_t* data
@@ -252,10 +254,15 @@ cdef inline int parsed_width(const Run* run) noexcept nogil:
 cdef inline bint pass_run(Cursor* cursor, Run* run) noexcept nogil:
     """Move past the elements, and note where they end. Numbers in text are counted, not parsed."""
     cdef const uint8_t* after = cursor.at
-    cdef int64_t least
+    cdef int64_t least, size = saturating_multiply(run.count, run.width)
     if likely(not run.is_text):
-        if unlikely(read_raw(cursor, saturating_multiply(run.count, run.width), "data") == NULL):
-            return cursor.fault.at == run.data and fail(cursor, TRUNCATED, run.data, "data", run.count, run.width)
+        if unlikely(size > cursor.end - cursor.at):
+            if size > cursor.limit - cursor.at:
+                return fail(cursor, TRUNCATED, run.data, "data", run.count, run.width)
+            if size >= LONG_RUN:
+                cursor.end = cursor.at + size
+        if unlikely(read_raw(cursor, size, "data") == NULL):
+            return False
     elif run.count:
         if skip_numbers(&after, cursor.end, number_count(run)) < number_count(run):
             least = max(number_count(run), (cursor.end - run.data) // 2 + 1)
@@ -270,16 +277,20 @@ cdef inline bint pass_run(Cursor* cursor, Run* run) noexcept nogil:
 cdef inline int64_t generator_size(const Cursor* cursor) noexcept nogil:
     """A torch.Generator is a bare C struct. A 64-bit writer shows in its state, as 32 bits in each 64."""
     cdef int zero_halves = 0, i
-    if cursor.end - cursor.at >= 256:
+    cdef Cursor ahead = cursor[0]
+    if take(&ahead, 256, "") != NULL:
         for i in range(24, 256, 8):
             zero_halves += (load32(cursor.at + i) == 0) != (load32(cursor.at + i + 4) == 0)
     return WIDE_GENERATOR_SIZE if zero_halves > 24 else cursor.dialect.generator_size
 
 
-cdef inline bint is_padding(const uint8_t* at, const uint8_t* end) noexcept nogil:
+cdef inline bint is_padding(Cursor ahead) noexcept nogil:
     """Whether only white space and at most one NUL remain, as editors and torch.serialize leave them."""
     cdef int nuls = 0
-    while at < end and nuls < 2 and at[0] in b"\0 \t\r\n":
+    cdef const uint8_t* at
+    while ahead.at < ahead.limit and nuls < 2:
+        at = take(&ahead, 1, "")
+        if at == NULL or at[0] not in b"\0 \t\r\n":
+            return False
         nuls += at[0] == 0
-        at += 1
-    return at == end and nuls < 2
+    return nuls < 2

@@ -12,6 +12,7 @@ from .._format.failure import Failure
 from .._objects.describe import describe
 from .base import Lazy
 from .handles import Handle
+from .indexing import split_index
 from .reader import Reader
 
 if TYPE_CHECKING:
@@ -82,6 +83,10 @@ class LazyTensor(Lazy):
         return None
 
     def _through_numpy(self, reader: Reader, index: Any) -> Any:
+        if reader.document.source.memory.ranges is not None and (narrowed := split_index(index, len(self))):
+            rows, rest = narrowed
+            picked = self[rows][rest]
+            return picked if isinstance(picked, np.generic) else np.array(picked, order="C")
         stored = reader.gatherer.stored_view(self.__t7_number__)
         picked = stored[index]
         if self.dtype.itemsize < stored.itemsize and picked.size:

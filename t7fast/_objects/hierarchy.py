@@ -1,5 +1,6 @@
 """The Torch class hierarchy as Python classes."""
 
+import os
 import threading
 from collections.abc import Iterable
 from typing import Any
@@ -12,6 +13,8 @@ from .deep_graphs import shallow_fields
 from .instances import TorchObject
 
 _lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # Or a child could inherit the lock from a thread that it does not have.
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 # Weak, so that the names in a file cost nothing once its objects are gone.
 _python_classes: "WeakValueDictionary[str, type[TorchObject]]" = WeakValueDictionary()
 

@@ -24,7 +24,7 @@ def load(source: FilePath | Readable, **options: Unpack[ReadOptions]) -> Any:
     max_depth, max_decompressed_size: limits, far above real use by default.
     """
     checked = check_options(options)
-    return scan_first(open_source(source, checked), checked).build_first()
+    return scan_first(open_source(source, checked, at_once=True), checked).build_first()
 
 
 def loads(buffer: Any, **options: Unpack[ReadOptions]) -> Any:

@@ -65,9 +65,11 @@ cdef class Directory:
     cdef object raised
 
     cdef Cursor cursor_at(self, int64_t offset) except *
+    cdef Cursor scanning_cursor_at(self, int64_t offset) except *
     cdef Record* checked_record(self, int64_t number) except NULL
     cdef int add_class(self, Text name) except -1
     cdef bint postpone(self, Cursor* cursor, error) noexcept
+    cdef int raise_postponed(self) except -1
     cdef object failure(self, const Cursor* cursor)
     cdef int raise_fault(self, const Cursor* cursor) except -1
     cdef int64_t entry_count(self, Cursor* cursor, const Record* record) except -1

@@ -79,7 +79,9 @@ cdef class Directory:
     @property
     def reaches_end(self):
         """Whether the values scanned so far account for the whole file."""
-        return is_padding(self.catalog.base + self.end, self.catalog.base + self.limit)
+        cdef bint is_done = is_padding(self.scanning_cursor_at(self.end))
+        self.raise_postponed()
+        return is_done
 
     def root(self, int64_t position):
         """The offset of a top-level value."""
@@ -106,12 +108,22 @@ cdef class Directory:
             raise IndexError(offset)
         cdef Cursor cursor
         cursor.at = self.catalog.base + offset
-        cursor.end = self.catalog.base + self.limit
+        cursor.end = cursor.limit = self.catalog.base + self.limit
+        cursor.read_ahead, cursor.owner = read_ahead, <void*>self
         cursor.dialect = self.primitives
         cursor.fault.kind = CHANGED
         cursor.fault.at = cursor.at
         cursor.fault.what = ""
         cursor.fault.found = cursor.fault.bound = 0
+        return cursor
+
+    cdef Cursor scanning_cursor_at(self, int64_t offset) except *:
+        """For bytes that no scan has passed, and so may not have been read."""
+        cdef Cursor cursor = self.cursor_at(offset)
+        if self.primitives.ascii:  # Text has no lengths to hop by.
+            self.memory.require(self.catalog.base, self.limit)
+        elif self.memory.ranges is not None:
+            cursor.end = cursor.at
         return cursor
 
     cdef Record* checked_record(self, int64_t number) except NULL:
@@ -144,18 +156,21 @@ cdef class Directory:
         return 0
 
     cdef bint postpone(self, Cursor* cursor, error) noexcept:
-        """Carry an exception through code that has no GIL. `failure` raises it."""
+        """Carry an exception through code that has no GIL, to `raise_postponed`."""
         self.raised = error
         return fail(cursor, RAISED, cursor.at, "", 0, 0)
+
+    cdef int raise_postponed(self) except -1:
+        try:
+            if self.raised is not None:
+                raise self.raised
+        finally:
+            self.raised = None  # Its traceback may lead back here.
+        return 0
 
     cdef object failure(self, const Cursor* cursor):
         if cursor.fault.kind == NO_MEMORY:
             raise MemoryError
-        if cursor.fault.kind == RAISED:
-            try:
-                raise self.raised
-            finally:
-                self.raised = None  # Its traceback may lead back here.
         return Failure(<int>cursor.fault.kind, cursor.fault.at - self.catalog.base,
                        cursor.fault.what.decode(), cursor.fault.found, cursor.fault.bound)
 
@@ -194,6 +209,18 @@ cdef class Directory:
                 return number
         changed(cursor)
         return self.raise_fault(cursor)
+
+
+cdef bint read_ahead(Cursor* cursor, int64_t count) noexcept with gil:
+    cdef Directory directory = <Directory>cursor.owner
+    cdef const uint8_t* end
+    try:
+        directory.raise_postponed()  # A look ahead may have failed, and its caller gone on.
+        end = directory.memory.read_ahead(cursor.at, count)
+    except BaseException as error:
+        return directory.postpone(cursor, error)
+    cursor.end = min(end, cursor.limit)
+    return True
 
 
 cdef inline bint find_run(const Catalog* catalog, Cursor* cursor, const Record* record, Run* run) noexcept nogil:

@@ -10,8 +10,7 @@ from .directory cimport Directory
 
 cdef enum:
     SIGNAL_INTERVAL = 32 * 1024 * 1024
-    # Readahead is turned off by a hop of this length, and on again by this many bytes without one.
-    LONG_HOP = 32 * 1024
+    # Readahead is turned off by a hop over a long run, and on again by this many bytes without one.
     DENSE_STRETCH = 256 * 1024
 
 cdef struct Pace:
@@ -21,7 +20,7 @@ cdef struct Pace:
 
 
 cdef inline const uint8_t* ahead_by(const Cursor* cursor, int64_t distance) noexcept nogil:
-    return cursor.at + min(distance, <int64_t>(cursor.end - cursor.at))
+    return cursor.at + min(distance, <int64_t>(cursor.limit - cursor.at))
 
 
 cdef inline void set_checkpoints(Pace* pace, const Cursor* cursor) noexcept nogil:

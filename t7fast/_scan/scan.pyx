@@ -34,6 +34,7 @@ from .._format.kinds cimport (
 )
 from .._format.numerals cimport parse_numbers
 from .._format.tokens cimport (
+    LONG_RUN,
     NIL_TAG,
     TABLE_TAG,
     TORCH_TAG,
@@ -73,7 +74,7 @@ from .directory cimport (
 )
 from .fault_path cimport key_path
 from .frames cimport ASCENDING, Frame, classify_keys, note_key
-from .pacing cimport LONG_HOP, Pace, note_long_hop, pass_checkpoint, set_checkpoints, set_hopping
+from .pacing cimport Pace, note_long_hop, pass_checkpoint, set_checkpoints, set_hopping
 from .vector_lists cimport Bounds, scan_like_vectors
 
 __all__ = ["Scan"]
@@ -118,15 +119,16 @@ cdef class Scan:
 
     cdef object run(self, int64_t offset, bint several, bint until_restart):
         cdef bint succeeded
-        self.cursor = self.directory.cursor_at(offset)
+        self.cursor = self.directory.scanning_cursor_at(offset)
         set_checkpoints(&self.pace, &self.cursor)
-        if self.cursor.end - self.cursor.at < MIN_SIZE_WITHOUT_GIL:
+        if self.cursor.limit - self.cursor.at < MIN_SIZE_WITHOUT_GIL:
             succeeded = self.scan_roots(several, until_restart)
         else:
             with nogil:
                 set_hopping(&self.pace, self.directory, not self.cursor.dialect.ascii)
                 succeeded = self.scan_roots(several, until_restart)
                 set_hopping(&self.pace, self.directory, False)
+        self.directory.raise_postponed()
         if succeeded:
             return None
         failure = self.directory.failure(&self.cursor)
@@ -142,7 +144,7 @@ cdef class Scan:
             if not push_integer(&self.directory.roots, start):
                 return out_of_memory(&self.cursor)
             self.directory.end = self.cursor.at - self.catalog.base
-            if not several or is_padding(self.cursor.at, self.cursor.end) or until_restart and self.at_restart():
+            if not several or is_padding(self.cursor) or until_restart and self.at_restart():
                 return True
 
     cdef bint at_restart(self) noexcept nogil:
@@ -360,7 +362,7 @@ cdef class Scan:
         if frame.has_keys and frame.order != ASCENDING:
             return
         cdef Bounds bounds = Bounds(frame.remaining >> frame.has_keys, frame.progress + 1 if frame.has_keys else 0,
-                                    LONG_HOP, self.pace.checkpoint)
+                                    LONG_RUN, self.pace.checkpoint)
         cdef int64_t found = scan_like_vectors(self.catalog, &self.cursor, bounds)
         frame.remaining -= found << frame.has_keys
         frame.progress += found * frame.has_keys
@@ -420,6 +422,6 @@ cdef class Scan:
                                                  is_real(run.element)) < number_count(run):
                 self.cursor.at = at
                 return bad_number(&self.cursor, "a number of the storage's type")
-        elif unlikely(run.end - run.data >= LONG_HOP):
+        elif unlikely(run.end - run.data >= LONG_RUN):
             note_long_hop(&self.pace, self.directory, &self.cursor)
         return True

@@ -63,7 +63,7 @@ cdef inline int64_t scan_like_vectors(Catalog* catalog, Cursor* shared_cursor, B
         added[1].start = added[0].start + storage_at
         added[0].end = added[1].end = cursor.at - catalog.base
         catalog.consecutive = catalog.records.size = catalog.records.size + 2
-        shared_cursor.at = cursor.at
+        shared_cursor.at, shared_cursor.end = cursor.at, cursor.end
         index += 2
         found += 1
         look_ahead(&cursor)

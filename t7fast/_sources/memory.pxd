@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int64_t, intptr_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t
 
 
 cdef enum Access:
@@ -15,13 +15,22 @@ cdef class Memory:
     cdef uint8_t* region  # The whole mapping or allocation, which is private and writable. NULL if borrowed.
     cdef int64_t capacity  # Of a region that was allocated.
     cdef Py_buffer borrowed
-    cdef object file  # Open only while arrays are to be copied out of the mapping.
-    cdef intptr_t handle
+    cdef bint reserved
     cdef int cold_reads_left
     cdef int64_t disk_reads_before
+    # For a memory that is filled on demand:
+    cdef readonly object ranges
+    cdef uint8_t* filled  # For each block, whether it has been read. NULL for any other memory.
+    cdef int64_t window_size
+    cdef int64_t window_end
 
     cdef void expect(self, Access access) noexcept nogil
     cdef bint begin_scattered_read(self, const uint8_t* first, const uint8_t* last) noexcept nogil
     cdef void end_scattered_read(self) noexcept nogil
     cdef void request(self, const uint8_t* start, int64_t size) noexcept nogil
-    cdef int64_t copy_out(self, uint8_t* target, const uint8_t* start, int64_t size) except -1
+    cdef bint has(self, const uint8_t* start, int64_t size) noexcept nogil
+    cdef int require(self, const uint8_t* start, int64_t size) except -1
+    cdef const uint8_t* read_ahead(self, const uint8_t* start, int64_t size) except NULL
+    cdef int copy_out(self, uint8_t* target, const uint8_t* start, int64_t size) except -1
+    cdef bytearray staged(self, list spans)
+    cdef int read_spans(self, uint8_t* target, list spans, int64_t size) except -1

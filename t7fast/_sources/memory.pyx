@@ -1,11 +1,13 @@
-"""The bytes of a file, mapped, copied or borrowed, and the advice that tells the kernel how they will be read."""
+"""The bytes of a file at consecutive addresses: mapped, copied, borrowed, or filled in on demand."""
 
 cimport cython
-from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cpython.memoryview cimport PyMemoryView_FromMemory
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.stdint cimport int64_t, intptr_t, uint8_t
-from libc.string cimport memcpy
+from libc.stdint cimport int64_t, uint8_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memchr, memcpy, memset
 
 from .._base.platform cimport (
     T7_NORMAL,
@@ -15,15 +17,14 @@ from .._base.platform cimport (
     t7_disk_reads,
     t7_is_resident,
     t7_map,
-    t7_read_at,
+    t7_reserve,
     t7_set_os_error,
     t7_unmap,
+    t7_unreserve,
 )
+from .descriptors cimport native_handle, read_fully
 
 import errno
-import io
-import os
-import sys
 
 __all__ = ["Memory"]
 
@@ -33,7 +34,8 @@ cdef enum:
     REQUEST_SIZE = 128 * 1024
     # How many scattered reads keep asking for their pages after one of them needed the disk.
     COLD_SPELL = 4
-    MAX_READ_SIZE = 1 << 30
+    BLOCK_SIZE = 4096
+    MAX_WINDOW_SIZE = 16 * 1024 * 1024
     MIN_SPARE_SIZE = 128 * 1024
     MAX_SPARE_SIZE = 16 * 1024 * 1024
 
@@ -43,17 +45,14 @@ cdef uint8_t* spare = NULL
 cdef int64_t spare_size = 0
 
 
-cdef intptr_t native_handle(int descriptor) except? -1:
-    if sys.platform == "win32":
-        import msvcrt  # Python's own C runtime owns the descriptor, and it need not be the one linked here.
-        return msvcrt.get_osfhandle(descriptor)
-    return descriptor
-
-
 @cython.final
 @cython.no_gc
 cdef class Memory:
-    """Bytes that stay valid for as long as this object lives; an array on them has it as its base."""
+    """Bytes that stay valid for as long as this object lives; an array on them has it as its base.
+
+    One that is filled on demand has gaps. The scan fills in all that it passes except long runs of data, so later
+    readers find every header in place, and ask only for data: with `has`, `require`, `copy_out` or `staged`.
+    """
 
     @staticmethod
     def borrow(buffer):
@@ -77,8 +76,8 @@ cdef class Memory:
         return memory
 
     @staticmethod
-    def map(int descriptor, int64_t start, int64_t end, *, bint keep_open=False):
-        """A private, copy-on-write view of part of a file. `keep_open` lets `copy_out` bypass the mapping."""
+    def map(int descriptor, int64_t start, int64_t end):
+        """A private, copy-on-write view of part of a file."""
         if not 0 <= start < end <= PY_SSIZE_T_MAX:
             raise OSError(errno.EINVAL, "the file's size cannot be mapped")
         cdef Memory memory = Memory.__new__(Memory)
@@ -88,27 +87,46 @@ cdef class Memory:
         memory.mapped = True
         memory.data = memory.region + start
         memory.size = end - start
-        if keep_open:
-            memory.file = io.FileIO(os.dup(descriptor))
-            memory.handle = native_handle(memory.file.fileno())
+        return memory
+
+    @staticmethod
+    def on_demand(ranges):
+        """Room for all the bytes of a `Ranges`, none of which have been read."""
+        cdef Memory memory
+        cdef int code
+        if ranges.size <= MAX_SPARE_SIZE:
+            memory = allocate(ranges.size)
+        else:
+            memory = Memory.__new__(Memory)
+            code = t7_reserve(ranges.size, <void**>&memory.region)
+            if code:
+                t7_set_os_error(code)
+            memory.reserved, memory.data, memory.size = True, memory.region, ranges.size
+        memory.filled = <uint8_t*>calloc(memory.size // BLOCK_SIZE + 1, 1)
+        if memory.filled == NULL:
+            raise MemoryError
+        memory.ranges = ranges
         return memory
 
     def __dealloc__(self):
         if self.mapped:
             t7_unmap(self.region, self.data + self.size - self.region)
+        elif self.reserved:
+            t7_unreserve(self.region, self.size)
         else:
             release(self.region, self.capacity)
             PyBuffer_Release(&self.borrowed)
-        if self.file is not None:
-            self.file.close()
-
-    def __getbuffer__(self, Py_buffer* view, int flags):
-        PyBuffer_FillInfo(view, self, <void*>self.data, self.size, self.region == NULL, flags)
+        free(self.filled)
 
     def read(self, int64_t offset, int64_t size):
         """Up to `size` bytes from `offset` on."""
         offset = min(max(offset, 0), self.size)
-        return (<const char*>self.data)[offset:offset + min(max(size, 0), self.size - offset)]
+        size = min(max(size, 0), self.size - offset)
+        if not self.has(self.data + offset, size):
+            if size > BLOCK_SIZE:  # Whoever reads a file in chunks has no further use for them.
+                return bytes(self.staged([(offset, size)]))
+            self.read_ahead(self.data + offset, size)
+        return (<const char*>self.data)[offset:offset + size]
 
     def peek(self, int64_t offset, int64_t size):
         """Like `read`, without the megabytes of readahead that touching a cold mapping sets off."""
@@ -146,13 +164,63 @@ cdef class Memory:
             t7_advise(start + done, min(size - done, <int64_t>REQUEST_SIZE), T7_WILL_NEED)
             done += REQUEST_SIZE
 
-    cdef int64_t copy_out(self, uint8_t* target, const uint8_t* start, int64_t size) except -1:
-        """Copy without the GIL, and return how many bytes there were: fewer if the file has shrunk."""
-        if self.file is not None:  # A read saves the cost of mapping each page, and keeps it out of the resident set.
-            return read_fully(self.handle, target, size, start - self.region)
+    cdef bint has(self, const uint8_t* start, int64_t size) noexcept nogil:
+        """Whether these bytes can be read where they are."""
+        if self.filled == NULL or size == 0:
+            return True
+        cdef int64_t first = (start - self.data) // BLOCK_SIZE, last = (start - self.data + size - 1) // BLOCK_SIZE
+        return memchr(self.filled + first, False, last - first + 1) == NULL
+
+    cdef int require(self, const uint8_t* start, int64_t size) except -1:
+        """Fill these bytes in, for good. Threads that race to do so write the same bytes."""
+        if self.has(start, size):
+            return 0
+        cdef int64_t first = (start - self.data) // BLOCK_SIZE, last = (start - self.data + size - 1) // BLOCK_SIZE
+        cdef int64_t count
+        while first <= last:
+            count = 0
+            while first + count <= last and not self.filled[first + count]:
+                count += 1
+            if count:
+                size = min(count * BLOCK_SIZE, self.size - first * BLOCK_SIZE)
+                self.read_spans(self.region + first * BLOCK_SIZE, [(first * BLOCK_SIZE, size)], size)
+                memset(self.filled + first, True, count)
+            first += count + 1
+        return 0
+
+    cdef const uint8_t* read_ahead(self, const uint8_t* start, int64_t size) except NULL:
+        """Fill in at least these bytes, and more while each call follows on from the last. Returns where they end."""
+        cdef int64_t offset = start - self.data, first_window = self.ranges.first_window
+        if self.has(start, size):  # Reading what follows can wait until it is needed.
+            return self.data + min(((offset + size - 1) // BLOCK_SIZE + 1) * BLOCK_SIZE, self.size)
+        cdef bint follows_on = self.window_end - self.window_size <= offset <= self.window_end + self.ranges.cheap_gap
+        self.window_size = min(4 * self.window_size, <int64_t>MAX_WINDOW_SIZE) if follows_on else 0
+        self.window_size = max(self.window_size, first_window)
+        cdef int64_t end = min(offset + max(size, self.window_size), self.size)
+        self.require(start, end - offset)
+        self.window_end = min(((end - 1) // BLOCK_SIZE + 1) * BLOCK_SIZE, self.size)
+        return self.data + end
+
+    cdef int copy_out(self, uint8_t* target, const uint8_t* start, int64_t size) except -1:
+        """Copy without the GIL, and without filling anything in."""
+        if not self.has(start, size):
+            return self.read_spans(target, [(start - self.data, size)], size)
         with nogil:
             memcpy(target, start, size)
-        return size
+        return 0
+
+    cdef bytearray staged(self, list spans):
+        """(offset, size) spans from `ranges`, end to end."""
+        cdef bytearray result = bytearray(sum([size for _, size in spans]))
+        if spans:
+            self.read_spans(result, spans, len(result))
+        return result
+
+    cdef int read_spans(self, uint8_t* target, list spans, int64_t size) except -1:
+        """Read (offset, size) spans from `ranges`, end to end, into the `size` bytes at `target`."""
+        with PyMemoryView_FromMemory(<char*>target, size, PyBUF_WRITE) as view:  # A traceback must not keep it usable.
+            self.ranges.read_into(spans, view)
+        return 0
 
 
 cdef Memory allocate(int64_t size):
@@ -177,15 +245,3 @@ cdef void release(uint8_t* region, int64_t capacity) noexcept:
         spare, region = region, spare
         spare_size = capacity
     PyMem_RawFree(region)
-
-
-cdef int64_t read_fully(intptr_t file, uint8_t* target, int64_t size, int64_t offset) except -1:
-    cdef int64_t done = 0, step = 1
-    cdef int code = 0
-    with nogil:
-        while done < size and step > 0 and code == 0:
-            code = t7_read_at(file, target + done, min(size - done, <int64_t>MAX_READ_SIZE), offset + done, &step)
-            done += step
-    if code:
-        t7_set_os_error(code)
-    return done

@@ -9,8 +9,9 @@ from typing import Any
 
 from .._base.files import PATH_TYPES, FilePath, Readable
 from .._base.options import Options
+from .local import memory_of
 from .memory import Memory
-from .source import CHUNK_SIZE, MAP_THRESHOLD, Source, spool
+from .source import CHUNK_SIZE, Source, name_of, spool
 
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
@@ -22,24 +23,26 @@ def from_buffer(buffer: Any) -> Source:
     return Source(Memory.borrow(view if view.c_contiguous else view.tobytes()), None)
 
 
-def open_source(origin: FilePath | Readable, options: Options) -> Source:
+def open_source(origin: FilePath | Readable, options: Options, at_once: bool = False) -> Source:
+    """`at_once` says that the caller builds all of the file, and then drops the source."""
     if isinstance(origin, PATH_TYPES):
-        return _from_path(origin, options)
+        return _from_path(origin, options, at_once)
     if isinstance(origin, io.TextIOBase):
         raise TypeError("the file must be opened in binary mode ('rb'); for standard input, pass sys.stdin.buffer")
     if not hasattr(origin, "read"):
         raise TypeError(f"expected a path or a binary file object, not {type(origin).__name__}")
-    return _from_stream(origin, options)
+    return _from_stream(origin, options, at_once)
 
 
-def _from_path(path: FilePath, options: Options) -> Source:
+def _from_path(path: FilePath, options: Options, at_once: bool) -> Source:
     if isinstance(path, bytes) and b"\0" in path:
         raise TypeError("load takes a path or a file object; use loads for bytes")
     descriptor = os.open(path, _READ_FLAGS)  # A file object would double the system calls for a small file.
     try:
         status = os.fstat(descriptor)
         if _has_bytes_from(0, status):
-            return Source(_map_or_read(descriptor, 0, status.st_size, options), path, status, path)
+            memory = memory_of(descriptor, 0, status.st_size, options, name_of(path), at_once)
+            return Source(memory, path, status, path)
         if stat.S_ISDIR(status.st_mode):
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))
         return Source(spool(read_chunks(io.FileIO(descriptor, closefd=False)), options), path, path=path)
@@ -47,7 +50,7 @@ def _from_path(path: FilePath, options: Options) -> Source:
         os.close(descriptor)
 
 
-def _from_stream(stream: Any, options: Options) -> Source:
+def _from_stream(stream: Any, options: Options, at_once: bool) -> Source:
     label = getattr(stream, "name", None)
     # Exact types only: wrappers such as GzipFile report the descriptor of a file with other bytes in it.
     raw = stream.raw if type(stream) in (io.BufferedReader, io.BufferedRandom) else stream
@@ -55,7 +58,7 @@ def _from_stream(stream: Any, options: Options) -> Source:
         stream.flush()
         status = os.fstat(stream.fileno())
         if _has_bytes_from(stream.tell(), status):
-            memory = _map_or_read(stream.fileno(), stream.tell(), status.st_size, options)
+            memory = memory_of(stream.fileno(), stream.tell(), status.st_size, options, name_of(label), at_once)
             stream.seek(status.st_size)
             return Source(memory, label, status)
     return Source(spool(read_chunks(stream), options), label)
@@ -63,16 +66,6 @@ def _from_stream(stream: Any, options: Options) -> Source:
 
 def _has_bytes_from(start: int, status: os.stat_result) -> bool:
     return stat.S_ISREG(status.st_mode) and status.st_size > start  # Some virtual files report no size.
-
-
-def _map_or_read(descriptor: int, start: int, end: int, options: Options) -> Memory:
-    if end - start >= MAP_THRESHOLD or options.mmap:
-        try:
-            return Memory.map(descriptor, start, end, keep_open=options.mmap is False)
-        except OSError:
-            if options.mmap:
-                raise
-    return Memory.read_file(descriptor, start, end)
 
 
 def read_chunks(stream: Readable) -> Iterator[bytes]:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any
+from itertools import chain
+from typing import IO, Any
 
 from .._base.files import PATH_TYPES, FilePath
 from .._base.options import Options
 from .._base.printing import printable
+from .._base.space import require_space
+from .local import MAP_THRESHOLD, memory_of
 from .memory import Memory
 
-MAP_THRESHOLD = 16 << 20
 CHUNK_SIZE = 1 << 20
+SPARE_DISK_SPACE = 16 << 20
 
 
 class Source:
@@ -35,8 +38,7 @@ class Source:
     @property
     def name(self) -> str:
         """For messages."""
-        is_path = isinstance(self.label, PATH_TYPES)
-        return printable(os.fsdecode(self.label)) if is_path else "the input"
+        return name_of(self.label)
 
     def rewritten(self, chunks: Iterable[bytes], options: Options) -> Source:
         result = Source(spool(chunks, options), self.label, self.status, self.path)
@@ -44,8 +46,12 @@ class Source:
         result.compression, result.cut_short = self.compression, self.cut_short
         return result
 
-    def chunks(self) -> Iterator[bytes]:
-        return (self.memory.read(offset, CHUNK_SIZE) for offset in range(0, self.memory.size, CHUNK_SIZE))
+    def chunks(self, start: int = 0) -> Iterator[bytes]:
+        return (self.memory.read(offset, CHUNK_SIZE) for offset in range(start, self.memory.size, CHUNK_SIZE))
+
+
+def name_of(label: Any) -> str:
+    return printable(os.fsdecode(label)) if isinstance(label, PATH_TYPES) else "the input"
 
 
 def spool(chunks: Iterable[bytes], options: Options) -> Memory:
@@ -61,9 +67,19 @@ def spool(chunks: Iterable[bytes], options: Options) -> Memory:
 
     import tempfile
 
-    with tempfile.TemporaryFile(prefix="t7fast-") as file:
-        file.write(held)
-        del held
-        file.writelines(chunks)
-        file.flush()
-        return Memory.map(file.fileno(), 0, file.tell(), keep_open=options.mmap is False)
+    folder = tempfile.gettempdir()
+    with tempfile.TemporaryFile(prefix="t7fast-", buffering=0) as file:
+        for chunk in chain([held], chunks):
+            _append(file, chunk, folder)
+        return memory_of(file.fileno(), 0, file.tell(), options, "a temporary file")
+
+
+def _append(file: IO[bytes], chunk: bytes | bytearray, folder: str) -> None:
+    """Leaves room on the disk for other programs, and says which disk it was."""
+    rest = memoryview(chunk)
+    try:
+        require_space(folder, len(chunk) + SPARE_DISK_SPACE, "the temporary copy of the input")
+        while rest:
+            rest = rest[file.write(rest) :]
+    except OSError as error:
+        raise OSError(error.errno, f"{error.strerror}. Set TMPDIR to a folder with more room", folder) from None

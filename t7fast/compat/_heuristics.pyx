@@ -1,6 +1,5 @@
 """The tables and numbers of torchfile, and of load_lua, which was derived from it."""
 
-from cpython.list cimport PyList_New
 from cpython.long cimport PyLong_FromDouble
 from libc.math cimport floor, isfinite
 from libc.stdint cimport int64_t
@@ -30,7 +29,7 @@ cdef class HeuristicBuilder(Builder):
 
     cdef object new_list(self, int64_t count, bint is_vec):
         # They recognise a list by its int keys, or by its having none.
-        return PyList_New(count) if is_vec or self.lists and (self.integers or count == 0) else self.new_dict()
+        return [None] * count if is_vec or self.lists and (self.integers or count == 0) else self.new_dict()
 
     cdef object new_dict(self):
         return hashable_uniq_dict()

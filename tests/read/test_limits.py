@@ -80,7 +80,7 @@ def many_tables(count):
 def test_a_signal_stops_a_long_load_midway(stage):
     source, dialect, options = from_buffer(many_tables(3_000_000)), Dialect(False, "little", 4, 8), Options()
     directory = Trial(source, dialect, options).directory
-    gc.collect()  # So that no full collection uses up the timer.
+    gc.disable()  # Hypothesis has a callback in the collector, where an interrupt would be ignored.
     previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_VIRTUAL, 0.005)  # CPU time: on a busy machine the wall clock outruns the load.
     try:
@@ -89,6 +89,7 @@ def test_a_signal_stops_a_long_load_midway(stage):
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, previous)
+        gc.enable()
     # Raised inside the loop, not after it.
     assert any(str(entry.path).endswith(f"{stage}.pyx") for entry in caught.traceback)
     assert gc.isenabled()

@@ -1,0 +1,37 @@
+"""Chooses how the bytes of a local file get into memory."""
+
+import errno
+
+from .._base.options import Options
+from .memory import Memory
+from .ranges import FileRanges
+
+MAP_THRESHOLD = 16 << 20
+MIN_ON_DEMAND_SIZE = 128 << 10  # Below this, a second copy costs less than further system calls.
+
+
+def memory_of(descriptor: int, start: int, end: int, options: Options, name: str, at_once: bool = False) -> Memory:
+    """A small file is read whole, so that it holds no descriptor; unless all of it is to be built `at_once`.
+
+    Then each large storage is better read straight into its array.
+    """
+    size = end - start
+    try:
+        if options.mmap or (options.mmap is None and size >= MAP_THRESHOLD):
+            try:
+                return Memory.map(descriptor, start, end)
+            except OSError:
+                if options.mmap:
+                    raise
+        if size < (MIN_ON_DEMAND_SIZE if at_once else MAP_THRESHOLD):
+            return Memory.read_file(descriptor, start, end)
+        return Memory.on_demand(FileRanges(descriptor, start, size, name))
+    except OSError as error:
+        if error.errno != errno.ENOMEM:
+            raise
+        raise OSError(
+            errno.ENOMEM,
+            f"there is no room to map its {size:,} bytes. The process is at its limit on memory (ulimit -d, ulimit -v) "
+            "or on the number of mappings (vm.max_map_count): raise that, or keep fewer files and arrays open",
+            name,
+        ) from None

@@ -1,0 +1,63 @@
+"""What the rest of the process may do in the middle of a load."""
+
+import gc
+import weakref
+
+import pytest
+from support.system import posix_only, run_python
+from support.writer import Instance, encode
+
+import t7fast
+from t7fast._decode import build
+
+
+@pytest.fixture
+def during_load(monkeypatch):
+    """Runs an action while the builder is halfway through a list, where another thread could run it."""
+
+    def load(action):
+        monkeypatch.setattr(build, "torch_class", lambda name: (action(), t7fast.torch_class(name))[1])
+        return t7fast.loads(encode([[1], Instance("my.Pause"), *[[2]] * 775]))
+
+    return load
+
+
+def test_an_unfinished_list_can_be_read(during_load):
+    seen = []
+    during_load(lambda: seen.extend(each[-1] for each in gc.get_objects() if type(each) is list and len(each) == 777))
+    assert seen == [None]
+
+
+def test_the_collectors_switch_is_left_alone(during_load):
+    states = []
+    try:
+        during_load(lambda: (states.append(gc.isenabled()), gc.disable()))
+        assert (states, gc.isenabled()) == ([True], False)
+    finally:
+        gc.enable()
+
+
+def test_cycles_in_a_result_are_collected():
+    module = Instance("my.Module")
+    module.payload["self"] = [{"again": module}]
+    reference = weakref.ref(t7fast.loads(encode(module)))
+    gc.collect()
+    assert reference() is None
+
+
+@posix_only
+def test_a_fork_waits_for_a_thread_that_is_making_a_class():
+    script = """
+        import os, signal, threading, time, t7fast
+        from t7fast._objects import hierarchy
+        started, parent_of = threading.Event(), hierarchy.parent_of
+        hierarchy.parent_of = lambda name: (started.set(), time.sleep(0.1), parent_of(name))[-1]
+        threading.Thread(target=t7fast.torch_class, args=["my.Slow"]).start()
+        started.wait()
+        if os.fork() == 0:
+            signal.alarm(20)
+            t7fast.torch_class("my.Other")
+            os._exit(0)
+        print(os.wait()[1])
+    """
+    assert run_python(script) == "0"
