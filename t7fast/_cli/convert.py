@@ -4,12 +4,13 @@ import os
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from .._base.space import require_space
 from .._convert.flat import save_safetensors, write_npz, write_safetensors
 from .._convert.hdf5 import write_hdf5
 from .._convert.json_text import write_json
 from .._convert.losses import Losses
 from .._convert.names import escape
-from .._convert.t7 import Settings, transcode
+from .._convert.t7 import Settings, least_output_size, transcode
 from .._lazy.base import Lazy
 from .._lazy.file import file_of
 from .._objects.describe import describe
@@ -73,6 +74,8 @@ def run(arguments: Namespace) -> int:
 
 def _transcode(arguments: Namespace, settings: Settings, target: str) -> list[str]:
     document = read_whole(arguments.input)
+    if os.path.isfile(target):  # A pipe or a device takes no room on the disk.
+        require_space(os.path.dirname(os.path.realpath(target)), least_output_size(document, settings), "the output")
     size = document.source.memory.size if settings.ascii == document.dialect.ascii else None
     with open(target, "wb") as file, ProgressBar(size) as bar:
         return transcode(document, lambda data: bar.update(file.write(data)), settings)

@@ -4,45 +4,116 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from .._format.classes import NATIVE_CLASSES
+from .._format.classes import NATIVE_CLASSES, lineage
 from .._format.elements import STEMS
 from .._lazy.handles import Handle
-from .._lazy.values import LazyObject
+from .._lazy.tensor import LazyTensor
+from .._lazy.values import LazyList, LazyObject, LazyTable
 from ..nn._network.catalogue import CATALOGUE, UNCATALOGUED
+from ..nn._network.catalogue.buffers import CPU_BUFFER_TYPES, TYPE_NAMES, inherited
+from ..nn._network.catalogue.entry import CpuCounterpart
+from .edits import Changes, Edit, EmptyTensor, changes_to
 
-Edit = tuple[bytes, bytes | None, dict[bytes, float]]
+Fields = Mapping[Any, Any]
 
-TENSOR_RENAMES = {
+_TENSOR_RENAMES = {
     name.encode(): f"torch.{STEMS[spec.element]}{spec.kind.name.title()}".encode()
     for name, spec in NATIVE_CLASSES.items()
     if name.startswith(("torch.Cuda", "torch.Cl"))
 }
+_WIDENED_HALVES = {b"torch.CudaHalfTensor": b"torch.FloatTensor", b"torch.CudaHalfStorage": b"torch.FloatStorage"}
+
+_GPU_PACKAGES = ("cudnn.", "inn.", "ccn2.", "fbcunn.")
+_GPU_SUFFIXES = ("CUDA", "CuFFT")
+_GPU_CLASSES = ("nn.DataParallelTable", "nn.DataParallel", "nn.ModelParallel", "nn.LookupTableGPU")
+_CONTAINER_FIELDS = ("modules", "output", "gradInput", "train", "_type")
+_SAMPLE_SOFTMAXES = ("cudnn.SoftMax", "cudnn.LogSoftMax")
+_MAY_CHANGE = ", so the results of {count:,} of them may change"
 
 
-class CudnnToNn:
-    """A Transcoder's `edit`. `left` counts the layers that nn cannot replace."""
+def needs_gpu(class_name: str) -> bool:
+    return class_name.startswith(_GPU_PACKAGES) or class_name.endswith(_GPU_SUFFIXES) or class_name in _GPU_CLASSES
 
-    def __init__(self, handle: Handle) -> None:
+
+class GpuToCpu:
+    """An editor for a Transcoder. `caveats` counts what may change a result, by a note with a place for the count."""
+
+    def __init__(self, handle: Handle, class_names: list[str]) -> None:
         self._handle = handle
-        self.left: Counter[str] = Counter()
+        self.caveats: Counter[str] = Counter()
+        self.renames = _TENSOR_RENAMES
+        if "torch.CudaHalfTensor" in class_names and any("nn.Module" in lineage(name) for name in class_names):
+            self.renames = _TENSOR_RENAMES | _WIDENED_HALVES
+            self.caveats["half tensors became float ones, since nn cannot compute with halves on the CPU"] = 1
 
-    def __call__(self, number: int, class_name: str) -> Edit | None:
-        package, _, name = class_name.partition(".")
-        if package != "cudnn":
+    def concerns(self, class_name: str) -> bool:
+        has_facts = inherited(CPU_BUFFER_TYPES, class_name) or inherited(TYPE_NAMES, class_name)
+        return bool(has_facts) or needs_gpu(class_name) or class_name == "nn.Sqrt"
+
+    def edit(self, number: int, class_name: str) -> Edit | None:
+        fields: Fields = LazyObject(self._handle, number).__t7_fields__
+        if not isinstance(fields, LazyTable):
             return None
-        fields: Mapping[Any, Any] = LazyObject(self._handle, number).__t7_fields__
-        cpu = CATALOGUE.get(class_name, UNCATALOGUED).cpu
-        if cpu is None or any(not _is(fields.get(key, value), value) for key, value in cpu.fixed_settings.items()):
-            self.left[class_name] += 1
+        if class_name == "nn.DataParallelTable":
+            return _as_sequential(fields)
+        if class_name in _SAMPLE_SOFTMAXES:
+            last_input = _last_input_size(fields)
+            if last_input is None:
+                self.caveats[f"{class_name} normalizes a whole image, and nn's each pixel{_MAY_CHANGE} on images"] += 1
+            elif last_input[2:] != [1, 1]:
+                return None
+        if needs_gpu(class_name):
+            cpu = CATALOGUE.get(class_name, UNCATALOGUED).cpu
+            return None if cpu is None else _as_counterpart(cpu, class_name, fields)
+        if class_name == "nn.Sqrt" and not _is(fields.get("eps", 0), 0) and self._cpu_type(fields.get("output")):
+            self.caveats[f"nn.Sqrt adds its eps on a GPU, but not on the CPU{_MAY_CHANGE}"] += 1
+        return Edit(changes_to(fields, self._retyped(class_name, fields)))
+
+    def _retyped(self, class_name: str, fields: Fields) -> Changes:
+        changes: Changes = {}
+        for key, stem in (inherited(CPU_BUFFER_TYPES, class_name) or {}).items():
+            needed = None if stem is None else f"torch.{stem}Tensor".encode()
+            if self._cpu_type(fields.get(key)) not in (None, needed):
+                changes[key.encode()] = None if needed is None else EmptyTensor(needed)
+        for key in inherited(TYPE_NAMES, class_name) or ():
+            if isinstance(name := fields.get(key), str) and name.isascii() and name.encode() in self.renames:
+                changes[key.encode()] = self.renames[name.encode()]
+        return changes
+
+    def _cpu_type(self, value: object) -> bytes | None:
+        """The class that a GPU tensor becomes. None for any other value."""
+        if not isinstance(value, LazyTensor):
             return None
-        copied = {key: fields.get(source) for key, source in cpu.copied_fields.items()}
-        needed = {
-            **cpu.needed_fields,
-            **{key: value for key, value in copied.items() if isinstance(value, int | float)},
-        }
-        version = None if cpu.version is None else f"V {cpu.version}".encode()
-        return f"nn.{name}".encode(), version, {key.encode(): needed[key] for key in needed if key not in fields}
+        return self.renames.get(self._handle.reader.navigator.class_name(value.__t7_number__).encode())
 
 
-def _is(value: object, wanted: float) -> bool:
-    return isinstance(value, int | float) and value == wanted
+def _as_sequential(fields: Fields) -> Edit | None:
+    """A container of the first replica alone. Older files hold a replica for each GPU."""
+    replicas = fields.get("modules")
+    if not isinstance(replicas, LazyList):
+        return None
+    unused = [key for key in fields if isinstance(key, str) and key.isascii() and key not in _CONTAINER_FIELDS]
+    tables = changes_to(fields, dict.fromkeys(key.encode() for key in unused))
+    return Edit(tables | changes_to(replicas, dict.fromkeys(range(2, len(replicas) + 1))), b"nn.Sequential", 1)
+
+
+def _as_counterpart(cpu: CpuCounterpart, class_name: str, fields: Fields) -> Edit | None:
+    if any(not _is(fields.get(key, value), value) for key, value in cpu.fixed_settings.items()):
+        return None
+    changes: Changes = {key.encode(): value for key, value in cpu.needed_fields.items() if key not in fields}
+    for key, source in cpu.copied_fields.items():
+        if isinstance(value := fields.get(source), int | float):
+            changes[key.encode()] = value
+    name = cpu.name or f"nn.{class_name.partition('.')[2]}"
+    return Edit(changes_to(fields, changes), name.encode(), cpu.version)
+
+
+def _last_input_size(fields: Fields) -> list[int] | None:
+    """cudnn keeps it as batch, channels, height and width. It is missing or zero until the layer has run."""
+    size = fields.get("iSize")
+    sizes: list[int] = size.load().tolist() if isinstance(size, LazyTensor) and size.shape == (4,) else []
+    return sizes if any(sizes) else None
+
+
+def _is(value: object, wanted: float | str) -> bool:
+    return isinstance(value, int | float | str) and value == wanted

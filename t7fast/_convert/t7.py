@@ -9,8 +9,10 @@ from .._lazy.handles import Handle
 from .._read.document import Document
 from .._write.emit import Emitter
 from .._write.save import unwritable_error
-from .cpu import TENSOR_RENAMES, CudnnToNn
-from .transcode import Transcoder
+from .cpu import GpuToCpu, needs_gpu
+from .edits import Edit
+from .scratch import ScratchReset
+from .transcode import Transcoder, least_size
 
 
 class Settings(NamedTuple):
@@ -20,14 +22,40 @@ class Settings(NamedTuple):
     strip_functions: bool = False
 
 
+class _Plan:
+    """What the settings change in one part of a file, besides its dialect."""
+
+    def __init__(self, part: Document, settings: Settings) -> None:
+        self.renames: dict[bytes, bytes] = {}
+        self.editors: dict[str, Callable[[int, str], Edit | None]] = {}
+        self.caveats: Counter[str] = Counter()
+        names = [spec.name for spec in part.directory.classes]
+        if settings.long_size == 4 and not settings.ascii:
+            scratch = ScratchReset(Handle.of(part))
+            self.editors |= {name: scratch.edit for name in names if scratch.concerns(name)}
+        if settings.cpu:
+            to_cpu = GpuToCpu(Handle.of(part), names)
+            self.renames, self.caveats = to_cpu.renames, to_cpu.caveats
+            self.editors |= {name: to_cpu.edit for name in names if to_cpu.concerns(name)}
+
+
+def least_output_size(document: Document, settings: Settings) -> int:
+    """The bytes that `transcode` is sure to write. It cannot tell for a part from which it may leave objects out."""
+    long_size = settings.long_size or document.dialect.long_size
+    return sum(
+        least_size(part.directory, settings.ascii, long_size)
+        for part in document.parts()
+        if not settings.strip_functions and not _Plan(part, settings).editors
+    )
+
+
 def transcode(document: Document, write: Callable[[memoryview], object], settings: Settings) -> list[str]:
-    """Copy every object of a wholly scanned file, and return notes on what was left out or left alone."""
+    """Copy every object of a wholly scanned file, and return notes on what was left out, left alone or changed."""
     emitter = Emitter(write, settings.ascii, settings.long_size or document.dialect.long_size)
-    stripped, left = 0, Counter[str]()
+    stripped, unedited, caveats = 0, Counter[str](), Counter[str]()
     for part in document.parts():
-        layers = CudnnToNn(Handle.of(part))
-        renames, edit = (TENSOR_RENAMES, layers) if settings.cpu else ({}, None)
-        transcoder = Transcoder(part.directory, emitter, settings.strip_functions, renames, edit)
+        plan = _Plan(part, settings)
+        transcoder = Transcoder(part.directory, emitter, settings.strip_functions, plan.renames, plan.editors)
         try:
             with part:
                 for root in part.roots:
@@ -35,9 +63,13 @@ def transcode(document: Document, write: Callable[[memoryview], object], setting
         except Unwritable as reason:
             raise unwritable_error(reason, part.path_to(transcoder.position), transcoder.position) from None
         stripped += transcoder.stripped
-        left += layers.left
+        unedited.update(transcoder.unedited)
+        caveats += plan.caveats
     emitter.flush()
     notes = [
-        f"nn cannot stand in for {name} here, so {count:,} of them still need cudnn" for name, count in left.items()
+        f"nn cannot stand in for {name} here, so {count:,} of them still need a GPU"
+        for name, count in unedited.items()
+        if needs_gpu(name)
     ]
+    notes += [caveat.format(count=count) for caveat, count in caveats.items()]
     return notes + [f"removed {stripped:,} reference{'s' * (stripped != 1)} to Lua functions"] * (stripped > 0)

@@ -3,8 +3,12 @@ from typing import Self, final
 
 from .._scan.directory import Directory
 from .._write.emit import Emitter
+from .edits import Edit
 
-__all__ = ["Transcoder"]
+__all__ = ["Transcoder", "least_size", "storage_of"]
+
+def storage_of(directory: Directory, number: int) -> int: ...
+def least_size(directory: Directory, ascii: bool, long_size: int) -> int: ...
 
 @final
 class Transcoder:
@@ -14,10 +18,12 @@ class Transcoder:
         emitter: Emitter,
         strip_functions: bool,
         renames: dict[bytes, bytes],
-        edit: Callable[[int, str], tuple[bytes, bytes | None, dict[bytes, float]] | None] | None,
+        editors: dict[str, Callable[[int, str], Edit | None]],
     ) -> Self: ...
     @property
     def stripped(self) -> int: ...
+    @property
+    def unedited(self) -> dict[str, int]: ...
     @property
     def position(self) -> int: ...
     def copy(self, offset: int) -> None: ...

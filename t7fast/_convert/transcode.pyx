@@ -17,7 +17,6 @@ from .._format.tokens cimport (
     NIL_TAG,
     NUMBER_TAG,
     STRING_TAG,
-    TABLE_TAG,
     TORCH_TAG,
     UNINDEXED_FUNCTION_TAG,
     ClassHeader,
@@ -34,15 +33,27 @@ from .._format.tokens cimport (
     read_token,
     read_view,
 )
-from .._scan.directory cimport CUSTOM, Catalog, Directory, Record, changed, class_of, pass_object, record_of
+from .._scan.directory cimport (
+    CUSTOM,
+    SHARED,
+    Catalog,
+    Directory,
+    Record,
+    changed,
+    class_of,
+    find_index,
+    pass_object,
+    record_of,
+)
 from .._write.emit cimport Emitter, text_of
 
 import numpy
 
 from .._decode.payload import layout_of, locate_items
 from .._format.elements import DTYPES
+from .edits import EmptyTensor
 
-__all__ = ["Transcoder"]
+__all__ = ["Transcoder", "least_size", "storage_of"]
 
 cnp.import_array()
 
@@ -52,6 +63,7 @@ cdef enum:
 cdef enum Work:
     VALUES
     PAIRS
+    EDITED_PAIRS
     ELEMENTS
 
 cdef struct Task:  # What remains to be copied of one object.
@@ -60,11 +72,54 @@ cdef struct Task:  # What remains to be copied of one object.
     int64_t count
     Element element
     bint names_types  # Any string among its values may be the name of a tensor class.
+    int64_t table  # The record whose EDITED_PAIRS these are.
+
+
+def storage_of(Directory directory not None, int64_t number):
+    """The record that holds the elements of a tensor or a storage, or -1 if there is none."""
+    cdef const Record* record = directory.checked_record(number)
+    cdef Cursor cursor = directory.cursor_at(record.start)
+    cdef View view
+    cdef Run run
+    return directory.locate_tensor(&cursor, record, &view, &run) if record.kind == TENSOR else number
+
+
+def least_size(Directory directory not None, bint ascii, int long_size):
+    """A lower bound on the bytes that a copy of every object takes."""
+    cdef Cursor cursor = directory.cursor_at(0)
+    cdef const Record* record
+    cdef Run run
+    cdef int64_t number, elements = 0
+    cdef int64_t structure = directory.end - directory.root(0) if directory.root_count else 0
+    for number in range(directory.catalog.records.size):
+        record = record_of(&directory.catalog, number)
+        if record.kind == STORAGE:
+            directory.locate_storage(&cursor, record, &run)
+            structure -= record.end - record.start
+            if ascii:  # Bytes are written as they are. A number takes a digit and a space.
+                elements += run.count * min(run.width, 2)
+            else:
+                elements += run.count * (long_size if run.element == LONG_ELEMENT else run.width)
+    if ascii or directory.primitives.ascii:
+        return elements
+    return elements + structure // 2  # Narrower longs and shorter class names save less than half.
+
+
+cdef inline bytes bytes_of(Text text):
+    return (<const char*>text.data)[:text.size]
+
+
+cdef object key_of(const Token* token):
+    """A key as an Edit spells it."""
+    return bytes_of(token.text) if token.tag == STRING_TAG else token.number if token.tag == NUMBER_TAG else None
 
 
 @cython.final
 cdef class Transcoder:
-    """`edit(number, class name)`, if given, returns None or an instance's new name, new version and added fields."""
+    """`editors` has a function for some class names. Given an instance's number and class, it returns an Edit or None.
+
+    `unedited` counts the instances of those classes that were copied as they were.
+    """
 
     cdef Directory directory
     cdef const Catalog* catalog
@@ -74,20 +129,24 @@ cdef class Transcoder:
     cdef uint8_t* copied  # For each record. A definition inside a stripped function moves to its next use.
     cdef bint strip_functions
     cdef dict renames
-    cdef object edit
-    cdef dict added_fields
+    cdef dict editors
+    cdef dict changes  # For each edited table, by its record number.
+    cdef int64_t last_new_index
+    cdef readonly dict unedited
     cdef readonly int64_t stripped
     cdef readonly int64_t position  # Of the value that is being copied.
 
     def __cinit__(self, Directory directory not None, Emitter emitter not None, bint strip_functions,
-                  dict renames not None, edit):
+                  dict renames not None, dict editors not None):
         self.directory = directory
         self.catalog = &directory.catalog
         self.emitter = emitter
         self.strip_functions = strip_functions
         self.renames = renames
-        self.edit = edit
-        self.added_fields = {}
+        self.editors = editors
+        self.changes = {}
+        self.last_new_index = self.catalog.records.size
+        self.unedited = {}
         self.copied = <uint8_t*>calloc(self.catalog.records.size + 1, 1)
         if self.copied == NULL:
             raise MemoryError
@@ -108,7 +167,7 @@ cdef class Transcoder:
             self.cursor.at = self.catalog.base + task.offset
             if task.work == ELEMENTS:
                 self.copy_bare_elements(task.element, task.count)
-            elif task.work == PAIRS:
+            elif task.work == PAIRS or task.work == EDITED_PAIRS:
                 self.copy_pair(&task)
             else:
                 self.copy_value(&task)
@@ -117,7 +176,7 @@ cdef class Transcoder:
         cdef Task* task = <Task*>push(&self.tasks, sizeof(Task))
         if task == NULL:
             raise MemoryError
-        task[0] = Task(work, offset, count, INT_ELEMENT, names_types)
+        task[0] = Task(work, offset, count, INT_ELEMENT, names_types, -1)
         self.tasks.size -= count == 0
         return task
 
@@ -145,7 +204,15 @@ cdef class Transcoder:
     cdef int copy_pair(self, const Task* task) except -1:
         cdef Token key, value
         cdef int64_t key_number = self.next_value(&key), value_number = self.next_value(&value)
-        self.schedule(PAIRS, self.here(), task.count - 1, task.names_types)
+        self.schedule(task.work, self.here(), task.count - 1, task.names_types).table = task.table
+        if task.work == EDITED_PAIRS and (name := key_of(&key)) in self.changes[task.table]:
+            new_value = self.changes[task.table][name]
+            if new_value is None:
+                return 0
+            self.copy_token(&key, key_number, False)
+            self.position = value.start - self.catalog.base
+            is_free = value.tag == TORCH_TAG and not record_of(self.catalog, value_number).flags & SHARED
+            return self.write_new(new_value, value.integer if is_free else 0)
         if self.is_stripped(key_number) or self.is_stripped(value_number):
             self.stripped += 1
             return 0
@@ -186,7 +253,7 @@ cdef class Transcoder:
         return self.copy_body(number, record, names_types)
 
     cdef Text renamed(self, Text name) except *:
-        new_name = self.renames.get((<const char*>name.data)[:name.size]) if self.renames else None
+        new_name = self.renames.get(bytes_of(name)) if self.renames else None
         return name if new_name is None else text_of(new_name)  # `self.renames` keeps it alive.
 
     cdef int copy_body(self, int64_t number, const Record* record, bint names_types) except -1:
@@ -215,33 +282,91 @@ cdef class Transcoder:
         cdef Token token
         cdef bint has_keys = record.kind == TABLE or record.kind == HASH
         cdef int64_t count = self.directory.entry_count(&self.cursor, record), kept = count
-        cdef dict added = self.added_fields.pop(number, {}) if self.added_fields else None
+        if self.changes and number in self.changes:
+            return self.copy_edited_table(number, count, names_types)
         self.schedule(PAIRS if has_keys else VALUES, self.here(), count, names_types)
         while has_keys and self.strip_functions and count:
             count -= 1
             kept -= self.is_stripped(self.next_value(&token)) | self.is_stripped(self.next_value(&token))
-        if record.kind != TABLE:
-            return self.emitter.write_long(kept)
-        self.emitter.write_int(kept + len(added or ()))
-        for key, value in added.items() if added else ():
-            self.emitter.write_int(STRING_TAG)
-            self.emitter.write_text(text_of(key))
-            self.emitter.write_int(BOOLEAN_TAG if type(value) is bool else NUMBER_TAG)
-            self.emitter.write_int(value) if type(value) is bool else self.emitter.write_double(value)
+        return self.emitter.write_int(kept) if record.kind == TABLE else self.emitter.write_long(kept)
+
+    cdef int copy_edited_table(self, int64_t number, int64_t count, bint names_types) except -1:
+        """New keys come first. The others stay in their places."""
+        cdef Token key, value
+        cdef int64_t kept = 0, key_number, value_number
+        cdef dict changes = self.changes[number]
+        cdef dict added = {name: new_value for name, new_value in changes.items() if new_value is not None}
+        self.schedule(EDITED_PAIRS, self.here(), count, names_types).table = number
+        for _ in range(count):
+            key_number = self.next_value(&key)
+            value_number = self.next_value(&value)
+            if (name := key_of(&key)) in changes:
+                kept += changes[name] is not None
+                added.pop(name, None)
+            else:
+                kept += not (self.is_stripped(key_number) or self.is_stripped(value_number))
+        self.emitter.write_int(kept + len(added))
+        for name, new_value in added.items():
+            self.write_new(name, 0)
+            self.write_new(new_value, 0)
         return 0
 
+    cdef int write_new(self, value, int64_t index) except -1:
+        """Write a value from an Edit. An object takes `index`, or one that the file does not use if that is 0."""
+        cdef Emitter emitter = self.emitter
+        if type(value) is bool:
+            emitter.write_int(BOOLEAN_TAG)
+            return emitter.write_int(value)
+        if isinstance(value, (int, float)):
+            emitter.write_int(NUMBER_TAG)
+            return emitter.write_double(value)
+        if isinstance(value, bytes):
+            emitter.write_int(STRING_TAG)
+            return emitter.write_text(text_of(value))
+        while index == 0:
+            self.last_new_index += 1
+            index = self.last_new_index if find_index(self.catalog, self.last_new_index) < 0 else 0
+        emitter.write_int(TORCH_TAG)
+        emitter.write_int(index)
+        if isinstance(value, EmptyTensor):
+            emitter.write_text(text_of(b"V 1"))
+            emitter.write_text(text_of(value.class_name))
+            emitter.write_int(0)  # The rank.
+            emitter.write_long(1)  # The offset.
+            return emitter.write_int(NIL_TAG)
+        emitter.write_storage_header(text_of(b"V 1"), text_of(b"torch.LongStorage"), len(value.values),
+                                     emitter.long_size)
+        emitter.put_array(value.values, True)
+        return emitter.end_line()
+
+    cdef object accepted_edit(self, int64_t number, str name):
+        """An instance's Edit, with its changes queued. None if there is none, or if a table is already written."""
+        edit = self.editors[name](number, name)
+        if edit is not None:
+            for table in edit.tables:
+                if self.copied[<int64_t>table]:
+                    edit = None
+                    break
+        if edit is None:
+            self.unedited[name] = self.unedited.get(name, 0) + 1
+        else:
+            self.changes.update(edit.tables)
+        return edit
+
     cdef int copy_instance(self, int64_t number, const Record* record, ClassHeader* header) except -1:
-        cdef Token token
-        cdef int64_t payload, start = self.here()
-        name = self.directory.classes[record.class_number].name
-        if not record.flags & CUSTOM:
+        cdef int64_t start = self.here()
+        cdef str name = self.directory.classes[record.class_number].name
+        edit = self.accepted_edit(number, name) if name in self.editors else None
+        if edit is not None and edit.class_name is not None:
+            header.name = text_of(edit.class_name)
+            if edit.version is not None:
+                version = f"V {edit.version}".encode()
+                header.version_text = text_of(version)
+            for item, place in zip(layout_of(self.directory, number).items, locate_items(self.directory, number)):
+                if item.type == "fields":
+                    start = place[0]
+        if not record.flags & CUSTOM or edit is not None and edit.class_name is not None:
             self.schedule(VALUES, start, 1, False)
-            payload = self.next_value(&token)
-            can_edit = self.edit is not None and token.tag == TABLE_TAG and not self.copied[payload]
-            if can_edit and (edited := self.edit(number, name)) is not None:
-                new_name, new_version, self.added_fields[payload] = edited
-                header.name = text_of(new_name)
-                header.version_text = header.version_text if new_version is None else text_of(new_version)
             return self.write_header(header)
         items = zip(layout_of(self.directory, number).items, locate_items(self.directory, number))
         for item, place in reversed(list(items)):
@@ -282,7 +407,9 @@ cdef class Transcoder:
         cdef Run run
         self.directory.locate_storage(&self.cursor, record, &run)
         cdef int width = self.emitter.long_size if run.element == LONG_ELEMENT else run.width
-        self.emitter.write_storage_header(header.version_text, self.renamed(header.name), run.count, width)
+        cdef Text name = self.renamed(header.name)
+        self.emitter.widens_halves = run.element == HALF_ELEMENT and bytes_of(name) == b"torch.FloatStorage"
+        self.emitter.write_storage_header(header.version_text, name, run.count, width << self.emitter.widens_halves)
         return self.copy_run(&run)
 
     cdef int copy_bare_elements(self, Element element, int64_t count) except -1:

@@ -14,6 +14,7 @@ cdef class Emitter:
     cdef int64_t used
     cdef int64_t flushed
     cdef bint line_is_open
+    cdef bint widens_halves  # While set, `put_array` writes halves as floats.
 
     cpdef flush(self)
     cdef uint8_t* room(self, int64_t size) except NULL

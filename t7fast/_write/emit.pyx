@@ -154,10 +154,11 @@ cdef class Emitter:
         """The elements in row-major order, from an array of any layout and byte order, a bounded piece at a time."""
         cdef bint resized = is_long and cnp.PyArray_ITEMSIZE(array) != self.long_size
         cdef bint as_bytes = not self.ascii or cnp.PyArray_ITEMSIZE(array) == 1
+        resized |= self.widens_halves and array.dtype.char == "e"
         if as_bytes and not resized and cnp.PyArray_IS_C_CONTIGUOUS(array) and cnp.PyArray_ISNOTSWAPPED(array):
             return self.put_bytes(cnp.PyArray_DATA(array), cnp.PyArray_NBYTES(array))
         dtype = array.dtype.newbyteorder("=")
-        if self.ascii and dtype == numpy.float16:
+        if (self.ascii or self.widens_halves) and dtype == numpy.float16:
             dtype = numpy.float32
         elif is_long:
             dtype = numpy.int64

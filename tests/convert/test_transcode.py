@@ -1,6 +1,8 @@
 """`t7fast convert` from .t7 to .t7."""
 
 import os
+import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 from support.graphs import graphs
 from support.layouts import MATRIX_LAYOUT, matrix
 from support.listing import CASES, case, expected, listing
-from support.writer import DIALECTS, Function, Instance, Table, encode, tensor_of, vec
+from support.writer import DIALECTS, Function, Instance, Store, Table, Tensor, encode, tensor_of, vec
 
 import t7fast
 from t7fast import fields, typename
@@ -106,6 +108,141 @@ def test_cpu(convert):
     assert fields(layers[2]) == {"threshold": 0, "val": 0, "inplace": True}
     assert ("cudnn.SpatialConvolution" in convert.notes, "cudnn.LSTM" in convert.notes) == (True, True)
     assert t7fast.loads(convert({"note": "torch.CudaTensor"}, "--cpu")) == {"note": "torch.CudaTensor"}
+
+
+def cuda(*values, dtype=np.float32, stem="Cuda"):
+    return tensor_of(np.array(values, dtype), stem)
+
+
+@pytest.mark.parametrize("version", [1, 3])
+def test_a_data_parallel_table_becomes_its_first_replica(convert, version):
+    first, second = (Instance("nn.Linear", {"weight": cuda(value)}) for value in (1, 2))
+    table = {"flattenedParams": [[first.payload["weight"]]], "modules": [first, second], "train": False}
+    payload = table if version == 1 else lambda writer: writer.value([1, 2]).value(table)
+    parallel = Instance("nn.DataParallelTable", payload, f"V {version}")
+    table["impl"] = Instance("nn.DataParallelTable.Threads", {"dpt": parallel, "initFunc": Function(b"", [])})
+    network, again, layer = t7fast.loads(convert([parallel, parallel, first], "--cpu", "--strip-functions"))
+    assert (typename(network), list(fields(network)), convert.notes) == ("nn.Sequential", ["modules", "train"], "")
+    assert (again is network, len(network.modules), network.modules[0] is layer) == (True, 1, True)
+    assert layer.weight.tolist() == [1]
+
+
+def test_a_layer_whose_table_is_already_written_is_left_with_a_note(convert):
+    replicas = [Instance("nn.Tanh"), Instance("nn.Tanh")]
+    _, left = t7fast.loads(convert([replicas, Instance("nn.DataParallelTable", {"modules": replicas})], "--cpu"))
+    assert (typename(left), "nn.DataParallelTable" in convert.notes) == ("nn.DataParallelTable", True)
+
+
+@pytest.mark.parametrize("flags", FLAGS.values())
+@pytest.mark.parametrize("buffer", [cuda(7), cuda(7, dtype=np.int64, stem="CudaLong")])
+def test_buffers_get_the_types_of_the_cpu_code(convert, buffer, flags):
+    lookup = Instance("nn.LookupTableMaskZero", dict.fromkeys(["_count", "_input", "_sorted", "_indices"], buffer))
+    layers = [lookup, Instance("nn.Max", {"_indices": buffer}), Instance("nn.CMaxTable", {"maskByteTensor": buffer})]
+    *layers, other_use = t7fast.loads(convert([*layers, buffer], "--cpu", *flags))
+    assert [{key: value.dtype for key, value in fields(layer).items()} for layer in layers] == [
+        {"_count": np.int32, "_input": np.int64},
+        {"_indices": np.int64},
+        {"maskByteTensor": np.uint8},
+    ]
+    assert other_use.tolist() == [7]
+
+
+def test_cpu_leaves_a_cpu_network_alone(convert):
+    layers = [
+        Instance("nn.LookupTable", {"_count": tensor_of(np.ones(2, np.int32))}),
+        Instance("nn.Sqrt", {"eps": 0.5, "output": tensor_of(np.ones(2))}),
+    ]
+    assert (convert(layers, "--cpu"), convert.notes) == (encode(layers), "")
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "new_name", "changed"),
+    [
+        ("cudnn.ClippedReLU", {"ceiling": 20}, "nn.HardTanh", {"min_val": 0, "max_val": 20}),
+        (
+            "cudnn.TemporalConvolution",
+            {"kW": 9, "kH": 3, "dW": 1, "dH": 2},
+            "nn.TemporalConvolution",
+            {"kW": 3, "dW": 2},
+        ),
+        ("cudnn.TemporalConvolution", {"padH": 1}, "cudnn.TemporalConvolution", {}),
+        ("cudnn.SpatialDilatedConvolution", {"groups": 1}, "nn.SpatialDilatedConvolution", {}),
+        ("cudnn.SpatialSoftMax", {"mode": "CUDNN_SOFTMAX_MODE_INSTANCE"}, "cudnn.SpatialSoftMax", {}),
+        ("inn.ROIPooling", {"W": 7}, "inn.ROIPooling", {}),
+        ("nn.DontCast", {"moduleType": "torch.CudaTensor"}, "nn.DontCast", {"moduleType": "torch.FloatTensor"}),
+    ],
+)
+def test_cpu_counterparts(convert, name, before, new_name, changed):
+    layer = t7fast.loads(convert(Instance(name, before), "--cpu"))
+    assert (typename(layer), fields(layer)) == (new_name, before | changed)
+    assert (name in convert.notes) == (not new_name.startswith("nn."))
+
+
+@pytest.mark.parametrize(
+    ("layer", "new_name", "note"),
+    [
+        (Instance("cudnn.SoftMax"), "nn.SoftMax", "1 of them may change"),
+        (Instance("cudnn.LogSoftMax", {"iSize": Store(np.array([8, 10, 1, 1]))}), "nn.LogSoftMax", ""),
+        (Instance("cudnn.SoftMax", {"iSize": Store(np.array([8, 10, 4, 4]))}), "cudnn.SoftMax", "still need a GPU"),
+        (Instance("nn.Sqrt", {"eps": 0.5, "output": cuda(1)}), "nn.Sqrt", "eps"),
+    ],
+)
+def test_no_result_changes_without_a_note(convert, layer, new_name, note):
+    assert typename(t7fast.loads(convert(layer, "--cpu"))) == new_name
+    assert note in convert.notes if note else not convert.notes
+
+
+@pytest.mark.parametrize("source", ["b64", "ascii"])
+@pytest.mark.parametrize("flags", FLAGS.values())
+def test_a_half_network_is_widened_but_half_data_is_not(convert, source, flags):
+    halves = cuda(0.5, -3, dtype=np.float16, stem="CudaHalf")
+    layer = Instance("nn.Linear", {"weight": halves, "_type": "torch.CudaHalfTensor"})
+    layer, on_cpu = t7fast.loads(convert(encode([layer, tensor_of(np.ones(2, np.float16))], source), "--cpu", *flags))
+    assert (layer.weight.dtype, layer.weight.tolist(), layer._type) == (np.float32, [0.5, -3], "torch.FloatTensor")
+    assert (on_cpu.dtype, on_cpu.tolist(), "half" in convert.notes) == (np.float16, [1, 1], True)
+    assert t7fast.loads(convert(encode(halves, source), "--cpu", *flags)).dtype == np.float16
+
+
+@pytest.mark.parametrize("source", ["b64", "ascii"])
+def test_uninitialized_longs_are_reset(convert, source):
+    def layers(junk, indices):
+        sizes = {"inputSize": Store(np.array([3, 4, 4, junk])), "outputSize": Store(np.array([-junk, 5, junk, 0]))}
+        return [
+            Instance("nn.Reshape", {"batchsize": Store(np.array([junk, 8]))}),
+            Instance("nn.SpatialUpSamplingNearest", sizes),
+            Instance("nn.VolumetricDilatedMaxPooling", {"indices": indices}),
+        ]
+
+    junk_past_the_view = Tensor(Store(np.array([1, 2**47])), (1,), (1,))
+    reset = layers(0, Tensor(None, (), (), stem="Long"))
+    narrowed = convert(encode(layers(2**47, junk_past_the_view), source), "--long-size", 4)
+    assert narrowed == encode(reset, "b32")
+    assert convert(layers(2**47, junk_past_the_view)) == encode(layers(2**47, junk_past_the_view))
+
+
+def test_scratch_that_layers_share_is_reset(convert):
+    indices = tensor_of(np.array([2**47]))
+    layers = [Instance(f"nn.VolumetricMax{kind}", {"indices": indices}) for kind in ("Pooling", "Unpooling")]
+    assert [layer.indices.size for layer in t7fast.loads(convert(layers, "--long-size", 4))] == [0, 0]
+
+
+def test_real_longs_beside_scratch_are_refused(cli, t7_file, tmp_path):
+    store = Store(np.array([2**47, 8]))
+    layer, ids = Instance("nn.Reshape", {"batchsize": store}), Tensor(store, (2,), (1,))
+    for value in [layer, ids], [ids, layer], Instance("nn.Reshape", {"batchsize": Store(np.array([1, 2**47]))}):
+        code, _, err = cli("convert", t7_file(value), tmp_path / "out.t7", "--long-size", 4)
+        assert (code, f"needs the number {2**47}" in err) == (1, True), err
+
+
+@pytest.mark.parametrize(("flags", "size"), [([], 8000), (["--long-size", 4], 4000), (["--ascii"], 2000)])
+def test_the_free_space_is_checked_first(cli, t7_file, tmp_path, monkeypatch, flags, size):
+    path, output = t7_file(np.zeros(1000, np.int64)), tmp_path / "out.t7"
+    disk = SimpleNamespace(total=10**9, free=size - 1)
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: disk)
+    code, _, err = cli("convert", path, output, *flags)
+    assert (code, "is free" in err, output.exists()) == (1, True, False), err
+    disk.free = size + 200
+    assert cli("convert", path, output, *flags)[0] == 0
 
 
 def test_nothing_is_overwritten_or_left_behind(cli, t7_file, tmp_path):

@@ -14,7 +14,10 @@ LEAKY_RELU = Entry("nn.LeakyReLU")
 RANDOMIZED_RELU = Entry("nn.RReLU")
 ELU = Entry("nn.ELU")
 HARD_TANH = Entry("nn.HardTanh", "nn.Clamp")
-CLIPPED_RELU = Entry("cudnn.ClippedReLU")
+CLIPPED_RELU = Entry(
+    "cudnn.ClippedReLU",
+    cpu=CpuCounterpart(name="nn.HardTanh", needed_fields={"min_val": 0}, copied_fields={"max_val": "ceiling"}),
+)
 SOFT_PLUS = Entry("nn.SoftPlus")
 SHRINK = Entry("nn.SoftShrink", "nn.HardShrink")
 GATED_LINEAR_UNIT = Entry("nn.GatedLinearUnit")
@@ -22,8 +25,9 @@ PRELU = Entry("nn.PReLU")
 # In place, it overwrites only a copy that it has made.
 CONCATENATED_RELU = Entry("nn.CReLU", flow=Flow.ALWAYS_NEW, child_fields=())
 
-SOFTMAX = Entry("nn.SoftMax", "nn.SpatialSoftMax", "cudnn.SpatialSoftMax", cpu=CpuCounterpart())
-LOG_SOFTMAX = Entry("nn.LogSoftMax", "nn.SpatialLogSoftMax", "cudnn.SpatialLogSoftMax", cpu=CpuCounterpart())
+_BY_CHANNEL = CpuCounterpart(fixed_settings={"mode": "CUDNN_SOFTMAX_MODE_CHANNEL"})
+SOFTMAX = Entry("nn.SoftMax", "nn.SpatialSoftMax", "cudnn.SpatialSoftMax", cpu=_BY_CHANNEL)
+LOG_SOFTMAX = Entry("nn.LogSoftMax", "nn.SpatialLogSoftMax", "cudnn.SpatialLogSoftMax", cpu=_BY_CHANNEL)
 SOFTMIN = Entry("nn.SoftMin")
 SAMPLE_SOFTMAX = Entry("cudnn.SoftMax", "cudnn.LogSoftMax", cpu=CpuCounterpart())
 VOLUMETRIC_SOFTMAX = Entry("cudnn.VolumetricSoftMax", "cudnn.VolumetricLogSoftMax", child_fields=())

@@ -33,11 +33,19 @@ DILATED_CONVOLUTION = Entry(
     "nn.SpatialDilatedConvolution",
     "nn.VolumetricDilatedConvolution",
     "cudnn.SpatialDilatedConvolution",
+    "cudnn.VolumetricDilatedConvolution",
     adapt_weights=_unflatten_kernels,
+    cpu=_WITHOUT_GROUPS,
 )
 FULL_CONVOLUTION = Entry(
     "nn.SpatialFullConvolution", "cudnn.SpatialFullConvolution", "cudnn.VolumetricFullConvolution", cpu=_WITHOUT_GROUPS
 )
 VOLUMETRIC_FULL_CONVOLUTION = Entry("nn.VolumetricFullConvolution", adapt_weights=_put_input_planes_first)
-TEMPORAL_CONVOLUTION = Entry("nn.TemporalConvolution", "cudnn.TemporalConvolution", adapt_weights=_put_time_last)
+TEMPORAL_CONVOLUTION = Entry(
+    "nn.TemporalConvolution",
+    "cudnn.TemporalConvolution",
+    adapt_weights=_put_time_last,
+    # cudnn's is a spatial convolution inside, with time as the height.
+    cpu=CpuCounterpart(fixed_settings={"padH": 0}, copied_fields={"kW": "kH", "dW": "dH"}),
+)
 CONVOLUTION_MAP = Entry("nn.SpatialConvolutionMap")

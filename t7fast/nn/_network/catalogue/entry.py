@@ -25,10 +25,12 @@ class Flow(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class CpuCounterpart:
-    """What it takes for nn's class of the same name to replace a cudnn layer."""
+    """What it takes for nn's class to replace a cudnn layer."""
 
+    # nn's class, if its name is not cudnn's.
+    name: str | None = None
     # The only values that nn's class can compute with. A layer that has another is not replaced.
-    fixed_settings: Mapping[str, float] = field(default_factory=dict)
+    fixed_settings: Mapping[str, float | str] = field(default_factory=dict)
     # Fields that nn's class reads and cudnn's does not store.
     needed_fields: Mapping[str, float] = field(default_factory=dict)
     # Fields that nn's class reads under another name: from nn's name to cudnn's.
