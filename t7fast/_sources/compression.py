@@ -1,20 +1,18 @@
 """Undoes gzip, bzip2 and xz compression."""
 
 from collections.abc import Iterator
-from importlib import import_module
 
-from .._base.errors import T7Error
+from .._base.errors import T7Error, warn_caller
 from .._base.options import Options
 from .._format.dialects import guess_dialect
-from .source import CHUNK_SIZE, Source
-from .stream import MemoryStream
+from .decompress import CutShort, Damaged, TrailingJunk, decompress
+from .source import Source
 
 HEAD_SIZE = 4096
 MAX_LAYERS = 4  # A web server may compress a compressed file again; a file can also decompress to itself.
 
 _COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"BZh": "bzip2", b"\xfd7zXZ\0": "xz"}
 _FIRST_BYTES = tuple(magic[:2] for magic in _COMPRESSIONS)
-_MODULES = {"gzip": "gzip", "bzip2": "bz2", "xz": "lzma"}
 
 
 def _compression_of(head: bytes) -> str | None:
@@ -41,26 +39,13 @@ def decompressed(source: Source, options: Options) -> Source:
 
 def _decompress(source: Source, compression: str, options: Options) -> Source:
     """Stops early if the beginning is not that of a Torch7 file, since the rest would be refused anyway."""
-    cut_short = False
+    cut_short = lost_member = False
 
     def chunks() -> Iterator[bytes]:
-        nonlocal cut_short
+        nonlocal cut_short, lost_member
         head, size = b"", 0
-        with import_module(_MODULES[compression]).open(MemoryStream(source.memory)) as stream:
-            while len(head) < HEAD_SIZE or guess_dialect(head, options.int_size) or _compression_of(head):
-                try:
-                    chunk = stream.read1(CHUNK_SIZE)
-                except EOFError:
-                    cut_short = True
-                    return
-                except MemoryError:
-                    raise
-                except Exception as error:  # Each module has error types of its own.
-                    message = f"{source.name} is a damaged {compression} file: {error}. Get a new copy."
-                    raise T7Error(message, size) from None
-                if not chunk:
-                    return
-                head += chunk[: HEAD_SIZE - len(head)]
+        try:
+            for chunk in decompress(source.chunks(), compression):
                 size += len(chunk)
                 if size > options.max_decompressed_size:
                     raise T7Error(
@@ -69,8 +54,22 @@ def _decompress(source: Source, compression: str, options: Options) -> Source:
                         options.max_decompressed_size,
                     )
                 yield chunk
+                head += chunk[: HEAD_SIZE - len(head)]
+                if len(head) == HEAD_SIZE and not (guess_dialect(head, options.int_size) or _compression_of(head)):
+                    return
+        except CutShort:
+            cut_short = True
+        except Damaged as error:
+            raise T7Error(f"{source.name} is a damaged {compression} file: {error}. Get a new copy.", size) from None
+        except TrailingJunk as junk:
+            lost_member = junk.holds_member
+            warn_caller(
+                f"{source.name} has {junk.size:,} byte{'s' * (junk.size != 1)} of junk after its {compression} data, "
+                f"which is ignored as {compression} ignores it.{' A further member lies in it, unread.' * lost_member}"
+            )
 
     result = source.rewritten(chunks(), options)
     result.compression = compression
     result.cut_short |= cut_short
+    result.lost_member |= lost_member
     return result

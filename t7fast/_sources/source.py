@@ -21,7 +21,7 @@ SPARE_DISK_SPACE = 16 << 20
 class Source:
     """A file's bytes, and what is known about where they came from."""
 
-    __slots__ = ("compression", "cut_short", "had_crlf", "label", "memory", "original", "path", "status")
+    __slots__ = ("compression", "cut_short", "had_crlf", "label", "lost_member", "memory", "original", "path", "status")
 
     def __init__(
         self, memory: Memory, label: Any, status: os.stat_result | None = None, path: FilePath | None = None
@@ -33,6 +33,7 @@ class Source:
         self.original = memory  # Before any rewriting.
         self.compression: str | None = None
         self.cut_short = False  # The compressed stream ended early, so `memory` is only its beginning.
+        self.lost_member = False  # A compressed member lies among the junk that was ignored.
         self.had_crlf = False
 
     @property
@@ -44,6 +45,7 @@ class Source:
         result = Source(spool(chunks, options), self.label, self.status, self.path)
         result.original = self.original
         result.compression, result.cut_short = self.compression, self.cut_short
+        result.lost_member = self.lost_member
         return result
 
     def chunks(self, start: int = 0) -> Iterator[bytes]:
