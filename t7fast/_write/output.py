@@ -1,50 +1,155 @@
-"""Replaces a file in one step, so that a failure at any point leaves the old one as it was."""
+"""Replaces a file in one step, so that a failure at any point leaves the old one as it was.
+
+A stream, which is a pipe, a device or an open descriptor such as /dev/stdout, is written into instead.
+"""
 
 import errno
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import BinaryIO
 
 from .._base.files import FilePath
+
+MAX_LINKS = 40  # As on Linux.
+
+_unfinished: set[str] = set()
+
+
+@contextmanager
+def writing(path: FilePath, overwrite: bool = True) -> Iterator[BinaryIO]:
+    """Yields a file to be written from start to end. A stream gets the bytes as they come."""
+    name = os.fsdecode(path)
+    if is_stream(name):
+        with blaming(name), _open_stream(name) as stream:
+            yield stream
+    else:
+        with _renaming(name, overwrite) as temporary, open(temporary, "wb") as file:
+            yield file
 
 
 @contextmanager
 def replacing(path: FilePath, overwrite: bool = True) -> Iterator[str]:
-    """Yields the path of an empty file beside `path`, which takes its place if the block succeeds."""
+    """Yields the path of an empty file, for a writer that may seek. `path` gets it if the block succeeds."""
     name = os.fsdecode(path)
+    if not is_stream(name):
+        with _renaming(name, overwrite) as temporary:
+            yield temporary
+        return
+    import shutil
+    import tempfile
+
+    folder = tempfile.gettempdir()
+    # The stream is opened first, so that its reader sees the end of it even after a failure.
+    with writing(name) as stream, _temporary_file(folder, 0o600, blamed=folder) as temporary:
+        yield temporary
+        with open(temporary, "rb") as file, blaming(name):
+            shutil.copyfileobj(file, stream)
+
+
+def is_stream(name: str) -> bool:
+    """Raises if `name` can only be a folder."""
+    try:
+        mode = os.stat(name).st_mode
+    except FileNotFoundError:
+        mode = stat.S_IFDIR if os.path.basename(name) in ("", os.curdir, os.pardir) else stat.S_IFREG
+    if stat.S_ISDIR(mode):
+        raise _error(errno.EISDIR if name else errno.ENOENT, name)
+    return not stat.S_ISREG(mode) or _descriptor_named(name) is not None
+
+
+def discard_unfinished() -> None:
+    """Remove every temporary file, for a process that is about to end without unwinding."""
+    for temporary in list(_unfinished):
+        with suppress(OSError):
+            os.unlink(temporary)
+
+
+@contextmanager
+def blaming(name: str, alias: str | None = None) -> Iterator[None]:
+    """Put `name` in the system's errors that name no file, or that name `alias`."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename in (None, alias) and error.errno is not None:
+            raise OSError(error.errno, error.strerror, name) from None
+        raise
+
+
+def _error(code: int, name: str) -> OSError:
+    return OSError(code, os.strerror(code), name)
+
+
+def _descriptor_named(name: str) -> tuple[int, bool] | None:
+    """The descriptor that a path leads to, and whether it is this process's own.
+
+    Links are followed one at a time, since the last leads on to the file that the descriptor has open.
+    """
+    for _ in range(MAX_LINKS):
+        folder, entry = os.path.split(name)
+        if re.fullmatch("[0-9]{1,9}", entry):
+            place = re.fullmatch(r"/dev/fd|(/proc/\d+)(/task/\d+)?/fd", os.path.realpath(folder))
+            if place:
+                return int(entry), place[1] in (None, os.path.realpath("/proc/self"))
+        if not os.path.islink(name):
+            break
+        name = os.path.join(folder, os.readlink(name))
+    return None
+
+
+def _open_stream(name: str) -> BinaryIO:
+    """Opening a descriptor's file anew would empty it, and would not move the position that others share."""
+    if (named := _descriptor_named(name)) is None:
+        return open(name, "wb")
+    descriptor, is_own = named
+    return open(descriptor, "wb", closefd=False) if is_own else open(name, "ab")
+
+
+@contextmanager
+def _temporary_file(folder: str, mode: int, blamed: str) -> Iterator[str]:
+    temporary = os.path.join(folder, f".t7fast-{os.urandom(6).hex()}.tmp")
+    _unfinished.add(temporary)
+    try:
+        with blaming(blamed, alias=temporary):
+            os.close(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
+            yield temporary
+    finally:
+        with suppress(OSError):
+            os.unlink(temporary)
+        _unfinished.discard(temporary)
+
+
+@contextmanager
+def _renaming(name: str, overwrite: bool) -> Iterator[str]:
     try:
         existing = os.stat(name)
     except FileNotFoundError:
         existing = None
-    if existing is not None:
-        if not stat.S_ISREG(existing.st_mode):  # A pipe or a device must be written to, not replaced.
-            yield name
-            return
-        if not overwrite or not os.access(name, os.W_OK):
-            code = errno.EACCES if overwrite else errno.EEXIST
-            raise OSError(code, os.strerror(code), name)
+    if existing is not None and not (overwrite and os.access(name, os.W_OK)):
+        raise _error(errno.EACCES if overwrite else errno.EEXIST, name)
     target = os.path.realpath(name)  # A link stays a link.
-    temporary = os.path.join(os.path.dirname(target), f".t7fast-{os.urandom(6).hex()}.tmp")
-    mode = 0o666 if existing is None else stat.S_IMODE(existing.st_mode) | stat.S_IWUSR
-    try:
-        os.close(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
-        mode = stat.S_IMODE((existing or os.stat(temporary)).st_mode)
+    folder = os.path.dirname(target)
+    with _temporary_file(folder, 0o666 if existing is None else 0o600, blamed=name) as temporary:
+        model = existing or os.stat(temporary)
         yield temporary
         _sync(temporary, os.O_RDWR)
-        with suppress(OSError):  # Not every file system has modes.
-            os.chmod(temporary, mode)
+        _copy_access(model, temporary)
         _publish(temporary, target, overwrite)
-    except OSError as error:
-        if error.filename in (None, temporary) and error.errno is not None:
-            raise OSError(error.errno, error.strerror, name) from None
-        raise
-    finally:
-        with suppress(OSError):
-            os.unlink(temporary)
     with suppress(OSError):  # Windows, for one, cannot sync a folder.
-        _sync(os.path.dirname(target), os.O_RDONLY)
+        _sync(folder, os.O_RDONLY)
+
+
+def _copy_access(model: os.stat_result, path: str) -> None:
+    """As far as the system allows: a user may give a file to a group of theirs, but only root to another owner."""
+    if sys.platform != "win32":
+        for owner, group in ((-1, model.st_gid), (model.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(path, owner, group)
+    with suppress(OSError):  # Not every file system has modes.
+        os.chmod(path, stat.S_IMODE(model.st_mode))
 
 
 def _sync(path: str, flags: int) -> None:
@@ -61,7 +166,7 @@ def _publish(temporary: str, target: str, overwrite: bool) -> None:
             os.link(temporary, target)  # Unlike a rename, it fails if the target has appeared meanwhile.
             return
         if os.path.lexists(target):
-            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), target)
+            raise _error(errno.EEXIST, target)
     try:
         os.replace(temporary, target)
     except PermissionError:

@@ -10,7 +10,7 @@ from .._base.key_paths import name_of_value, spell_path
 from .._base.options import require
 from .emit import Emitter
 from .encode import Encoder
-from .output import replacing
+from .output import writing
 from .writable import FIELDS
 
 
@@ -22,7 +22,7 @@ def save(path: FilePath, value: Any, *, ascii: bool = False, long_size: int = 8)
     require("long_size", long_size, (4, 8))
     if not isinstance(path, str | bytes) and not hasattr(path, "__fspath__"):
         raise TypeError(f"save takes the path first, not a {type(path).__name__}; for a stream, write dumps(value)")
-    with replacing(path) as temporary, open(temporary, "wb") as file:
+    with writing(path) as file:
         _encode(value, file.write, ascii, long_size)
 
 
