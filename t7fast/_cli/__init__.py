@@ -1,8 +1,6 @@
 """The `t7fast` command."""
 
 import argparse
-import io
-import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -12,7 +10,8 @@ from .._base.errors import T7Error, T7Warning
 from .._base.extras import MissingExtraError
 from .._base.version import VERSION
 from . import check, convert, ls
-from .common import CommandError, explain, report
+from .common import CommandError, explain
+from .streams import flush_output, prepare_streams, report, settle
 
 FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141  # argparse exits with 2 on a usage error.
 
@@ -30,22 +29,32 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     report("warning", message)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _run(argv: Sequence[str] | None) -> int:
     arguments = _parser().parse_args(argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", T7Warning)
+        warnings.showwarning = _show_warning
+        status: int = arguments.run(arguments)
+    flush_output()
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    prepare_streams()
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("always", T7Warning)
-            warnings.showwarning = _show_warning
-            status: int = arguments.run(arguments)
-        sys.stdout.flush()
-        return status
+        return _run(argv)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains again as it exits.
         return PIPE_CLOSED
     except KeyboardInterrupt:
         return INTERRUPTED
     except (T7Error, CommandError, MissingExtraError, OSError, MemoryError) as error:
         report("error", explain(error))
         return FAILED
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        report("internal error", f"{type(error).__name__}: {error}. Set PYTHONDEVMODE=1 for the traceback.")
+        return FAILED
+    finally:
+        settle(sys.stdout)
+        settle(sys.stderr)

@@ -6,6 +6,7 @@ from typing import Any
 from .._base.errors import T7Error
 from .._base.printing import printable
 from .common import ProgressBar, explain, read_whole
+from .watch import watching
 
 
 def add_parser(subparsers: Any) -> ArgumentParser:
@@ -20,7 +21,7 @@ def run(arguments: Namespace) -> int:
         for name in arguments.files:
             try:
                 verdict = f"ok: {_summary(name)}"
-            except (T7Error, OSError) as error:
+            except (T7Error, OSError, MemoryError) as error:
                 failed, verdict = True, f"FAILED: {explain(error)}"
             bar.print(printable(f"{name}: {verdict}"))
             bar.update(1)
@@ -28,7 +29,8 @@ def run(arguments: Namespace) -> int:
 
 
 def _summary(name: str) -> str:
-    document = read_whole(name, parse_text=True)
+    with watching(name):
+        document = read_whole(name, parse_text=True)
     details = [str(document.dialect.format)]
     if document.source.had_crlf:
         details.append("CRLF line ends")

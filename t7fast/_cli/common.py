@@ -4,13 +4,15 @@ import os
 import sys
 from typing import Any, Self
 
-from .._base.files import Readable
+from .._base.errors import T7Error
 from .._base.options import Options
-from .._base.printing import printable
 from .._lazy.file import File
 from .._read.document import Document
 from .._read.scanning import scan_all, scan_first
 from .._sources.opening import open_source
+from .._sources.source import Source
+from .._write.output import blaming
+from .streams import show
 
 PROGRESS_DELAY = 0.5  # Seconds. Quick work shows no bar.
 
@@ -19,8 +21,9 @@ class CommandError(Exception):
     """A request that cannot be carried out, explained for the person who made it."""
 
 
-def input_named(name: str) -> str | Readable:
-    return sys.stdin.buffer if name == "-" else name
+def _open_input(name: str, options: Options) -> Source:
+    with blaming("standard input" if name == "-" else name):
+        return open_source(sys.stdin.buffer if name == "-" else name, options)
 
 
 def look_up(file: File, key: str) -> Any:
@@ -36,21 +39,19 @@ def explain(error: BaseException) -> str:
     return "out of memory" if isinstance(error, MemoryError) else str(error)
 
 
-def report(kind: str, message: object) -> None:
-    print(f"t7fast: {kind}: {printable(str(message))}", file=sys.stderr)
-
-
 def read_first(name: str) -> Document:
     options = Options()
-    return scan_first(open_source(input_named(name), options), options)
+    return scan_first(_open_input(name, options), options)
 
 
 def read_whole(name: str, parse_text: bool = False) -> Document:
     """Every object in a file, or the error that says why there is none."""
     options = Options()
-    document, damage = scan_all(open_source(input_named(name), options), options, parse_text)
+    document, damage = scan_all(_open_input(name, options), options, parse_text)
     if damage is not None:
         raise damage
+    if (source := document.source).lost_member:
+        raise T7Error(f"{source.name} is damaged: it has a compressed member that cannot be reached. Get a new copy.")
     return document
 
 
@@ -71,7 +72,7 @@ class ProgressBar:
     def print(self, line: str) -> None:
         if self._bar is not None:
             self._bar.clear()
-        print(line, flush=True)
+        show(line, flush=True)
 
     def __enter__(self) -> Self:
         return self

@@ -2,7 +2,9 @@
 
 import os
 from argparse import ArgumentParser, Namespace
-from typing import Any
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, BinaryIO
 
 from .._base.space import require_space
 from .._convert.flat import save_safetensors, write_npz, write_safetensors
@@ -14,9 +16,13 @@ from .._convert.t7 import Settings, least_output_size, transcode
 from .._lazy.base import Lazy
 from .._lazy.file import file_of
 from .._objects.describe import describe
-from .._write.output import replacing
+from .._read.document import Document
+from .._write.output import is_stream, replacing, writing
 from ..nn import state_dict
-from .common import CommandError, ProgressBar, look_up, read_first, read_whole, report
+from .common import CommandError, ProgressBar, look_up, read_first, read_whole
+from .signals import tidy_on_signals
+from .streams import report
+from .watch import watching
 
 EXPORTERS = {
     ".npz": write_npz,
@@ -63,27 +69,38 @@ def run(arguments: Namespace) -> int:
         arguments.refuse("--weights needs an OUT that ends in .safetensors")
     if arguments.output == "-":
         arguments.refuse("OUT must be a file")
-    if os.path.lexists(arguments.output) and not arguments.force:
+    if _would_replace(arguments.output) and not arguments.force:
         raise CommandError(f"{arguments.output} exists; pass --force to replace it")
-    with replacing(arguments.output, arguments.force) as target:
-        notes = _export(arguments, suffix, target) if suffix in EXPORTERS else _transcode(arguments, settings, target)
+    # The output is opened after the input is read, so that it gets none of the blame for that. It is put in place
+    # only after the watch has ended well.
+    with ExitStack() as output, watching(arguments.input):
+        document = read_first(arguments.input) if suffix in EXPORTERS else read_whole(arguments.input)
+        output.enter_context(tidy_on_signals())
+        if suffix in EXPORTERS:
+            target = output.enter_context(replacing(arguments.output, arguments.force))
+            notes = _export(document, arguments, suffix, target)
+        else:
+            notes = _transcode(document, settings, output.enter_context(writing(arguments.output, arguments.force)))
     for note in notes:
         report("note", note)
     return 0
 
 
-def _transcode(arguments: Namespace, settings: Settings, target: str) -> list[str]:
-    document = read_whole(arguments.input)
-    if os.path.isfile(target):  # A pipe or a device takes no room on the disk.
-        require_space(os.path.dirname(os.path.realpath(target)), least_output_size(document, settings), "the output")
+def _would_replace(name: str) -> bool:
+    """A stream loses nothing by being written to, unless it is a disk."""
+    return Path(name).is_block_device() if is_stream(name) else os.path.lexists(name)
+
+
+def _transcode(document: Document, settings: Settings, file: BinaryIO) -> list[str]:
+    if isinstance(file.name, str) and os.path.isfile(file.name):  # A stream takes no room that can be known.
+        require_space(os.path.dirname(os.path.realpath(file.name)), least_output_size(document, settings), "the output")
     size = document.source.memory.size if settings.ascii == document.dialect.ascii else None
-    with open(target, "wb") as file, ProgressBar(size) as bar:
+    with ProgressBar(size) as bar:
         return transcode(document, lambda data: bar.update(file.write(data)), settings)
 
 
-def _export(arguments: Namespace, suffix: str, target: str) -> list[str]:
+def _export(document: Document, arguments: Namespace, suffix: str, target: str) -> list[str]:
     key, losses = arguments.key or "", Losses()
-    document = read_first(arguments.input)
     with file_of(document) as file:
         if not document.directory.reaches_end:
             losses.add("only the first object in the file is exported", [])

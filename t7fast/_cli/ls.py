@@ -8,6 +8,7 @@ from .._base.printing import byte_size
 from .._lazy.file import file_of
 from .common import look_up, read_first
 from .listing import as_json, as_tree, nodes
+from .streams import show
 
 DEFAULT_DEPTH = 10
 PLAIN_BRANCHES = str.maketrans("├└│─", "|`|-")
@@ -33,12 +34,12 @@ def run(arguments: Namespace) -> int:
     with file_of(document) as file:
         listed = nodes(look_up(file, arguments.key), arguments.key.strip("/"), arguments.depth)
         if arguments.json:
-            print(as_json(listed, file.format))
+            show(as_json(listed, file.format))
             return 0
         source = document.source
         packed = f" once decompressed from {source.compression}" if source.compression else ""
-        print(f"{source.name}: {file.format}, {byte_size(source.memory.size)}{packed}")
+        show(f"{source.name}: {file.format}, {byte_size(source.memory.size)}{packed}")
         can_draw = "├".encode(sys.stdout.encoding or "ascii", "ignore") != b""
         for line in as_tree(listed):
-            print(line if can_draw else line.translate(PLAIN_BRANCHES))
+            show(line if can_draw else line.translate(PLAIN_BRANCHES))
     return 0

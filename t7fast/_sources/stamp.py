@@ -36,3 +36,14 @@ class Stamp(NamedTuple):
 
 def _place(status: os.stat_result) -> tuple[str, int]:
     return os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", ""), status.st_dev
+
+
+def was_written(before: os.stat_result, after: os.stat_result, was_moved: bool) -> bool:
+    """Whether an open file's contents changed between two looks at it."""
+    if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
+        return True
+    # `cp -p` can set the modification time back, but not the change time. That also moves for harmless reasons.
+    is_explained = was_moved or any(
+        getattr(before, field) != getattr(after, field) for field in ("st_nlink", "st_mode", "st_uid", "st_gid")
+    )
+    return before.st_ctime_ns != after.st_ctime_ns and not is_explained

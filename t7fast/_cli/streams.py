@@ -1,0 +1,45 @@
+"""The standard streams, any of which may be closed, full or broken."""
+
+import io
+import os
+import sys
+from contextlib import suppress
+from typing import TextIO
+
+from .._base.printing import printable
+from .._write.output import blaming
+
+
+def prepare_streams() -> None:
+    """Fill the places of closed streams, or the next files to be opened would take them.
+
+    Input and output are opened the wrong way round, so that using them is an error. Messages are just dropped.
+    """
+    for name, flags, mode in (("stdin", os.O_WRONLY, "r"), ("stdout", os.O_RDONLY, "w"), ("stderr", os.O_WRONLY, "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, flags), mode, errors="backslashreplace"))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def show(line: str, flush: bool = False) -> None:
+    with blaming("standard output"):
+        print(line, flush=flush)
+
+
+def flush_output() -> None:
+    with blaming("standard output"):
+        sys.stdout.flush()
+
+
+def report(kind: str, message: object) -> None:
+    with suppress(OSError):  # There is nowhere left to say so.
+        print(f"t7fast: {kind}: {printable(str(message))}", file=sys.stderr)
+
+
+def settle(stream: TextIO) -> None:
+    """Drop what a stream cannot write, or Python complains again as it exits."""
+    try:
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
