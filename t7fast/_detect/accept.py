@@ -10,6 +10,10 @@ def accept_whole(trial: Trial, options: Options) -> Trial:
     """Refuse a file that scanned to its end but is damaged all the same."""
     if trial.directory.end != trial.source.memory.size or trial.source.cut_short:
         _check_padding(trial, options)
+    if trial.directory.root_count > 1:
+        from .old_layers import refuse_old_layers
+
+        refuse_old_layers(trial, lost_its_way=False)
     return trial
 
 
@@ -32,7 +36,7 @@ def _check_padding(trial: Trial, options: Options) -> None:
 
 def accept_leftovers(first: Trial, everything: Trial, options: Options) -> str:
     """Refuse a first value that the data after it discredits, or else return the warning about that data."""
-    from . import explain, foreign
+    from . import explain, foreign, old_layers
 
     source, end = first.source, first.directory.end
     if source.cut_short:
@@ -41,6 +45,7 @@ def accept_leftovers(first: Trial, everything: Trial, options: Options) -> str:
         raise T7Error(f"{source.name} has bytes left over when it is read as {first.dialect.format}. {working}", end)
     if _undo_expansion(first, options):
         raise explain.text_mode_error(source, end)
+    old_layers.refuse_old_layers(first, lost_its_way=not everything.is_whole)
     if not everything.is_whole and first.object_count == 0:
         is_nil = source.memory.read(0, end).strip(b"\0 \r\n") in (b"", b"0")
         if description := foreign.identify(source.memory) or (is_nil and foreign.guess(source.memory)):
@@ -50,6 +55,10 @@ def accept_leftovers(first: Trial, everything: Trial, options: Options) -> str:
     message = f"{source.name} has {source.memory.size - end:,} bytes after its first object"
     if everything.is_whole:
         message += f", and {everything.root_count:,} objects in all. Use load_all to read them."
+        if cause := old_layers.bare_numbers_between(first, 0, end - 1):
+            message += f" But it may be misread. {cause}"
+    elif cause := old_layers.bare_numbers_between(first, end, end):
+        message += f". {cause}"
     else:
         message += ", which are damaged or are not objects. load_all reads as many as are intact."
     return " ".join([message, *explain.unknown_classes_advice(first)])

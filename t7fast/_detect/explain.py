@@ -11,6 +11,7 @@ from .._format.cursor import FaultKind
 from .._format.dialects import Dialect, guess_dialect
 from .._sources.source import Source
 from . import foreign
+from .old_layers import old_layer_error
 from .trials import Trial
 
 SAMPLE_SIZE = 16 << 20
@@ -33,7 +34,7 @@ def unrecognised_error(source: Source, options: Options) -> T7Error:
 
 
 def misreading_error(trial: Trial, options: Options) -> T7Error | None:
-    """The error for a failed trial, if the file is not damaged but in another format or read with wrong options."""
+    """The error for a failed trial, if the file is not damaged but foreign, too old, or read with wrong options."""
     failure, source = trial.failure, trial.source
     assert failure is not None
     if description := foreign.identify(source.memory):
@@ -41,6 +42,8 @@ def misreading_error(trial: Trial, options: Options) -> T7Error | None:
     if working := options_that_work(source, trial.dialect, options):
         message = f"{source.name} does not read as {trial.dialect.format}. {working}"
         return T7Error(message, failure.offset, spell_path(failure.steps or ()))
+    if not looks_expanded(trial) and (error := old_layer_error(trial)):
+        return error
     only_began_like_ascii = trial.dialect.ascii and trial.object_count == 0 and failure.kind in LOST_STEP
     has_class = re.search(rb"[\r\n]V \d", source.memory.read(0, 64)) is not None
     if (

@@ -8,7 +8,7 @@ from .._base.compiler cimport BIG_ENDIAN_HOST, unlikely
 from .._base.containers cimport push
 from .._format.cursor cimport CHANGED, NO_MEMORY, RAISED, Cursor, fail
 from .._format.elements cimport Element
-from .._format.kinds cimport STORAGE, TABLE, Kind, PackedItem
+from .._format.kinds cimport INSTANCE, STORAGE, TABLE, Kind, PackedItem
 from .._format.tokens cimport (
     MAX_RANK,
     NIL_TAG,
@@ -102,6 +102,17 @@ cdef class Directory:
         cdef Py_ssize_t i
         seen = [(classes[i].last_seen, spec.name) for i, spec in enumerate(self.classes) if not spec.known]
         return [name for _, name in sorted(seen, reverse=True)]
+
+    def last_instances(self):
+        """The name, and the payload's start and end, of each class's last whole instance that has no layout."""
+        cdef const Record* record
+        cdef int64_t number
+        cdef dict last = {}
+        for number in range(self.catalog.records.size):
+            record = record_of(&self.catalog, number)
+            if record.kind == INSTANCE and record.end and not record.flags & CUSTOM:
+                last[record.class_number] = record.start + record.header_size, record.end
+        return [(self.classes[class_number].name, *span) for class_number, span in last.items()]
 
     cdef Cursor cursor_at(self, int64_t offset) except *:
         if not 0 <= offset <= self.limit:

@@ -1,0 +1,81 @@
+"""Layers from 2011, which wrote their fields by position."""
+
+import struct
+import warnings
+
+import numpy as np
+import pytest
+from support.writer import Instance, encode
+
+import t7fast
+
+NUMBERS = [(0.25, 0.5), (1e-6, 0.0), (0.0, 0.0), (5, 5, 1, 1), (2, 2, 2, 2), (1, 1), (12,), (9, 0.5)]
+PLACES = {
+    "first": lambda layer: [layer, Instance("nn.Tanh", {})],
+    "before a number": lambda layer: [layer, 7],
+    "field": lambda layer: {"model": layer, "epoch": 3},
+    "nested": lambda layer: Instance(
+        "nn.Sequential",
+        {"modules": [Instance("nn.Sequential", {"modules": [Instance("nn.Tanh", {}), layer]})], "output": np.ones(2)},
+    ),
+}
+
+
+def with_bare_numbers(place, numbers, dialect):
+    def spell(number):
+        if dialect == "ascii":
+            return b"%.17g\n" % number
+        return struct.pack((">" if dialect == "be" else "<") + ("i" if isinstance(number, int) else "d"), number)
+
+    end = b"END\n" if dialect == "ascii" else b"END"
+    data = encode(place(Instance("nn.Threshold", {"val": 0.5, "last": "END"})), dialect)
+    return data.replace(end, end + b"".join(map(spell, numbers)))
+
+
+@pytest.mark.parametrize("dialect", ["ascii", "b64", "be"])
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("numbers", NUMBERS, ids=str)
+def test_bare_numbers_after_the_fields(numbers, place, dialect):
+    # In text, small integers can pass for values, and the file then reads as several objects.
+    is_ambiguous = dialect == "ascii" and numbers[-1] == 1
+    kind = t7fast.T7Warning if is_ambiguous else t7fast.T7Error
+    with warnings.catch_warnings(action="error"), pytest.raises(kind, match=r"nn\.Threshold.*2011") as caught:
+        t7fast.loads(with_bare_numbers(PLACES[place], numbers, dialect))
+    assert "damaged" not in str(caught.value)
+
+
+@pytest.mark.parametrize("dialect", ["ascii", "b64"])
+def test_numbers_after_a_top_level_layer_may_be_the_users_own(dialect):
+    with pytest.warns(t7fast.T7Warning, match=r"nn\.Threshold.*2011"):
+        assert t7fast.loads(with_bare_numbers(lambda layer: layer, (0.25, 0.5), dialect)).val == 0.5
+
+
+@pytest.mark.parametrize("dialect", ["ascii", "b64"])
+@pytest.mark.parametrize("place", [*PLACES.values(), lambda layer: layer])
+def test_tensors_in_place_of_the_fields(cli, t7_file, place, dialect):
+    def write(writer):
+        for _ in range(4):
+            writer.value(np.ones(2))
+
+    path = t7_file(place(Instance("nn.Linear", write)), dialect)
+    with pytest.raises(t7fast.T7Error, match=r"nn\.Linear.*2011"):
+        t7fast.load(path)
+    assert "2011" in cli("check", path)[1]
+
+
+@pytest.mark.parametrize("dialect", ["ascii", "b64"])
+def test_damage_is_seldom_taken_for_age(dialect):
+    data = encode(PLACES["nested"](Instance("nn.Linear", {"weight": np.ones(2), "size": 2})), dialect)
+    messages = []
+    for at in range(len(data)):
+        for byte in b"\x009x":
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    t7fast.loads(data[:at] + bytes([byte]) + data[at + 1 :])
+            except t7fast.T7Error as error:
+                messages.append(str(error))
+    assert len(messages) > 100
+    assert sum("2011" in message for message in messages) <= 3  # A zeroed tag does leave bare numbers.
+    for size in range(2, len(data) - 1):
+        with pytest.raises(t7fast.TruncatedError):
+            t7fast.loads(data[:size])
