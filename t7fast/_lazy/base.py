@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .._decode.build import Builder
 from .._objects.values import StandIn
 from .handles import Handle
 
@@ -17,6 +18,12 @@ class Lazy(StandIn):
         """This value as `t7fast.load` builds it. Its arrays are views on the file wherever the bytes allow."""
         with self.__t7_handle__.reader as reader:
             return reader.load(self.__t7_number__)
+
+    def __t7_load_among__(self, cache: dict[Any, Any]) -> Any:
+        with self.__t7_handle__.reader as reader:
+            if reader not in cache:
+                cache[reader] = Builder(reader.arrays(), reader.document.options.encoding, remember_all=True)
+            return cache[reader].build(reader.navigator.start(self.__t7_number__), nested=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.__t7_handle__, self.__t7_number__)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Protocol
 
 from .._base.key_paths import spell_key
+from .describe import describe
 from .module_tree import describe_instance
 
 
@@ -38,7 +39,7 @@ class FieldAccess:
         try:
             return self[name]
         except KeyError:
-            raise AttributeError(f"{self.__t7_name__} has no field {name!r}", name=name, obj=self) from None
+            raise AttributeError(f"{describe(self)} has no field {name!r}", name=name, obj=self) from None
 
     def __dir__(self) -> list[str]:
         names = (spell_key(key) for key in self.__t7_fields__ if isinstance(key, str | bytes))

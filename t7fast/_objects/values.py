@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -44,6 +45,23 @@ class StandIn:
     def load(self) -> Any:
         raise NotImplementedError
 
+    def __t7_load_among__(self, cache: dict[Any, Any]) -> Any:
+        """As `load`, but values that come with the same `cache` share whatever they share in their file."""
+        raise NotImplementedError
+
+
+# The compat readers give a storage as a plain array or tensor. Torch7 needs it back as a storage.
+_plain_storages: "WeakValueDictionary[int, Any]" = WeakValueDictionary()
+
+
+def mark_as_storage(array: Any) -> Any:
+    _plain_storages[id(array)] = array
+    return array
+
+
+def is_marked_as_storage(array: Any) -> bool:
+    return id(array) in _plain_storages
+
 
 def is_instance(value: object) -> bool:
     """Whether `value` is an instance of a Torch class."""
@@ -63,10 +81,14 @@ def is_storage(value: Any) -> bool:
     return isinstance(value, Storage) or getattr(value, "_is_storage", False) is True
 
 
+def table_of(value: Any) -> Any:
+    """An instance's fields, which other instances may share. Any other value is its own table."""
+    return value.__t7_fields__ if is_instance(value) else value
+
+
 def entries(value: Any) -> Iterator[tuple[Any, Any]]:
     """The keys and values directly inside a loaded or lazy value. List positions count from 0."""
-    if is_instance(value):
-        value = value.__t7_fields__
+    value = table_of(value)
     if isinstance(value, Mapping):
         return iter(value.items())
     if isinstance(value, LuaFunction):

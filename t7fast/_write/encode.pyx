@@ -2,6 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.float cimport DBL_MAX
 from libc.stdint cimport int64_t
 
 from .._format.tokens cimport (
@@ -47,6 +48,7 @@ cdef class Encoder:
 
     cdef Emitter emitter
     cdef dict forms  # By id: each object, which keeps the id its own, and what is written for it.
+    cdef dict cache  # What `as_saved` has loaded or converted, so that values stay shared.
     cdef dict payloads
     cdef dict indices
     cdef dict placements
@@ -57,6 +59,7 @@ cdef class Encoder:
     def __cinit__(self, Emitter emitter not None):
         self.emitter = emitter
         self.forms = {}
+        self.cache = {}
         self.payloads = {}
         self.indices = {}
         self.arrays = []
@@ -86,7 +89,7 @@ cdef class Encoder:
     cdef object survey(self, value):
         if id(value) in self.forms:
             return None
-        form = as_saved(value)
+        form = as_saved(value, self.cache)
         if is_scalar(form):
             return None
         if form is not value:
@@ -102,7 +105,7 @@ cdef class Encoder:
             parts = self.payloads[id(value)] = payload_parts(value)
             return self._objects_in(parts, False)
         if isinstance(value, Mapping):
-            check_keys(value)
+            check_keys(value, self.cache)
             return pairs(value)
         return enumerate(value)
 
@@ -110,7 +113,7 @@ cdef class Encoder:
         """Write a scalar, or an object up to its contents. Returns those, as keys and values, if there are any."""
         if not is_scalar(value):
             known = self.forms.get(id(value))
-            value = as_saved(value) if known is None else known[1]
+            value = as_saved(value, self.cache) if known is None else known[1]
             if known is None and not is_scalar(value):
                 raise Unwritable("changed while it was being saved")
         if is_scalar(value):
@@ -150,7 +153,7 @@ cdef class Encoder:
                 raise Unwritable(f"is a string that is not valid Unicode ({error.reason})") from None
             emitter.write_int(STRING_TAG)
             return emitter.write_text(text_of(data))
-        if type(value) is int and (value.bit_length() > 1023 or float(value) != value):
+        if type(value) is int and (abs(value) > DBL_MAX or float(value) != value):
             raise Unwritable("is an integer that a Lua number cannot hold exactly; put it in an int64 array")
         number = value
         emitter.write_int(NUMBER_TAG)
@@ -207,7 +210,7 @@ cdef class Encoder:
         cdef bytes name = f"torch.{stem_of(array.dtype)}Tensor".encode()
         self.emitter.write_text(text_of(COMPLEX_ARRAY_VERSION if is_complex else ARRAY_VERSION))
         self.emitter.write_text(text_of(name))
-        view.rank = 0 if array.ndim == 1 and array.size == 0 else array.ndim
+        view.rank = array.ndim if array.size else 0  # Torch7 has no axis of length 0, only tensors with no axes.
         view.offset = placement.offset
         for axis in range(view.rank):
             view.sizes[axis], view.strides[axis] = array.shape[axis], placement.strides[axis]

@@ -14,7 +14,8 @@ from .._format.elements import DTYPES, STEMS, Element
 from .._format.layouts import BOXED, DEFAULT_LAYOUT, Item, Layout
 from .._objects.instances import TorchObject, stored_key
 from .._objects.keys import Key, plain_key
-from .._objects.values import LuaFunction, StandIn
+from .._objects.values import LuaFunction, StandIn, Storage, is_marked_as_storage
+from .torch_tensors import array_of, is_torch_tensor
 
 FIELDS = object()  # A step that adds nothing to a key path.
 KEY = "<key>"
@@ -33,17 +34,24 @@ def stem_of(dtype: np.dtype[Any]) -> str:
     return stem
 
 
-def as_saved(value: Any) -> Any:
-    """The value itself, or an equal one of a type that the encoder writes."""
+def as_saved(value: Any, cache: dict[Any, Any]) -> Any:
+    """The value itself, or an equal one of a type that the encoder writes. One `cache` serves a whole save."""
     if type(value) in (dict, list, tuple) or isinstance(value, TorchObject):
         return value
     if isinstance(value, np.ndarray):
         if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
             raise Unwritable("is a masked array; save its data and its mask separately")
         stem_of(value.dtype)
-        return value if value.ndim else as_saved(value[()])
+        if value.ndim == 1 and is_marked_as_storage(value):
+            return value.view(Storage)
+        return value if value.ndim else as_saved(value[()], cache)
     if isinstance(value, StandIn):
-        return value.load()
+        return value.__t7_load_among__(cache)
+    if hasattr(type(value), "__t7_native__"):  # The types of `compat.torchfile`.
+        return value.__t7_native__()
+    if is_torch_tensor(value):
+        array = as_saved(array_of(value, cache), cache)
+        return array.view(Storage) if value.ndim == 1 and is_marked_as_storage(value) else array
     if isinstance(value, LuaFunction):
         if not isinstance(value.upvalues, list | tuple | Mapping | str | bytes | int | float | StandIn | None):
             raise Unwritable("is a function whose upvalues are not a table")
@@ -62,17 +70,16 @@ def _as_scalar(value: Any) -> Any:
         return str.__str__(value)  # The text itself, whatever a subclass prints.
     if isinstance(value, bytes | bytearray):
         return bytes(value)
-    kind = type(value)
-    advice = "; use its .numpy()" if kind.__module__.startswith("torch") and hasattr(value, "numpy") else ""
-    raise Unwritable(f"is of the type {kind.__qualname__}, which has no form in Torch7{advice}")
+    advice = "; save its state_dict()" if hasattr(type(value), "state_dict") else ""
+    raise Unwritable(f"is of the type {type(value).__qualname__}, which has no form in Torch7{advice}")
 
 
-def check_keys(table: Mapping[Any, Any]) -> None:
+def check_keys(table: Mapping[Any, Any], cache: dict[Any, Any]) -> None:
     if all(type(key) is int or (type(key) is str and key.isascii()) for key in table):
         return
     seen = set()
     for key in map(plain_key, table):
-        form = None if key is None else key if isinstance(key, StandIn) else as_saved(key)
+        form = None if key is None else key if isinstance(key, StandIn) else as_saved(key, cache)
         if form is None or (isinstance(form, float) and math.isnan(form)):
             raise Unwritable(f"has the key {key!r}, which Lua does not allow")
         if isinstance(form, str):

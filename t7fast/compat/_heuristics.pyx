@@ -10,6 +10,7 @@ from .._scan.directory cimport Directory
 
 import numpy
 
+from .._objects.values import mark_as_storage
 from ._types import hashable_uniq_dict
 
 __all__ = ["HeuristicBuilder"]
@@ -35,4 +36,4 @@ cdef class HeuristicBuilder(Builder):
         return hashable_uniq_dict()
 
     cdef object new_storage(self, int64_t number):
-        return self.arrays.storage(&self.cursor, number, numpy.ndarray)
+        return mark_as_storage(self.arrays.storage(&self.cursor, number, numpy.ndarray))

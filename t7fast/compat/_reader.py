@@ -144,8 +144,10 @@ class TorchfileBuilder(HeuristicBuilder):
         if layout is DEFAULT_LAYOUT:
             instance._obj = values[0]
             return
-        fields, _ = layout.to_fields(values, has_table, self.as_fields, self.encoding is None)
+        fields, instance.__t7_extras__ = layout.to_fields(values, has_table, self.as_fields, self.encoding is None)
         instance._obj = fields if isinstance(fields, hashable_uniq_dict) else hashable_uniq_dict(fields)
 
     def new_function(self, bytecode: bytes, tag: int, upvalues: Any) -> LuaFunction:
-        return LuaFunction(len(bytecode), bytecode, upvalues)
+        function = LuaFunction(len(bytecode), bytecode, upvalues)
+        function._tag = tag
+        return function

@@ -2,13 +2,26 @@
 
 from typing import Any, NamedTuple
 
+from .._format.layouts import BOXED
+from .._objects import values
+from .._objects.hierarchy import blank_instance
 from .._objects.instances import is_dunder, stored_key
 
 
-class LuaFunction(NamedTuple):
+class _FunctionParts(NamedTuple):
     size: int
     dumped: bytes
     upvalues: Any
+
+
+class LuaFunction(_FunctionParts):
+    _tag = 8  # The tag decides how Torch7 reads the upvalues, so a save must keep it.
+
+    def __t7_native__(self) -> values.LuaFunction:
+        """What `save` writes for it."""
+        function = values.LuaFunction(self.dumped, self.upvalues)
+        function._tag = self._tag
+        return function
 
 
 class hashable_uniq_dict(dict[Any, Any]):
@@ -31,6 +44,8 @@ class hashable_uniq_dict(dict[Any, Any]):
 class TorchObject:
     """An instance of a Torch class. A missing field is None, as in Lua."""
 
+    __t7_extras__: dict[str, Any] | None = None  # Parts of a custom payload that are not fields, kept for saving.
+
     def __init__(self, typename: bytes, obj: Any = None, version_number: int = 0) -> None:
         self._typename = typename
         self._obj = obj
@@ -38,6 +53,16 @@ class TorchObject:
 
     def torch_typename(self) -> bytes:
         return self._typename
+
+    def __t7_native__(self) -> Any:
+        """What `save` writes for it."""
+        name = self._typename
+        instance = blank_instance(name.decode("utf-8", "surrogateescape") if isinstance(name, bytes) else name)
+        if isinstance(self._obj, dict):
+            instance.__setstate__((self._version_number, self._obj, self.__t7_extras__))
+        else:
+            instance.__setstate__((self._version_number, {"value": self._obj}, {BOXED: True}))
+        return instance
 
     def __getitem__(self, key: Any) -> Any:
         fields = self._obj

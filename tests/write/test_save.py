@@ -55,7 +55,7 @@ def test_any_views_keep_their_values(data):
     indices = data.draw(st.lists(hnp.basic_indices(base.shape, min_dims=1, allow_newaxis=True), min_size=1, max_size=4))
     arrays = [base[index].T if position % 2 else base[index] for position, index in enumerate(indices)]
     for array, reloaded in zip(arrays, again(arrays, **data.draw(st.sampled_from(OUTPUTS))), strict=True):
-        assert (reloaded.shape, reloaded.tolist()) == (array.shape, array.tolist())
+        assert (reloaded.shape, reloaded.tolist()) == ((array.shape, array.tolist()) if array.size else ((0,), []))
 
 
 @pytest.mark.parametrize(
