@@ -5,24 +5,51 @@ from typing import Any
 
 from .._base.key_paths import join_path, spell_key
 from .keys import plain_key
-from .values import SCALAR_TYPES, entries
+from .values import SCALAR_TYPES, entries, table_of
 
 
 def walk(value: Any) -> Iterator[tuple[str, Any]]:
     """Yield `(path, value)` once for each table, tensor, storage, function and instance, depth first."""
+    path = ""
+    ends: list[int] = []  # Where each ancestor's path ends in `path`, so that only one path is held at a time.
+    for depth, key, each in _depth_first(value):
+        del ends[depth:]
+        path = join_path(path[: ends[-1]], spell_key(key)) if depth else ""
+        ends.append(len(path))
+        yield path, each
+
+
+def objects_in(value: Any) -> Iterator[Any]:
+    """The values of `walk`, without their paths, whose total length can be the square of a file's size."""
+    return (each for _, _, each in _depth_first(value))
+
+
+def _depth_first(root: Any) -> Iterator[tuple[int, Any, Any]]:
     seen: dict[int, Any] = {}  # Holds each object, so that its id stays its own.
-    pending = [("", value)]
+    # What is left of each table. Instances that share one go on where the last stopped.
+    unvisited: dict[int, tuple[Any, Iterator[tuple[Any, Any]]]] = {}
+    pending: list[Iterator[tuple[Any, Any]]] = [iter([] if isinstance(root, SCALAR_TYPES) else [("", root)])]
     while pending:
-        path, value = pending.pop()
-        if isinstance(value, SCALAR_TYPES) or id(value) in seen:
-            continue
-        seen[id(value)] = value
-        yield path, value
-        children = []
-        for stored, child in entries(value):
-            key = plain_key(stored)
-            if not isinstance(child, SCALAR_TYPES):
-                children.append((join_path(path, spell_key(key)), child))
-            if not isinstance(key, SCALAR_TYPES):
-                children.append((join_path(path, "<key>"), key))
-        pending += reversed(children)
+        for key, value in pending[-1]:
+            if id(value) in seen:
+                continue
+            seen[id(value)] = value
+            yield len(pending) - 1, key, value
+            table = table_of(value)
+            if id(table) not in unvisited:
+                unvisited[id(table)] = table, iter(_objects_directly_in(table))
+            pending.append(unvisited[id(table)][1])
+            break
+        else:
+            pending.pop()
+
+
+def _objects_directly_in(table: Any) -> list[tuple[Any, Any]]:
+    found = []
+    for stored, child in entries(table):
+        key = plain_key(stored)
+        if not isinstance(child, SCALAR_TYPES):
+            found.append((key, child))
+        if not isinstance(key, SCALAR_TYPES):
+            found.append(("<key>", key))
+    return found

@@ -10,8 +10,9 @@ from .._base.files import FilePath, Readable
 from .._base.options import Options
 from .._base.printing import printable
 from .._format.classes import ClassSpec, lineage
-from .._objects.instances import TorchObject, fields
-from .._objects.walk import walk
+from .._objects.instances import fields
+from .._objects.values import entries, is_marked_as_storage, mark_as_storage, table_of
+from .._objects.walk import objects_in
 from .._read.scanning import scan_first
 from .._sources.opening import open_source
 from ..nn._network.catalogue import CATALOGUE
@@ -49,12 +50,15 @@ class _LegacyBuilder(HeuristicBuilder):
 
 def _replace_arrays(root: list[Any]) -> None:
     tensors: dict[int, tuple[Any, torch.Tensor]] = {}
-    for _, holder in list(walk(root)):
-        table = fields(holder) if isinstance(holder, TorchObject) else holder
-        for key, value in (
-            enumerate(table) if isinstance(table, list) else table.items() if isinstance(table, dict) else ()
-        ):
-            if isinstance(value, np.ndarray):
-                table[key] = tensors.setdefault(id(value), (value, torch.from_numpy(value)))[1]
-        if isinstance(holder, LegacyModule) and "weight" in table:
-            table.setdefault("bias", None)
+    holders = list(objects_in(root))
+    for table in {id(table): table for table in map(table_of, holders)}.values():
+        if isinstance(table, list | dict):
+            for key, value in entries(table):
+                if isinstance(value, np.ndarray):
+                    if id(value) not in tensors:
+                        tensor = torch.from_numpy(value)
+                        tensors[id(value)] = value, mark_as_storage(tensor) if is_marked_as_storage(value) else tensor
+                    table[key] = tensors[id(value)][1]
+    for holder in holders:
+        if isinstance(holder, LegacyModule) and "weight" in fields(holder):
+            fields(holder).setdefault("bias", None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from typing import Any, Self
 
@@ -12,9 +12,10 @@ from .._base.printing import printable
 from .._format.classes import lineage
 from .._objects.hierarchy import pickled_state
 from .._objects.instances import TorchObject, fields, typename
-from .._objects.walk import walk
+from .._objects.walk import objects_in
 from ..nn._layers.conversion import Conversion
 from ..nn._layers.linear import LookupTable
+from ..nn._network.limits import Repeats, WeightAllowance
 
 _GRADIENTS = {"weight": "gradWeight", "bias": "gradBias"}
 
@@ -56,8 +57,14 @@ class LegacyModule(LegacyObject):
     updateOutput = forward
 
     def listModules(self) -> list[LegacyObject]:
-        inside = fields(self).get("modules") or []
-        return [self, *(each for child in inside for each in LegacyModule.listModules(child))]
+        found: list[LegacyObject] = []
+        pending, repeats = [self], Repeats()
+        while pending:
+            found.append(pending.pop())
+            for child in reversed(fields(found[-1]).get("modules") or []):
+                repeats.visit(child)
+                pending.append(child)
+        return found
 
     def apply(self, callback: Callable[[Any], object]) -> None:
         for module in self.listModules():
@@ -73,7 +80,9 @@ class LegacyModule(LegacyObject):
 
     def parameters(self) -> tuple[list[torch.Tensor], list[torch.Tensor]] | None:
         """The weights and their gradients, as two lists; None if there are none."""
-        pairs = [pair for module in self.listModules() for pair in _own_parameters(fields(module))]
+        tables = [fields(module) for module in self.listModules()]
+        _check_copies(table.get(name) for table in tables for name in _GRADIENTS)
+        pairs = [pair for table in tables for pair in _own_parameters(table)]
         return ([weight for weight, _ in pairs], [gradient for _, gradient in pairs]) if pairs else None
 
     def float(self) -> Self:
@@ -100,11 +109,16 @@ class LegacyModule(LegacyObject):
 
     def _cast(self, dtype: torch.dtype, type_name: str) -> Self:
         converted: dict[tuple[Any, ...], tuple[torch.Tensor, torch.Tensor]] = {}  # So that tied weights stay tied.
-        for table in [fields(each) for _, each in walk(self) if isinstance(each, TorchObject)]:
+        tables = {id(fields(each)): fields(each) for each in objects_in(self) if isinstance(each, TorchObject)}.values()
+        floats = (value for table in tables for value in table.values() if _is_float_tensor(value))
+        _check_copies(value for value in floats if value.dtype != dtype)
+        for table in tables:
             for key, value in table.items():
-                if isinstance(value, torch.Tensor) and value.is_floating_point():
+                if _is_float_tensor(value):
                     identity = (value.data_ptr(), value.shape, value.stride()) if value.numel() else (id(value),)
-                    table[key] = converted.setdefault(identity, (value, value.to(dtype)))[1]
+                    if identity not in converted:
+                        converted[identity] = value, value.to(dtype)
+                    table[key] = converted[identity][1]
             table.update({"_type": type_name} if "_type" in table else {})
         return self
 
@@ -132,6 +146,18 @@ class LegacyContainer(LegacyModule):
 
     def remove(self, index: int = -1) -> None:
         del self.modules[index]
+
+
+def _is_float_tensor(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_floating_point()
+
+
+def _check_copies(values: Iterable[Any]) -> None:
+    """Refuse tensors whose copies would be far larger than their storages."""
+    tensors = (value for value in values if isinstance(value, torch.Tensor) and value.numel())
+    WeightAllowance().add(
+        tensor.detach().numpy() for tensor in tensors if tensor.is_cpu and tensor.dtype != torch.bfloat16
+    )
 
 
 def _keep_output(layer: TorchObject, module: torch.nn.Module, arguments: Any, output: Any) -> None:

@@ -39,3 +39,16 @@ def test_torch_is_imported_only_by_to_torch():
             print(count, imported, "t7fast[torch]" in str(error))
     """
     assert run_python(script, FIXTURES / "models/vgg.t7") == "6 False True"
+
+
+def test_layers_whose_init_skipped_their_parents():
+    ones = np.ones((1, 1))
+    inner = torch_class("my.Inner")(parts={"left": [torch_class("nn.Linear")(weight=ones)]})
+    scale = torch_class("my.Scale")(gain=ones, gradGain=ones)
+    model = torch_class("my.Outer")(inner=inner, scale=scale, words=torch_class("my.Words")(weights=ones))
+    assert list(state_dict({"model": model})) == ["inner.parts.left.0.weight", "scale.gain"]
+
+
+def test_an_optimizer_beside_its_network_is_no_second_network():
+    net = torch_class("nn.Linear")(weight=np.ones((1, 1)))
+    assert list(state_dict({"optimizer": torch_class("my.Optimizer")(model=net), "model": net})) == ["weight"]

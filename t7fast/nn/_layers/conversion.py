@@ -17,11 +17,11 @@ from ..._objects.instances import TorchObject, typename
 from ..._objects.values import LuaFunction
 from .._network.catalogue import entry_of
 from .._network.fields import Layer, get
+from .._network.limits import TooLarge
 from .._network.overwriting import Overwriting
 from .._network.problems import MALFORMED, Unsupported, malformation
-from .._network.structure import Unwrapper, children
+from .._network.structure import Structure
 from .._network.user_converters import USER_CONVERTERS
-from .._network.weights import own_weights
 from .binding import Binder
 from .registry import BUILT_IN_CONVERTERS
 
@@ -34,7 +34,8 @@ _HOW_TO_REGISTER = """Supply a converter for each class, like this:
     def convert(layer):
         return MyModule(...)  # From the fields of `layer`; t7fast.nn.to_torch converts any layers inside it.
 
-t7fast.nn.state_dict reads the weights without any converter."""
+t7fast.nn.state_dict reads the weights without any converter. If a class is no layer and only holds a network, pass
+that network itself, as in to_torch(trainer.model)."""
 
 
 def convert_model(model: Layer, path: str) -> torch.nn.Module:
@@ -56,13 +57,15 @@ class Conversion:
 
     def __init__(self, copy_weights: bool = True) -> None:
         self.converted: dict[int, tuple[Layer, torch.nn.Module]] = {}
-        self._unwrap = Unwrapper()
-        self.overwriting = Overwriting(self._unwrap)
+        self._structure = Structure()
+        self.overwriting = Overwriting(self._structure)
         self._binder = Binder(copy_weights)
         self._open: list[tuple[Layer, str]] = []  # The layers being converted, outermost first, with their paths.
+        self._child_names: dict[int, dict[int, str]] = {}  # By the ids of a layer and of its child.
         self._problems: dict[int, tuple[str, str, str]] = {}  # By the layer's id: its path, its name and the reason.
 
     def run(self, model: Layer, path: str = "") -> torch.nn.Module:
+        self._structure.measure(model)
         try:
             with suppress(*MALFORMED):  # The converters meet the same fault, and report it with its path.
                 self.overwriting.trace(model)
@@ -76,18 +79,24 @@ class Conversion:
 
     def convert_part(self, layer: Layer) -> torch.nn.Module:
         parent, path = self._open[-1]
-        names = [name for name, child in children(parent).items() if child is layer]
-        return self.convert(layer, _child_path(path, names[0]) if names else join_path(path, "..."))
+        if id(parent) not in self._child_names:
+            children = self._structure.children(parent)
+            self._child_names[id(parent)] = {id(child): name for name, child in reversed(children.items())}
+        if not self._structure.is_measured(layer):
+            self._structure.measure(layer)
+        name = self._child_names[id(parent)].get(id(layer))
+        return self.convert(layer, join_path(path, "...") if name is None else _child_path(path, name))
 
     def convert_children(self, layer: Layer) -> dict[str, torch.nn.Module]:
         path = self._open[-1][1]
-        return {name: self.convert(child, _child_path(path, name)) for name, child in children(layer).items()}
+        children = self._structure.children(layer)
+        return {name: self.convert(child, _child_path(path, name)) for name, child in children.items()}
 
     def convert(self, wrapped: Any, path: str) -> torch.nn.Module:
         """A layer that cannot be converted is noted, and has a placeholder so that the search for others goes on."""
         layer, depth = wrapped, len(self._open)
         try:
-            layer, wrappers = self._unwrap(wrapped)
+            layer, wrappers = self._structure.unwrap(wrapped)
             path = "/".join(filter(None, [path, *["modules/0"] * wrappers]))
             if any(layer is ancestor for ancestor, _ in self._open):
                 raise Unsupported("it contains itself")
@@ -96,6 +105,8 @@ class Conversion:
                 self.converted[id(layer)] = layer, self._run_converter(layer)
             self.converted[id(wrapped)] = wrapped, self.converted[id(layer)][1]
             return self.converted[id(layer)][1]
+        except TooLarge:
+            raise
         except (Unsupported, *MALFORMED) as error:
             reason = str(error) if isinstance(error, Unsupported) else malformation(error)
             self._problems.setdefault(id(layer), (path, describe(layer), reason))
@@ -119,7 +130,7 @@ class Conversion:
         built = BUILT_IN_CONVERTERS[entry](layer, self)
         if stray := [child for child in inside if child not in built._modules and inside[child].state_dict()]:
             raise Unsupported(f"it holds weights in {stray[0]}, for which its class has no use")
-        self._binder.bind(built, own_weights(layer))
+        self._binder.bind(built, self._structure.weights(layer))
         if id(layer) in self.overwriting.in_place:
             if not hasattr(built, "inplace"):
                 raise Unsupported("it overwrites a value that other layers use")

@@ -1,12 +1,13 @@
 """Reads a layer's fields, which older files may lack or spell otherwise."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from ..._format.classes import class_spec, lineage
 from ..._objects.instances import TorchObject, fields, stored_key, typename
+from .user_converters import USER_CONVERTERS
 
 Layer = TorchObject
 Array = np.ndarray[Any, Any]
@@ -64,10 +65,18 @@ def is_known(layer: Layer) -> bool:
 
 
 def is_module(value: Any) -> bool:
-    """A file does not record a class's parent, so an unknown class is judged by its fields."""
+    """A file does not record a class's parent, so an unknown class is judged by its name and its fields."""
     if not isinstance(value, TorchObject):
         return False
-    ancestors = set(lineage(typename(value)))
-    if "nn.Module" in ancestors or "nn.Criterion" in ancestors or typename(value).endswith("Criterion"):
-        return "nn.Module" in ancestors
-    return any(name in value for name in ("gradInput", "modules", "weight"))
+    name = typename(value)
+    ancestors = set(lineage(name))
+    if "nn.Module" in ancestors or name in USER_CONVERTERS:
+        return True
+    if "nn.Criterion" in ancestors or name.endswith("Criterion"):
+        return False
+    return any(field in value for field in ("gradInput", "modules", "weight"))
+
+
+def may_be_module(value: Any) -> TypeGuard[Layer]:
+    """Whether it is an instance of a class whose parent is unknown. If its `__init` skipped that, no field tells."""
+    return isinstance(value, TorchObject) and not is_known(value) and not typename(value).endswith("Criterion")

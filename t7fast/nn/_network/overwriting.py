@@ -21,7 +21,7 @@ from .catalogue import entry_of
 from .catalogue.entry import Flow
 from .fields import Layer, get
 from .graph import GRAPH_INPUT, graph_nodes
-from .structure import Unwrapper, children
+from .structure import Structure
 
 
 class Guard(NamedTuple):
@@ -88,8 +88,8 @@ def _through_plain_node(aliases: Aliases, pick: int | None) -> Aliases:
 class Overwriting:
     """Trace the whole network first. Then `in_place` and `guard` say how to convert it."""
 
-    def __init__(self, unwrap: Unwrapper) -> None:
-        self._unwrap = unwrap
+    def __init__(self, structure: Structure) -> None:
+        self._structure = structure
         self._shared: dict[tuple[int, int], _SharedValue] = {}  # By the container's id and the source, as in `guard`.
         self.in_place: set[int] = set()  # The ids of the layers that must go on overwriting their input.
 
@@ -100,10 +100,10 @@ class Overwriting:
 
     def trace(self, layer: Any, aliases: Aliases = _NO_ALIASES) -> Aliases:
         """The aliases of a layer's output, given those of its input."""
-        layer = self._unwrap(layer)[0]
+        layer = self._structure.unwrap(layer)[0]
         if not isinstance(layer, TorchObject):
             return _NO_ALIASES
-        inside, flow = list(children(layer).values()), entry_of(layer).flow_of(layer)
+        inside, flow = list(self._structure.children(layer).values()), entry_of(layer).flow_of(layer)
         match flow:
             case Flow.SAME:
                 return aliases

@@ -5,18 +5,22 @@ from collections import deque
 from typing import Any
 
 from ..._base.errors import T7Error
-from ..._base.key_paths import join_path, spell_key
+from ..._base.key_paths import spell_path
 from ..._base.printing import printable
 from ..._lazy.base import Lazy
 from ..._lazy.file import File
 from ..._objects.describe import describe
 from ..._objects.instances import TorchObject
 from ..._objects.keys import plain_key
-from ..._objects.values import SCALAR_TYPES, LuaFunction, entries
+from ..._objects.values import SCALAR_TYPES, LuaFunction, entries, table_of
 from ..._read.load import load
-from .fields import Layer, is_module
+from .fields import Layer, is_module, may_be_module
+from .holders import Holders
 
 MAX_LISTED = 30
+
+# The way to a value: the trail of its table, and its key. Unlike paths, trails share their beginnings.
+Trail = tuple["Trail", Any] | None
 
 
 def find_model(source: Any) -> tuple[Layer, str]:
@@ -27,29 +31,46 @@ def find_model(source: Any) -> tuple[Layer, str]:
     source = source.load() if isinstance(source, Lazy) else source
     found = _outermost_modules(source)
     if len(found) == 1:
-        return found[0]
+        return found[0][0], _path(found[0][1])
     if not found and isinstance(source, TorchObject):
         return source, ""  # It may have a converter all the same, and the error is clearer if it has none.
     if not found:
         raise T7Error(
             f"there is no network in this {describe(source)}: none of its values is an nn module from t7fast.load."
         )
-    listed = ", ".join(f"{printable(path, 100)} ({describe(model)})" for model, path in found[:MAX_LISTED])
+    listed = ", ".join(f"{printable(_path(trail), 100)} ({describe(model)})" for model, trail in found[:MAX_LISTED])
     raise T7Error(
         f"there are {len(found)} networks here: {listed}{', ...' * (len(found) > MAX_LISTED)}. "
         "Pass one of them, as in t7fast.open(path)[key], or with --key on the command line."
     )
 
 
-def _outermost_modules(root: Any) -> list[tuple[Layer, str]]:
-    found, seen, pending = [], set(), deque([(root, "")])
+def _outermost_modules(root: Any) -> list[tuple[Layer, Trail]]:
+    found: list[tuple[Layer, Trail]] = []
+    doubtful: list[tuple[Layer, Trail]] = []
+    seen: dict[int, Any] = {}  # Holds each object, so that its id stays its own.
+    pending: deque[tuple[Any, Trail]] = deque([(root, None)])
     while pending:
-        value, path = pending.popleft()
+        value, trail = pending.popleft()
         if isinstance(value, (*SCALAR_TYPES, LuaFunction)) or id(value) in seen:
             continue
-        seen.add(id(value))
+        seen[id(value)] = value
         if is_module(value):
-            found.append((value, path))
+            found.append((value, trail))
+        elif may_be_module(value):
+            doubtful.append((value, trail))
+        elif (table := table_of(value)) is not value:
+            pending.appendleft((table, trail))  # Instances may share it.
         else:
-            pending += ((child, join_path(path, spell_key(plain_key(key)))) for key, child in entries(value))
-    return found
+            pending += ((child, (trail, key)) for key, child in entries(value))
+    # An optimizer or a logger that only refers to the network beside it is no second network.
+    holders = Holders(ignored=[module for module, _ in found])
+    return found + [(value, trail) for value, trail in doubtful if holders.is_or_holds_module(value)]
+
+
+def _path(trail: Trail) -> str:
+    keys = []
+    while trail is not None:
+        trail, key = trail
+        keys.append(plain_key(key))
+    return spell_path(reversed(keys))

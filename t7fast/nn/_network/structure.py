@@ -1,64 +1,178 @@
 """Which layers are inside which, and under what names. `state_dict` and `to_torch` both follow this."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from ..._base.key_paths import spell_key
+from ..._base.printing import printable
 from ..._objects.instances import TorchObject, fields, typename
-from .catalogue import entry_of
+from ..._objects.values import entries
+from .catalogue import CATALOGUE, entry_of
 from .catalogue.entry import Flow
-from .fields import Layer, get, is_known, is_module
+from .fields import Layer, Weights, get, is_known, is_module
 from .graph import graph_modules
+from .holders import Holders
+from .limits import MAX_FIELD_NAME, Repeats, TooLarge, WeightAllowance
+from .problems import MALFORMED
 from .user_converters import USER_CONVERTERS
+from .weights import own_weights, stored_weights
 
 
-def children(layer: Layer) -> dict[str, Layer]:
-    """By their names in the state dict: positions from 0 for a container's modules, and otherwise field names."""
-    entry = entry_of(layer)
-    if entry.child_fields is not None:
-        return {field: layer[field] for field in entry.child_fields if is_module(get(layer, field))}
-    members = graph_modules(layer) if entry.flow_of(layer) is Flow.GRAPH else entry.members(layer)
-    found = {str(position): member for position, member in enumerate(members)}
-    return found if members and is_known(layer) else found | _modules_in_fields(layer, members)
+class Use(NamedTuple):
+    """One place of a layer in a network."""
+
+    layer: Layer
+    depth: int
+    name: str | None  # Within its parent. None inside a wrapper, which stands for it.
 
 
-def _modules_in_fields(layer: Layer, members: list[Any]) -> dict[str, Layer]:
-    """What a layer of the user's own may hold. One that is also inside another of them is named only there."""
-    found: dict[str, Layer] = {}
-    for key, value in fields(layer).items():
-        name = spell_key(key)
-        named = (
-            {f"{name}.{position}": item for position, item in enumerate(value)}
-            if isinstance(value, list)
-            else {name: value}
-        )
-        found |= {name: item for name, item in named.items() if is_module(item)}
-    inside = {id(member) for member in members}
-    pending = [*members, *found.values()]
-    while pending:
-        holder = pending.pop()
-        held = entry_of(holder).members(holder) if isinstance(holder, TorchObject) else []
-        nested = [each for each in held if id(each) not in inside]
-        inside.update(map(id, nested))
-        pending += nested
-    return {name: found[name] for name in sorted(found) if id(found[name]) not in inside}
-
-
-class Unwrapper:
-    """Looks through wrappers, except those that the user has given a converter."""
+class Structure:
+    """Reads each layer of a network once, however often it is used. Call `measure` first."""
 
     def __init__(self) -> None:
-        # Unwrapping may make a new layer, and a wrapper that is used twice must give the same one both times.
-        # Holds each wrapper too, so that its id stays its own.
-        self._unwrapped: dict[int, tuple[Layer, Layer]] = {}
+        # All of these hold the layer too, so that its id stays its own.
+        self._unwrapped: dict[int, tuple[Layer, Layer, int]] = {}
+        self._children: dict[Any, tuple[Layer, dict[str, Layer]]] = {}
+        self._weights: dict[Any, tuple[Layer, Weights]] = {}
+        self._allowance = WeightAllowance()
+        self._holders = Holders()
+        self._used, self._listed, self._searched = Repeats(), Repeats(), Repeats()
+        self._indexed: dict[Any, Layer] = {}
 
-    def __call__(self, layer: Any) -> tuple[Any, int]:
-        """The layer inside, and how many wrappers were around it."""
-        if not isinstance(layer, TorchObject) or typename(layer) in USER_CONVERTERS:
-            return layer, 0
-        entry = entry_of(layer)
-        if entry.unwrap is None or not (members := entry.members(layer)):
-            return layer, 0
-        inner, depth = self(members[0])
+    def measure(self, model: Layer) -> list[Use]:
+        """Every use of a layer, depth first. A network that is past a limit is refused before anything is copied."""
+        uses = list(self._uses(model))
+        stored = []
+        for layer in {_content_key(use.layer): use.layer for use in uses}.values():
+            with suppress(*MALFORMED):
+                stored += stored_weights(layer)
+        self._allowance.add(stored)
+        return uses
+
+    def is_measured(self, layer: Layer) -> bool:
+        return layer in self._used
+
+    def _uses(self, model: Layer) -> Iterator[Use]:
+        # The ancestors, outermost first, with the children that each has left.
+        pending: dict[int, Iterator[tuple[str | None, Any]]] = {0: iter([("", model)])}
+        order = [0]
+        while order:
+            for name, layer in pending[order[-1]]:
+                self._used.visit(layer)
+                if isinstance(layer, TorchObject) and id(layer) not in pending:
+                    yield Use(layer, len(order) - 1, name)
+                    pending[id(layer)] = self._parts(layer)
+                    order.append(id(layer))
+                    break
+            else:
+                del pending[order.pop()]
+
+    def _parts(self, layer: Layer) -> Iterator[tuple[str | None, Any]]:
+        try:
+            wrapped = _wrapped(layer)
+            return iter([(None, wrapped[0])] if wrapped else self.children(layer).items())
+        except TooLarge:
+            raise
+        except MALFORMED:  # Whoever reads the layer meets the same fault, and reports it with its path.
+            return iter(())
+
+    def unwrap(self, layer: Any) -> tuple[Any, int]:
+        """The layer inside any wrappers, and how many they are. It may be a new layer, but always the same one."""
         if id(layer) not in self._unwrapped:
-            self._unwrapped[id(layer)] = layer, entry.unwrap(layer, inner)
-        return self._unwrapped[id(layer)][1], depth + 1
+            wrapped = _wrapped(layer)
+            if not wrapped or (unwrap := entry_of(layer).unwrap) is None:
+                return layer, 0
+            inner, depth = self.unwrap(wrapped[0])
+            self._unwrapped[id(layer)] = layer, unwrap(layer, inner), depth + 1
+        return self._unwrapped[id(layer)][1:]
+
+    def weights(self, layer: Layer) -> Weights:
+        if (key := _content_key(layer)) not in self._weights:
+            self._weights[key] = layer, own_weights(layer)
+            self._allowance.take(self._weights[key][1].values())
+        return self._weights[key][1]
+
+    def children(self, layer: Layer) -> dict[str, Layer]:
+        """By their names in the state dict: positions from 0 for a container's modules, and otherwise field names."""
+        if (key := _content_key(layer)) not in self._children:
+            self._children[key] = layer, self._find_children(layer)
+        return self._children[key][1]
+
+    def _find_children(self, layer: Layer) -> dict[str, Layer]:
+        entry = entry_of(layer)
+        if entry.child_fields is not None:
+            return {field: layer[field] for field in entry.child_fields if is_module(get(layer, field))}
+        members = graph_modules(layer) if entry.flow_of(layer) is Flow.GRAPH else entry.members(layer)
+        found = {str(position): member for position, member in enumerate(members)}
+        if members and is_known(layer):
+            return found
+        # A module in a field that is also inside another child is named only there.
+        member_ids = set(map(id, members))
+        others = {name: item for name, item in self._modules_in_fields(layer) if id(item) not in member_ids}
+        nested = self._nested(list(others.values()), [*members, *others.values()]) if others else set()
+        return found | {name: others[name] for name in sorted(others) if id(others[name]) not in nested}
+
+    def _modules_in_fields(self, layer: Layer) -> Iterator[tuple[str, Layer]]:
+        """Those in a field or in a field's list. A layer of the user's own may keep them in any tables."""
+        is_own = _class_key(layer) is None
+        pending: list[tuple[str, Any]] = [("", fields(layer))]
+        seen = {id(fields(layer))}
+        for prefix, table in pending:  # It grows as tables are met.
+            if prefix:
+                self._searched.visit(table, cost=len(table))
+            for key, item in entries(table):
+                if not self._holders.is_or_holds_module(item):
+                    continue
+                name = prefix + spell_key(key)
+                if len(name) > MAX_FIELD_NAME:
+                    raise TooLarge(
+                        f"the field {printable(name, 60)} holds layers, and its name is longer than the limit of "
+                        f"{MAX_FIELD_NAME} characters."
+                    )
+                if isinstance(item, TorchObject):
+                    if is_own or is_module(item):
+                        yield name, item
+                elif (not prefix and isinstance(item, list)) or (is_own and id(item) not in seen):
+                    seen.add(id(item))
+                    pending.append((f"{name}.", item))
+
+    def _nested(self, candidates: list[Layer], containers: list[Any]) -> set[int]:
+        """The ids of the candidates that are among the containers' members, at any depth."""
+        pending = list(containers)
+        for holder in pending:  # Notes, once for the whole network, which layers are members at all.
+            if isinstance(holder, TorchObject) and (key := _content_key(holder)) not in self._indexed:
+                self._indexed[key] = holder
+                for member in entry_of(holder).members(holder):
+                    self._listed.visit(member)
+                    pending.append(member)
+        sought = {id(candidate) for candidate in candidates if candidate in self._listed}
+        missing, pending, seen = set(sought), list(containers), set()
+        for holder in pending:
+            if missing and isinstance(holder, TorchObject) and id(holder) not in seen:
+                seen.add(id(holder))
+                for member in entry_of(holder).members(holder):
+                    self._searched.visit(member)
+                    missing.discard(id(member))
+                    pending.append(member)
+        return sought - missing
+
+
+def _wrapped(layer: Any) -> list[Any]:
+    """The members of a wrapper, unless the user has given it a converter."""
+    if not isinstance(layer, TorchObject) or typename(layer) in USER_CONVERTERS:
+        return []
+    entry = entry_of(layer)
+    return [] if entry.unwrap is None else entry.members(layer)
+
+
+def _class_key(layer: Layer) -> str | None:
+    """None for the classes that t7fast knows nothing of, which are all read alike."""
+    return typename(layer) if typename(layer) in CATALOGUE or is_known(layer) else None
+
+
+def _content_key(layer: Layer) -> tuple[int, str | None]:
+    """Equal for instances that share one table of fields, and are read alike."""
+    return id(fields(layer)), _class_key(layer)

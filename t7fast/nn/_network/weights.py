@@ -8,9 +8,17 @@ import numpy as np
 from ..._base.key_paths import spell_key
 from ..._objects.instances import fields
 from .catalogue import entry_of
-from .fields import Array, Layer, Weights, array, get, is_known
+from .fields import Array, Layer, Weights, array, get, is_array, is_known
 
 STANDARD_NAMES = ("weight", "bias", "running_mean", "running_var")
+# The tensors that some classes compute their weights from.
+SOURCE_NAMES = ("running_std", "v", "g", "kernel", "connTable")
+
+
+def stored_weights(layer: Layer) -> list[Array]:
+    """The tensors that converting a layer reads in full, as they are in the file."""
+    names = [*STANDARD_NAMES, *_other_weight_names(layer), *SOURCE_NAMES]
+    return [value for name in names if (value := array(layer, name)) is not None]
 
 
 def own_weights(layer: Layer) -> Weights:
@@ -25,6 +33,16 @@ def own_weights(layer: Layer) -> Weights:
     return weights if adapt is None else adapt(layer, weights)
 
 
+def has_gradient(layer: Layer) -> bool:
+    """Whether a tensor field has its gradient beside it, as `gain` has `gradGain`."""
+    names = (spell_key(key) for key, value in fields(layer).items() if is_array(value))
+    return any(_gradient_name(name) in layer for name in names)
+
+
+def _gradient_name(name: str) -> str:
+    return f"grad{name[:1].upper()}{name[1:]}"
+
+
 def _other_weight_names(layer: Layer) -> set[str]:
     """Fields that have a gradient of their own, and in an unknown class any that are named like weights."""
     names = {spell_key(key) for key in fields(layer) if isinstance(key, str | bytes)}
@@ -32,7 +50,7 @@ def _other_weight_names(layer: Layer) -> set[str]:
     return {
         name
         for name in plausible - set(STANDARD_NAMES)
-        if f"grad{name[0].upper()}{name[1:]}" in names or (not is_known(layer) and re.search(r"(?i)weight|bias", name))
+        if _gradient_name(name) in names or (not is_known(layer) and re.search(r"(?i)weight|bias", name))
     }
 
 
