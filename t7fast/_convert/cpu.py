@@ -40,6 +40,7 @@ class GpuToCpu:
 
     def __init__(self, handle: Handle, class_names: list[str]) -> None:
         self._handle = handle
+        self._trimmed: set[int] = set()
         self.caveats: Counter[str] = Counter()
         self.renames = _TENSOR_RENAMES
         if "torch.CudaHalfTensor" in class_names and any("nn.Module" in lineage(name) for name in class_names):
@@ -55,7 +56,7 @@ class GpuToCpu:
         if not isinstance(fields, LazyTable):
             return None
         if class_name == "nn.DataParallelTable":
-            return _as_sequential(fields)
+            return self._as_sequential(fields)
         if class_name in _SAMPLE_SOFTMAXES:
             last_input = _last_input_size(fields)
             if last_input is None:
@@ -64,10 +65,23 @@ class GpuToCpu:
                 return None
         if needs_gpu(class_name):
             cpu = CATALOGUE.get(class_name, UNCATALOGUED).cpu
-            return None if cpu is None else _as_counterpart(cpu, class_name, fields)
+            edit = None if cpu is None else _as_counterpart(cpu, class_name, fields)
+            if edit is not None and "Pooling" in class_name and _last_window_may_differ(class_name, fields):
+                self.caveats[f"{class_name} in ceil mode has its own rule for the last window{_MAY_CHANGE}"] += 1
+            return edit
         if class_name == "nn.Sqrt" and not _is(fields.get("eps", 0), 0) and self._cpu_type(fields.get("output")):
             self.caveats[f"nn.Sqrt adds its eps on a GPU, but not on the CPU{_MAY_CHANGE}"] += 1
         return Edit(changes_to(fields, self._retyped(class_name, fields)))
+
+    def _as_sequential(self, fields: LazyTable) -> Edit | None:
+        """A container of the first replica alone. Older files hold a replica for each GPU."""
+        replicas = fields.get("modules")
+        if not isinstance(replicas, LazyList) or replicas.__t7_number__ in self._trimmed:
+            return None
+        self._trimmed.add(replicas.__t7_number__)  # So that containers that share one list cost no more than it does.
+        unused = [key for key in fields if isinstance(key, str) and key.isascii() and key not in _CONTAINER_FIELDS]
+        tables = changes_to(fields, dict.fromkeys(key.encode() for key in unused))
+        return Edit(tables | changes_to(replicas, dict.fromkeys(range(2, len(replicas) + 1))), b"nn.Sequential", 1)
 
     def _retyped(self, class_name: str, fields: Fields) -> Changes:
         changes: Changes = {}
@@ -87,16 +101,6 @@ class GpuToCpu:
         return self.renames.get(self._handle.reader.navigator.class_name(value.__t7_number__).encode())
 
 
-def _as_sequential(fields: Fields) -> Edit | None:
-    """A container of the first replica alone. Older files hold a replica for each GPU."""
-    replicas = fields.get("modules")
-    if not isinstance(replicas, LazyList):
-        return None
-    unused = [key for key in fields if isinstance(key, str) and key.isascii() and key not in _CONTAINER_FIELDS]
-    tables = changes_to(fields, dict.fromkeys(key.encode() for key in unused))
-    return Edit(tables | changes_to(replicas, dict.fromkeys(range(2, len(replicas) + 1))), b"nn.Sequential", 1)
-
-
 def _as_counterpart(cpu: CpuCounterpart, class_name: str, fields: Fields) -> Edit | None:
     if any(not _is(fields.get(key, value), value) for key, value in cpu.fixed_settings.items()):
         return None
@@ -106,6 +110,19 @@ def _as_counterpart(cpu: CpuCounterpart, class_name: str, fields: Fields) -> Edi
             changes[key.encode()] = value
     name = cpu.name or f"nn.{class_name.partition('.')[2]}"
     return Edit(changes_to(fields, changes), name.encode(), cpu.version)
+
+
+def _last_window_may_differ(class_name: str, fields: Fields) -> bool:
+    """nn drops a window that starts in the padding, and averages one that overhangs over fewer elements."""
+    if fields.get("ceil_mode") is not True:
+        return False
+    for axis in "THW":
+        size, step, pad = (fields.get(prefix + axis, 0) for prefix in ("k", "d", "pad"))
+        if not all(isinstance(value, int | float) for value in (size, step, pad)):
+            return True
+        if (pad > 0 and step > size - pad) or ("Average" in class_name and step > 1):
+            return True
+    return False
 
 
 def _last_input_size(fields: Fields) -> list[int] | None:

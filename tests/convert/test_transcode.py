@@ -178,12 +178,19 @@ def test_cpu_counterparts(convert, name, before, new_name, changed):
     assert (name in convert.notes) == (not new_name.startswith("nn."))
 
 
+def ceil_pooling(kind, size, step, pad):
+    return Instance(f"cudnn.Spatial{kind}Pooling", {"ceil_mode": True, "kW": size, "dW": step, "padW": pad})
+
+
 @pytest.mark.parametrize(
     ("layer", "new_name", "note"),
     [
         (Instance("cudnn.SoftMax"), "nn.SoftMax", "1 of them may change"),
         (Instance("cudnn.LogSoftMax", {"iSize": Store(np.array([8, 10, 1, 1]))}), "nn.LogSoftMax", ""),
         (Instance("cudnn.SoftMax", {"iSize": Store(np.array([8, 10, 4, 4]))}), "cudnn.SoftMax", "still need a GPU"),
+        (ceil_pooling("Max", size=3, step=2, pad=1), "nn.SpatialMaxPooling", ""),
+        (ceil_pooling("Max", size=2, step=2, pad=1), "nn.SpatialMaxPooling", "last window"),
+        (ceil_pooling("Average", size=3, step=2, pad=0), "nn.SpatialAveragePooling", "last window"),
         (Instance("nn.Sqrt", {"eps": 0.5, "output": cuda(1)}), "nn.Sqrt", "eps"),
     ],
 )
