@@ -16,6 +16,7 @@ from .._lazy.keys import KeyPath
 from .._lazy.tensor import LazyTensor
 from .._lazy.values import LazyList
 from .._objects.describe import describe
+from .prefetch import read_ahead
 
 Positions = np.ndarray[Any, np.dtype[np.int64]]
 
@@ -61,6 +62,8 @@ class Dataset:
 
     def __getitems__(self, indices: Iterable[int]) -> list[Any]:
         """Several samples in one read for each key. DataLoader calls it with each batch."""
+        if self._overrides("__getitem__"):
+            return [self[index] for index in indices]
         return self._samples(self._read(np.fromiter(map(operator.index, indices), np.int64)))
 
     def batches(
@@ -82,22 +85,19 @@ class Dataset:
             raise ValueError(f"batch_size must be positive, not {batch_size}")
         if not 0 <= operator.index(rank) < operator.index(world_size):
             raise ValueError(f"rank must be at least 0 and less than world_size ({world_size}), not {rank}")
-        order = np.random.default_rng(seed).permutation(self._length) if shuffle else np.arange(self._length)
-        dropped = self._length % (batch_size * world_size) if drop_last else 0
-        order = order[rank : self._length - dropped : world_size]
-        return self._prefetched(order[start : start + batch_size] for start in range(0, len(order), batch_size))
+        length = len(self)
+        order = np.random.default_rng(seed).permutation(length) if shuffle else np.arange(length)
+        dropped = length % (batch_size * world_size) if drop_last else 0
+        order = order[rank : length - dropped : world_size]
+        starts = range(0, len(order), batch_size)
+        # A transform or a subclass runs in the caller's thread, so that its random numbers stay reproducible.
+        if self._overrides("__getitem__") or self._overrides("__getitems__"):
+            return (_collate(self.__getitems__(order[start : start + batch_size].tolist())) for start in starts)
+        reads = read_ahead(lambda start: self._read(order[start : start + batch_size]), starts)
+        return (self._batch(columns) for columns in reads)
 
-    def _prefetched(self, batches: Iterator[Positions]) -> Iterator[tuple[Any, ...]]:
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(1, "t7fast-prefetch") as pool:
-            reads = (pool.submit(self._read, positions) for positions in batches)
-            current = next(reads, None)
-            while current is not None:
-                upcoming = next(reads, None)
-                # The transform runs in the caller's thread, so that its random numbers stay reproducible.
-                yield self._collate(current.result())
-                current = upcoming
+    def _overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Dataset, method)
 
     def _check_file(self) -> None:
         """A forked worker inherits the mapping, and would crash on a file that has been truncated since."""
@@ -116,11 +116,15 @@ class Dataset:
         samples = zip(*columns, strict=True)
         return list(samples if self._transform is None else map(self._transform, samples))
 
-    def _collate(self, columns: list[Any]) -> tuple[Any, ...]:
+    def _batch(self, columns: list[Any]) -> tuple[Any, ...]:
         if self._transform is not None:
-            samples = [sample if isinstance(sample, tuple | list) else (sample,) for sample in self._samples(columns)]
-            columns = list(zip(*samples, strict=True))
+            return _collate(self._samples(columns))
         return tuple(column if isinstance(column, np.ndarray) else _stack(column) for column in columns)
+
+
+def _collate(samples: list[Any]) -> tuple[Any, ...]:
+    rows = [sample if isinstance(sample, tuple | list) else (sample,) for sample in samples]
+    return tuple(map(_stack, zip(*rows, strict=True)))
 
 
 def _column(file: File, key: KeyPath) -> LazyTensor | LazyList:

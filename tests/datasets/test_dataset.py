@@ -151,3 +151,47 @@ def test_a_counted_field_of_a_layout_is_refused(t7_file):
     path = t7_file(Instance("my.Items", lambda writer: (writer.int(1), writer.value(5))))
     with pytest.raises(t7fast.T7Error, match="its class's layout"):
         t7fast.Dataset(path, "items")
+
+
+class Mirrored(t7fast.Dataset):
+    def __len__(self):
+        return 2 * super().__len__()
+
+    def __getitem__(self, index):
+        (value,) = super().__getitem__(index // 2)
+        return -value if index % 2 else value, threading.current_thread().name
+
+
+def test_a_subclass_makes_its_own_samples_in_the_callers_thread(t7_file):
+    dataset = Mirrored(t7_file(np.array([1, 2, 3])), "")
+    assert dataset.__getitems__([5, 0]) == [(-3, "MainThread"), (1, "MainThread")]
+    assert ids(dataset.batches(4)) == [[1, -1, 2, -2], [3, -3]]
+    assert next(dataset.batches(2))[1] == ["MainThread"] * 2
+
+
+def test_a_subclass_may_change_only_the_length_or_only_whole_batches(t7_file):
+    class Short(t7fast.Dataset):
+        def __len__(self):
+            return 3
+
+    class Doubled(t7fast.Dataset):
+        def __getitems__(self, indices):
+            return [(2 * value,) for (value,) in super().__getitems__(indices)]
+
+    path = t7_file(np.arange(4))
+    assert ids(Short(path, "").batches(2)) == [[0, 1], [2]]
+    assert ids(Doubled(path, "").batches(2)) == [[0, 2], [4, 6]]
+
+
+@posix_only
+def test_started_batches_go_on_in_a_forked_child(t7_file):
+    script = """
+        import os, signal, sys, t7fast
+        batches = t7fast.Dataset(sys.argv[1], "").batches(2)
+        next(batches)
+        if os.fork():
+            os.wait()
+        signal.alarm(30)
+        print([batch.tolist() for (batch,) in batches], flush=True)
+    """
+    assert run_python(script, os.fspath(t7_file(np.arange(7)))).splitlines() == ["[[2, 3], [4, 5], [6]]"] * 2
