@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from typing import IO, Any
 
 from .._base.files import PATH_TYPES, FilePath
@@ -71,7 +70,8 @@ def spool(chunks: Iterable[bytes], options: Options) -> Memory:
 
     folder = tempfile.gettempdir()
     with tempfile.TemporaryFile(prefix="t7fast-", buffering=0) as file:
-        for chunk in chain([held], chunks):
+        _append(file, held, folder)
+        for chunk in chunks:
             _append(file, chunk, folder)
         return memory_of(file.fileno(), 0, file.tell(), options, "a temporary file")
 
