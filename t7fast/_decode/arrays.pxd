@@ -15,8 +15,8 @@ cdef class Arrays:
     cdef dict parsed
     cdef int64_t min_parsed_count
 
-    cdef Conversion conversion_for(self, const Run* run) noexcept
-    cdef int type_number(self, const Run* run) noexcept
+    cdef Conversion conversion_for(self, const Run* run) noexcept nogil
+    cdef int type_number(self, const Run* run) noexcept nogil
     cdef object tensor(self, Cursor* cursor, const Record* record)
     cdef object storage(self, Cursor* cursor, int64_t number, type kind)
     cdef bint is_kept(self, int64_t number, const Run* run) noexcept

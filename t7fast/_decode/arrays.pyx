@@ -52,12 +52,12 @@ cdef class Arrays:
         self.parsed = parsed
         self.min_parsed_count = MIN_PARSED_COUNT
 
-    cdef Conversion conversion_for(self, const Run* run) noexcept:
+    cdef Conversion conversion_for(self, const Run* run) noexcept nogil:
         cdef int width = run.width >> (parts_of(run.element) - 1)
         return Conversion(width, self.long_width if run.element == LONG_ELEMENT else width,
                           self.directory.primitives.swap and width > 1)
 
-    cdef int type_number(self, const Run* run) noexcept:
+    cdef int type_number(self, const Run* run) noexcept nogil:
         if run.element == LONG_ELEMENT or run.element == INT_ELEMENT:
             return cnp.NPY_INT32 if Arrays.conversion_for(self, run).target_width == 4 else cnp.NPY_INT64
         return TYPE_NUMBERS[<int>run.element]

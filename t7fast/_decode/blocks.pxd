@@ -4,8 +4,12 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
-from .._format.elements cimport Conversion, convert, is_plain_copy
-from .._format.tokens cimport MAX_RANK
+from .._format.cursor cimport Cursor
+from .._format.elements cimport Conversion, convert, is_plain_copy, parts_of
+from .._format.kinds cimport TENSOR
+from .._format.tokens cimport MAX_RANK, Run, View
+from .._scan.directory cimport Record, record_of
+from .arrays cimport Arrays
 
 
 cdef enum:
@@ -28,6 +32,44 @@ cdef struct Walk:  # How to go through one row: its axes, merged where they are 
     int64_t[MAX_RANK] strides
     int64_t elements
     int64_t span  # From its first byte to its last.
+
+
+cdef inline int64_t locate_block(
+    Arrays arrays, Cursor* cursor, const Record* record, Block* block, Run* run
+) except -2 nogil:
+    """Describe a tensor or a storage, up to `place_block`. Returns the storage's number, or -1 if there is none."""
+    cdef int64_t number = record - record_of(&arrays.directory.catalog, 0)
+    cdef View view
+    cdef int axis
+    if record.kind == TENSOR:
+        number = arrays.directory.locate_tensor(cursor, record, &view, run)
+    else:
+        arrays.directory.locate_storage(cursor, record, run)
+        view.rank, view.offset, view.sizes[0], view.strides[0] = 1, 0, run.count, 1
+    if view.rank == 0:
+        view.rank, view.offset, view.sizes[0], view.strides[0] = 1, 0, 0, 1
+    block.rank = view.rank
+    block.parts = parts_of(run.element)
+    block.type_number = arrays.type_number(run)
+    block.conversion = arrays.conversion_for(run)
+    block.offset = view.offset
+    for axis in range(block.rank):
+        block.shape[axis], block.strides[axis] = view.sizes[axis], view.strides[axis]
+    return number
+
+
+cdef inline void place_block(Block* block, const uint8_t* storage) noexcept nogil:
+    """Say where the storage's elements are, which turns the offset and the strides into bytes."""
+    cdef int axis, item_size = block.conversion.source_width * block.parts
+    block.data = storage + block.offset * item_size
+    for axis in range(block.rank):
+        block.strides[axis] *= item_size
+
+
+cdef inline int64_t span_of(const Block* block) noexcept nogil:
+    cdef Walk walk
+    plan_walk(block, 0, &walk)
+    return walk.span
 
 
 cdef inline void plan_walk(const Block* block, int first_axis, Walk* walk) noexcept nogil:

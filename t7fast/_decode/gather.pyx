@@ -7,13 +7,13 @@ from libc.stdint cimport INT64_MAX, int64_t, uint8_t
 from .._base.compiler cimport prefetch
 from .._base.ndarrays cimport new_array
 from .._format.cursor cimport Cursor
-from .._format.elements cimport load_integer, parts_of
+from .._format.elements cimport load_integer
 from .._format.kinds cimport STORAGE, TENSOR
-from .._format.tokens cimport Run, View
+from .._format.tokens cimport Run
 from .._scan.directory cimport Record, record_of
 from .._sources.memory cimport Memory
 from .arrays cimport Arrays
-from .blocks cimport Block, Walk, copy_row, is_thin, is_verbatim, plan_walk
+from .blocks cimport Block, Walk, copy_row, is_thin, is_verbatim, locate_block, place_block, plan_walk, span_of
 
 import numpy
 
@@ -96,28 +96,11 @@ cdef class Gatherer(Arrays):
         return self.tensor(cursor, record_of(&self.directory.catalog, number)).view(kind)
 
     cdef int64_t locate(self, int64_t number, Block* block, Run* run) except -2:
-        """Fill in all but `block.data`, and leave its strides in elements. Returns the storage's number, or -1."""
         cdef const Record* record = self.directory.checked_record(number)
         cdef Cursor cursor = self.directory.cursor_at(record.start)
-        cdef View view
-        cdef int axis
-        if record.kind == TENSOR:
-            number = self.directory.locate_tensor(&cursor, record, &view, run)
-        elif record.kind == STORAGE:
-            self.directory.locate_storage(&cursor, record, run)
-            view.rank, view.offset, view.sizes[0], view.strides[0] = 1, 0, run.count, 1
-        else:
+        if record.kind not in (TENSOR, STORAGE):
             raise TypeError("not a tensor")
-        if view.rank == 0:
-            view.rank, view.offset, view.sizes[0], view.strides[0] = 1, 0, 0, 1
-        block.rank = view.rank
-        block.parts = parts_of(run.element)
-        block.type_number = self.type_number(run)
-        block.conversion = self.conversion_for(run)
-        block.offset = view.offset
-        for axis in range(block.rank):
-            block.shape[axis], block.strides[axis] = view.sizes[axis], view.strides[axis]
-        return number
+        return locate_block(self, &cursor, record, block, run)
 
     cdef object open(self, int64_t number, Block* block):
         """Returns what keeps the block's memory alive. `block.data` is NULL if there are no elements."""
@@ -135,9 +118,7 @@ cdef class Gatherer(Arrays):
             owner = self.storage_elements(storage, &run)
             elements = <const uint8_t*>cnp.PyArray_DATA(owner)
             block.conversion.source_width = block.conversion.target_width
-        block.data = elements + block.offset * block.conversion.source_width * block.parts
-        for axis in range(block.rank):
-            block.strides[axis] *= block.conversion.source_width * block.parts
+        place_block(block, elements)
         return owner
 
     cdef object copy(self, Block* block, const int64_t* rows, int64_t count, bint stacked, bint advise, owner):
@@ -197,12 +178,6 @@ cdef class Gatherer(Arrays):
                 raise self.too_wide(row_start(block, rows, i) + (overflow - source),
                                     load_integer(overflow, 8, block.conversion.swap))
         return 0
-
-
-cdef int64_t span_of(const Block* block) noexcept nogil:
-    cdef Walk walk
-    plan_walk(block, 0, &walk)
-    return walk.span
 
 
 cdef inline const uint8_t* row_start(const Block* block, const int64_t* rows, int64_t i) noexcept nogil:

@@ -71,10 +71,10 @@ cdef class Directory:
     cdef bint postpone(self, Cursor* cursor, error) noexcept
     cdef int raise_postponed(self) except -1
     cdef object failure(self, const Cursor* cursor)
-    cdef int raise_fault(self, const Cursor* cursor) except -1
-    cdef int64_t entry_count(self, Cursor* cursor, const Record* record) except -1
-    cdef int locate_storage(self, Cursor* cursor, const Record* record, Run* run) except -1
-    cdef int64_t locate_tensor(self, Cursor* cursor, const Record* record, View* view, Run* run) except -2
+    cdef int raise_fault(self, const Cursor* cursor) except -1 with gil
+    cdef int64_t entry_count(self, Cursor* cursor, const Record* record) except -1 nogil
+    cdef int locate_storage(self, Cursor* cursor, const Record* record, Run* run) except -1 nogil
+    cdef int64_t locate_tensor(self, Cursor* cursor, const Record* record, View* view, Run* run) except -2 nogil
 
 
 cdef inline Record* record_of(const Catalog* catalog, int64_t number) noexcept nogil:

@@ -185,10 +185,10 @@ cdef class Directory:
         return Failure(<int>cursor.fault.kind, cursor.fault.at - self.catalog.base,
                        cursor.fault.what.decode(), cursor.fault.found, cursor.fault.bound)
 
-    cdef int raise_fault(self, const Cursor* cursor) except -1:
+    cdef int raise_fault(self, const Cursor* cursor) except -1 with gil:
         raise self.failure(cursor)
 
-    cdef int64_t entry_count(self, Cursor* cursor, const Record* record) except -1:
+    cdef int64_t entry_count(self, Cursor* cursor, const Record* record) except -1 nogil:
         """Move to the first entry of a table, Vec or Hash, and return how many it has."""
         cdef int64_t count = 0
         cursor.at = body_of(&self.catalog, record)
@@ -197,13 +197,13 @@ cdef class Directory:
             self.raise_fault(cursor)
         return count
 
-    cdef int locate_storage(self, Cursor* cursor, const Record* record, Run* run) except -1:
+    cdef int locate_storage(self, Cursor* cursor, const Record* record, Run* run) except -1 nogil:
         if unlikely(not find_run(&self.catalog, cursor, record, run)):
             changed(cursor)
             self.raise_fault(cursor)
         return 0
 
-    cdef int64_t locate_tensor(self, Cursor* cursor, const Record* record, View* view, Run* run) except -2:
+    cdef int64_t locate_tensor(self, Cursor* cursor, const Record* record, View* view, Run* run) except -2 nogil:
         """Read a tensor's view and its storage's run. Returns the storage's record number, or -1 if it has none."""
         cdef Token token
         cdef Element element = class_of(&self.catalog, record).element
