@@ -5,12 +5,13 @@ from torch import Tensor, nn
 
 from ..._objects.instances import typename
 from .._network.catalogue import activation as entries
-from .._network.fields import Layer, get
+from .._network.fields import Layer, get, option
+from .._network.problems import Unsupported
 from .common import META, Configured, axis_of, in_batch, placeholder
 from .registry import Context, converts, converts_to
 
-converts_to(nn.Tanh, entries.TANH)
-converts_to(nn.Sigmoid, entries.SIGMOID)
+converts_to(nn.Tanh, entries.TANH, entries.CUDNN_TANH)
+converts_to(nn.Sigmoid, entries.SIGMOID, entries.CUDNN_SIGMOID)
 converts_to(nn.ReLU, entries.CUDNN_RELU)
 converts_to(nn.ReLU6, entries.RELU6)
 converts_to(nn.LogSigmoid, entries.LOG_SIGMOID)
@@ -39,14 +40,20 @@ def elu(layer: Layer, context: Context) -> nn.Module:
     return nn.ELU(get(layer, "alpha", 1))
 
 
+def _clamp(low: float, high: float) -> nn.Module:
+    if not low < high:
+        raise Unsupported(f"its lower limit, {low}, is not below its upper limit, {high}")
+    return nn.Hardtanh(low, high)
+
+
 @converts(entries.HARD_TANH)
 def hard_tanh(layer: Layer, context: Context) -> nn.Module:
-    return nn.Hardtanh(get(layer, "min_val", -1), get(layer, "max_val", 1))
+    return _clamp(option(layer, "min_val", -1), option(layer, "max_val", 1))
 
 
 @converts(entries.CLIPPED_RELU)
 def clipped_relu(layer: Layer, context: Context) -> nn.Module:
-    return nn.Hardtanh(0, layer["ceiling"])
+    return _clamp(0, layer["ceiling"])
 
 
 @converts(entries.SOFT_PLUS)
@@ -61,7 +68,7 @@ def shrink(layer: Layer, context: Context) -> nn.Module:
 
 @converts(entries.GATED_LINEAR_UNIT)
 def gated_linear_unit(layer: Layer, context: Context) -> nn.Module:
-    return nn.GLU(layer["dim"] - 1 if "dim" in layer else -1)
+    return nn.GLU(option(layer, "dim", 0) - 1)
 
 
 class ChannelPReLU(nn.PReLU):

@@ -5,9 +5,11 @@ from torch import Tensor, nn
 
 from ..._objects.instances import typename
 from .._network.catalogue import arithmetic as entries
-from .._network.fields import Layer, array, get
+from .._network.fields import Layer, array, get, option
 from .common import Configured, OutputType, placeholder
 from .registry import Context, converts, converts_to
+
+_CPU_TYPES = ("torch.FloatTensor", "torch.DoubleTensor", b"torch.FloatTensor", b"torch.DoubleTensor")
 
 # A gradient penalty leaves the output as it is. In PyTorch it belongs in the loss.
 converts_to(nn.Identity, entries.IDENTITY, entries.GRADIENT_PENALTY)
@@ -27,12 +29,21 @@ def pointwise(layer: Layer, context: Context) -> nn.Module:
 
 
 class Sqrt(nn.Module):
+    eps = 0.0
+
     def forward(self, x: Tensor) -> Tensor:
+        x = x + self.eps if self.eps else x
         zero = x == 0  # As in Torch7, the gradient there is zero. Infinity would spoil any L2 pooling after a ReLU.
         return x.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)
 
 
-converts_to(Sqrt, entries.SQRT)
+@converts(entries.SQRT)
+def sqrt(layer: Layer, context: Context) -> nn.Module:
+    """cunn adds `eps`. On a CPU, nn stopped doing so in September 2015, before layers had the field `_type`."""
+    module = Sqrt()
+    if get(layer, "_type") not in _CPU_TYPES:
+        module.eps = float(option(layer, "eps", 0))
+    return module
 
 
 class Power(Configured):
@@ -49,7 +60,7 @@ def power(layer: Layer, context: Context) -> nn.Module:
 
 class AddConstant(Configured):
     constant: float | Tensor
-    inplace = False
+    inplace = False  # Only stored pickles set it.
 
     def forward(self, x: Tensor) -> Tensor:
         return x.add_(self.constant) if self.inplace else x + self.constant
@@ -67,7 +78,7 @@ def add_constant(layer: Layer, context: Context) -> nn.Module:
 
 class MulConstant(Configured):
     constant: float
-    inplace = False
+    inplace = False  # Only stored pickles set it.
 
     def forward(self, x: Tensor) -> Tensor:
         return x.mul_(self.constant) if self.inplace else x * self.constant
@@ -109,6 +120,20 @@ class Shift(Configured):
 @converts(entries.SHIFT)
 def shift(layer: Layer, context: Context) -> nn.Module:
     return Shift(bias=placeholder(layer, "bias"))
+
+
+class Add(Shift):
+    """Its bias fits the whole input or one sample, in any shape. It never broadcasts along an axis."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.bias.numel() in (1, x.numel()):
+            return super().forward(x)
+        return x + self.bias.reshape(x.shape[1:])
+
+
+@converts(entries.ADD)
+def add(layer: Layer, context: Context) -> nn.Module:
+    return Add(bias=placeholder(layer, "bias"))
 
 
 class GradientReversal(Configured):

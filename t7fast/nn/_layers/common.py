@@ -1,6 +1,6 @@
 """What the families share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,12 @@ def placeholder(layer: Layer, name: str) -> torch.nn.Parameter:
 def in_batch(function: Callable[[Tensor], Tensor], x: Tensor, sample_dims: int) -> Tensor:
     """Apply a function of batches to a batch or to a single sample."""
     return function(x.unsqueeze(0)).squeeze(0) if x.dim() == sample_dims else function(x)
+
+
+def joined(parts: Sequence[Tensor], axis: int) -> Tensor:
+    """Torch7 copies each part into its place in the first one's shape, so only the numbers of elements must fit."""
+    before, after = parts[0].shape[:axis], parts[0].shape[axis + 1 :]
+    return torch.cat([part.reshape(*before, part.shape[axis], *after) for part in parts], axis)
 
 
 def axis_of(x: Tensor, dimension: int, sample_dims: int | None = None) -> int:

@@ -12,7 +12,8 @@ from .._network.catalogue import containers as entries
 from .._network.fields import Layer, get
 from .._network.graph import GRAPH_INPUT, GraphNode, graph_nodes
 from .._network.overwriting import Guard
-from .common import in_batch
+from .common import in_batch, joined
+from .overwriting import copied
 from .registry import Context, converts
 from .tables import as_table
 
@@ -21,14 +22,8 @@ def _modules(layer: Layer, context: Context) -> list[nn.Module]:
     return [module for name, module in context.convert_children(layer).items() if name.isdecimal()]
 
 
-def _copy(value: Any) -> Any:
-    """Contiguous, as in Torch7, so that reshaping it gives a view."""
-    is_tensor = isinstance(value, Tensor)
-    return value.clone(memory_format=torch.contiguous_format) if is_tensor else [_copy(item) for item in value]
-
-
 def _saving_copies(guards: Iterable[Guard]) -> AbstractContextManager[Any]:
-    """Has autograd keep copies while a value is overwritten more than once."""
+    """Has autograd keep copies while a value is overwritten more than once. Only stored pickles ask for it."""
     if not any(guard.is_rewritten for guard in guards) or torch.compiler.is_compiling():
         return nullcontext()
     return torch.autograd.graph.saved_tensors_hooks(lambda tensor: tensor.detach().clone(), lambda copy: copy)
@@ -53,16 +48,16 @@ class ConcatTable(Container):
     guard: Guard
 
     def forward(self, x: Any) -> Any:
-        x = _copy(x) if self.guard.copy_first else x
+        x = copied(x) if self.guard.copy_first else x
         with _saving_copies([self.guard]):
-            return [branch(_copy(x) if at in self.guard.bystanders else x) for at, branch in enumerate(self)]
+            return [branch(copied(x) if at in self.guard.bystanders else x) for at, branch in enumerate(self)]
 
 
 class Concat(ConcatTable):
     axis: int
 
     def forward(self, x: Any) -> Tensor:
-        return torch.cat(super().forward(x), self.axis)
+        return joined(super().forward(x), self.axis)
 
 
 class DepthConcat(ConcatTable):
@@ -72,6 +67,7 @@ class DepthConcat(ConcatTable):
 
     def forward(self, x: Any) -> Tensor:
         outputs, padded = super().forward(x), []
+        outputs = [output.reshape(output.shape[: outputs[0].dim()]) for output in outputs]
         largest = [max(sizes) for sizes in zip(*(output.shape for output in outputs), strict=True)]
         for output in outputs:
             gaps = [0 if axis == self.axis else largest[axis] - size for axis, size in enumerate(output.shape)]
@@ -119,8 +115,8 @@ class Parallel(Container):
     axes: tuple[int, int]
 
     def forward(self, x: Tensor) -> Tensor:
-        along, joined = self.axes
-        return torch.cat([self[position](x.select(along, position)) for position in range(x.shape[along])], joined)
+        along, across = self.axes
+        return joined([self[position](x.select(along, position)) for position in range(x.shape[along])], across)
 
 
 @converts(entries.PARALLEL)
@@ -160,10 +156,10 @@ class Graph(Container):
             return self._evaluate(x)
 
     def _evaluate(self, x: Any) -> Any:
-        values = {GRAPH_INPUT: x}
+        values = {GRAPH_INPUT: copied(x) if self.guards[GRAPH_INPUT].copy_first else x}
         for position, node in enumerate(self.steps):
             inputs = [
-                _copy(values[each]) if position in self.guards[each].bystanders else values[each]
+                copied(values[each]) if position in self.guards[each].bystanders else values[each]
                 for each in node.sources
             ]
             value = inputs[0] if len(inputs) == 1 else inputs
@@ -171,7 +167,7 @@ class Graph(Container):
                 value = value[node.pick]
             elif node.module is not None:
                 value = self[node.module](value)
-            values[position] = _copy(value) if self.guards[position].copy_first else value
+            values[position] = copied(value) if self.guards[position].copy_first else value
             for source in set(node.sources):
                 if self.last_readers[source] == position and source != self.output_step:
                     del values[source]
@@ -184,7 +180,7 @@ def graph(layer: Layer, context: Context) -> nn.Module:
     return Graph(
         _modules(layer, context),
         steps=nodes,
-        guards={value: context.overwriting.guard(layer, value) for value in range(GRAPH_INPUT, len(nodes))},
+        guards={GRAPH_INPUT: context.overwriting.guard(layer), **dict.fromkeys(range(len(nodes)), Guard())},
         last_readers={source: position for position, node in enumerate(nodes) for source in node.sources},
         output_step=output_position,
         input_count=get(layer, "nInputs", 1),

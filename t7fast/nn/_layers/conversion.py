@@ -23,6 +23,7 @@ from .._network.problems import MALFORMED, Unsupported, malformation
 from .._network.structure import Structure
 from .._network.user_converters import USER_CONVERTERS
 from .binding import Binder
+from .overwriting import with_duty
 from .registry import BUILT_IN_CONVERTERS
 
 # Set while a user's converter runs. That converts its parts with the public `to_torch`, which takes no context.
@@ -102,7 +103,7 @@ class Conversion:
                 raise Unsupported("it contains itself")
             if id(layer) not in self.converted:
                 self._open.append((layer, path))
-                self.converted[id(layer)] = layer, self._run_converter(layer)
+                self.converted[id(layer)] = layer, with_duty(self._run_converter(layer), self.overwriting.duty(layer))
             self.converted[id(wrapped)] = wrapped, self.converted[id(layer)][1]
             return self.converted[id(layer)][1]
         except TooLarge:
@@ -131,10 +132,6 @@ class Conversion:
         if stray := [child for child in inside if child not in built._modules and inside[child].state_dict()]:
             raise Unsupported(f"it holds weights in {stray[0]}, for which its class has no use")
         self._binder.bind(built, self._structure.weights(layer))
-        if id(layer) in self.overwriting.in_place:
-            if not hasattr(built, "inplace"):
-                raise Unsupported("it overwrites a value that other layers use")
-            built.inplace = True  # type: ignore[assignment]
         return built
 
     def _run_user_converter(self, name: str, layer: Layer) -> torch.nn.Module:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..._objects.instances import typename
 from .._network.catalogue import convolution as entries
-from .._network.fields import Layer, get, spatial
+from .._network.fields import Layer, flag, get, spatial
 from .._network.problems import Unsupported
 from .._network.weights import own_weights
 from .common import META, Configured, placeholder
@@ -17,7 +17,7 @@ from .registry import Context, converts
 
 def _geometry(layer: Layer) -> dict[str, Any]:
     padding = spatial(layer, "pad", 0)
-    if typename(layer) in ("nn.SpatialConvolution", "nn.SpatialConvolutionMM") and "padding" in layer:
+    if typename(layer) in ("nn.SpatialConvolution", "nn.SpatialConvolutionMM") and flag(layer, "padding"):
         padding = (layer["padding"],) * 2
     elif "pW" in layer and "padW" not in layer:
         padding = spatial(layer, "p")
@@ -82,9 +82,10 @@ class ConvolutionMap(Configured):
     stride: tuple[int, int]
 
     def forward(self, x: Tensor) -> Tensor:
+        planes = x.narrow(-3, 0, self.in_channels)  # Torch7 counts them from the table, which may omit the last ones.
         dense = self.weight.new_zeros(len(self.bias) * self.in_channels, *self.weight.shape[1:])
         dense = torch.unflatten(dense.index_add(0, self.pairs, self.weight), 0, (-1, self.in_channels))
-        return nn.functional.conv2d(x, dense, self.bias, self.stride)
+        return nn.functional.conv2d(planes, dense, self.bias, self.stride)
 
 
 @converts(entries.CONVOLUTION_MAP)

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from ..._objects.instances import typename
 from .._network.catalogue import dropout as entries
-from .._network.fields import Layer, get
+from .._network.fields import Layer, flag
 from .common import Configured, in_batch
 from .registry import Context, converts
 
@@ -14,7 +14,7 @@ class Dropout(Configured):
     scales_at_test: bool
     drops_at_test: bool
     channel_dims: int  # Of one channel, if whole channels are dropped.
-    inplace = False
+    inplace = False  # Only stored pickles set it.
 
     def forward(self, x: Tensor) -> Tensor:
         if self.training or self.drops_at_test:
@@ -30,7 +30,7 @@ class Dropout(Configured):
 @converts(entries.DROPOUT, entries.CHANNEL_DROPOUT)
 def dropout(layer: Layer, context: Context) -> nn.Module:
     channel_dims = {"nn.Dropout": 0, "nn.SpatialDropout": 2, "nn.VolumetricDropout": 3}[typename(layer)]
-    scales, drops = channel_dims > 0 or not get(layer, "v2", False), get(layer, "stochastic_inference", False)
+    scales, drops = channel_dims > 0 or not flag(layer, "v2"), flag(layer, "stochastic_inference")
     if not scales and not drops:
         return nn.Dropout(layer["p"])
     return Dropout(p=layer["p"], scales_at_test=scales, drops_at_test=drops, channel_dims=channel_dims)

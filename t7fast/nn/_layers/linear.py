@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from .._network.catalogue import linear as entries
-from .._network.fields import Layer, get
+from .._network.fields import Layer, flag, option
 from .._network.weights import own_weights
 from .common import META, OutputType, placeholder
 from .registry import Context, converts
@@ -28,14 +28,14 @@ class LookupTable(nn.Embedding):
 @converts(entries.LOOKUP_TABLE)
 def lookup_table(layer: Layer, context: Context) -> nn.Module:
     count, size = own_weights(layer)["weight"].shape
-    padding = get(layer, "paddingValue", 0)
+    padding = option(layer, "paddingValue", 0)
     return LookupTable(
         count,
         size,
         padding_idx=padding - 1 if 1 <= padding <= count else None,
-        max_norm=get(layer, "maxNorm"),
-        norm_type=get(layer, "normType", 2),
-        scale_grad_by_freq=get(layer, "shouldScaleGradByFreq", False),
+        max_norm=option(layer, "maxNorm"),
+        norm_type=option(layer, "normType", 2),
+        scale_grad_by_freq=flag(layer, "shouldScaleGradByFreq"),
         _weight=placeholder(layer, "weight"),
     )
 

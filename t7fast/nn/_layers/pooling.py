@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..._objects.instances import typename
 from .._network.catalogue import pooling as entries
-from .._network.fields import Layer, get, spatial
+from .._network.fields import Layer, flag, spatial
 from .._network.problems import Unsupported
 from .arithmetic import MulConstant
 from .common import Configured, placeholder
@@ -20,7 +20,7 @@ def _window(layer: Layer) -> dict[str, Any]:
         "kernel_size": spatial(layer, "k"),
         "stride": spatial(layer, "d"),
         "padding": spatial(layer, "pad", 0),
-        "ceil_mode": get(layer, "ceil_mode", False),
+        "ceil_mode": flag(layer, "ceil_mode", read_in_c="cudnn" not in typename(layer)),
     }
 
 
@@ -32,8 +32,9 @@ def max_pooling(layer: Layer, context: Context) -> nn.Module:
 
 @converts(entries.AVERAGE_POOLING)
 def average_pooling(layer: Layer, context: Context) -> nn.Module:
-    pool = nn.AvgPool2d(**_window(layer), count_include_pad=get(layer, "count_include_pad", True))
-    if get(layer, "divide", False):
+    counts_padding = flag(layer, "count_include_pad", default=True, read_in_c=True)
+    pool = nn.AvgPool2d(**_window(layer), count_include_pad=counts_padding)
+    if flag(layer, "divide"):
         return pool
     return nn.Sequential(pool, MulConstant(constant=layer["kW"] * layer["kH"]))  # Until March 2015 it summed.
 

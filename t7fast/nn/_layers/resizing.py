@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from ..._objects.instances import typename
 from .._network.catalogue import resizing as entries
-from .._network.fields import Layer, get
+from .._network.fields import Layer, get, option
 from .common import Configured, in_batch
 from .registry import Context, converts
 
@@ -44,7 +44,7 @@ class Padding(Configured):
 
 @converts(entries.PADDING)
 def padding(layer: Layer, context: Context) -> nn.Module:
-    inset, value, sample_dims = get(layer, "index", 1) - 1, get(layer, "value", 0), get(layer, "nInputDim")
+    inset, value, sample_dims = get(layer, "index", 1) - 1, get(layer, "value", 0), option(layer, "nInputDim")
     return Padding(dimension=layer["dim"], pad=layer["pad"], inset=inset, value=value, sample_dims=sample_dims)
 
 
@@ -52,6 +52,10 @@ class Upsample(nn.Upsample):
     """Takes three dimensions as one image, where PyTorch would see a batch of sequences."""
 
     def forward(self, input: Tensor) -> Tensor:
+        scale = self.scale_factor
+        if self.mode == "nearest" and isinstance(scale, float) and scale.is_integer() and int(scale).bit_count() > 1:
+            # PyTorch multiplies by 1 / scale, which is exact only for powers of two, and can pick the wrong pixel.
+            return input.repeat_interleave(int(scale), -1).repeat_interleave(int(scale), -2)
         return in_batch(super().forward, input, 3)
 
 
@@ -62,7 +66,7 @@ def nearest(layer: Layer, context: Context) -> nn.Module:
 
 @converts(entries.BILINEAR)
 def bilinear(layer: Layer, context: Context) -> nn.Module:
-    scale = get(layer, "scale_factor")
+    scale = option(layer, "scale_factor")
     return Upsample(
         (layer["oheight"], layer["owidth"]) if scale is None else None, scale, "bilinear", align_corners=True
     )

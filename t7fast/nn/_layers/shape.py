@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ..._objects.instances import typename
 from .._network.catalogue import shape as entries
-from .._network.fields import Layer, get, numbered
+from .._network.fields import Layer, flag, get, numbered, option
 from .common import Configured, axis_of
 from .registry import Context, converts, converts_to
 
@@ -31,7 +31,7 @@ class View(Configured):
 
 @converts(entries.VIEW)
 def view(layer: Layer, context: Context) -> nn.Module:
-    return View(size=_size(layer), sample_dims=get(layer, "numInputDims"))
+    return View(size=_size(layer), sample_dims=option(layer, "numInputDims"))
 
 
 class Reshape(Configured):
@@ -42,6 +42,7 @@ class Reshape(Configured):
         is_sample = self.batched is False or (
             self.batched is None and x.numel() == math.prod(self.size) and x.shape[0] != 1
         )
+        x = x.contiguous()  # Torch7 copies here even where a view would do, which shows if it is overwritten.
         return x.reshape(self.size) if is_sample else x.reshape(x.shape[0], *self.size)
 
 
@@ -72,7 +73,7 @@ class Transpose(Configured):
 @converts(entries.TRANSPOSE)
 def transpose(layer: Layer, context: Context) -> nn.Module:
     swaps = [numbered(swap)[:2] for swap in numbered(layer["permutations"])]
-    return Transpose(swaps=swaps, sample_dims=get(layer, "numInputDims"))
+    return Transpose(swaps=swaps, sample_dims=option(layer, "numInputDims"))
 
 
 class Narrow(Configured):
@@ -116,7 +117,7 @@ class Replicate(Configured):
 
 @converts(entries.REPLICATE)
 def replicate(layer: Layer, context: Context) -> nn.Module:
-    return Replicate(count=layer["nfeatures"], dimension=get(layer, "dim", 1), sample_dims=get(layer, "ndim"))
+    return Replicate(count=layer["nfeatures"], dimension=option(layer, "dim", 1), sample_dims=option(layer, "ndim"))
 
 
 class Squeeze(Configured):
@@ -133,7 +134,7 @@ class Squeeze(Configured):
 
 @converts(entries.SQUEEZE)
 def squeeze(layer: Layer, context: Context) -> nn.Module:
-    return Squeeze(dimension=get(layer, "dim"), sample_dims=get(layer, "numInputDims"))
+    return Squeeze(dimension=option(layer, "dim"), sample_dims=option(layer, "numInputDims"))
 
 
 class Unsqueeze(Configured):
@@ -146,7 +147,7 @@ class Unsqueeze(Configured):
 
 @converts(entries.UNSQUEEZE)
 def unsqueeze(layer: Layer, context: Context) -> nn.Module:
-    return Unsqueeze(dimension=layer["pos"], sample_dims=get(layer, "numInputDims"))
+    return Unsqueeze(dimension=layer["pos"], sample_dims=option(layer, "numInputDims"))
 
 
 class Reduce(Configured):
@@ -164,9 +165,12 @@ class Reduce(Configured):
 @converts(entries.REDUCE)
 def reduce(layer: Layer, context: Context) -> nn.Module:
     function = {"nn.Sum": "sum", "nn.Mean": "mean", "nn.Max": "amax", "nn.Min": "amin"}[typename(layer)]
+    is_sum = function in ("sum", "mean")
+    if is_sum:  # Mean became a Sum with this flag.
+        function = "mean" if flag(layer, "sizeAverage", default=function == "mean") else "sum"
     return Reduce(
-        function="mean" if get(layer, "sizeAverage") else function,
+        function=function,
         dimension=layer["dimension"],
-        sample_dims=get(layer, "nInputDims"),
-        keepdim=not get(layer, "squeeze", True),
+        sample_dims=option(layer, "nInputDims"),
+        keepdim=is_sum and not flag(layer, "squeeze", default=True),
     )

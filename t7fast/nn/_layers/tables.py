@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from ..._objects.instances import typename
 from .._network.catalogue import tables as entries
-from .._network.fields import Layer, get
-from .common import Configured, axis_of
+from .._network.fields import Layer, flag, option
+from .common import Configured, axis_of, joined
 from .registry import Context, converts, converts_to
 
 _COMBINATIONS = {
@@ -30,7 +30,7 @@ class Combine(Configured):
     """Elementwise over tensors with equal numbers of elements. As in Torch7, their shapes never broadcast."""
 
     function: str
-    inplace = False
+    inplace = False  # Only stored pickles set it.
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
         result, *others = as_table(inputs)[: 2 if self.function in ("sub", "div") else None]
@@ -40,7 +40,7 @@ class Combine(Configured):
         return combined
 
 
-@converts(entries.COMBINE)
+@converts(entries.ADD_TABLE, entries.COMBINE)
 def combine(layer: Layer, context: Context) -> nn.Module:
     return Combine(function=_COMBINATIONS[typename(layer)])
 
@@ -50,7 +50,7 @@ class JoinTable(Configured):
     sample_dims: int | None
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
-        return torch.cat(list(as_table(inputs)), axis_of(inputs[0], self.dimension, self.sample_dims))
+        return joined(as_table(inputs), axis_of(inputs[0], self.dimension, self.sample_dims))
 
 
 class SplitTable(Configured):
@@ -58,13 +58,14 @@ class SplitTable(Configured):
     sample_dims: int | None
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        return list(x.unbind(axis_of(x, self.dimension, self.sample_dims)))
+        axis = axis_of(x, self.dimension, self.sample_dims)
+        return [x.select(axis, at) for at in range(x.shape[axis])]  # Autograd forbids overwriting what `unbind` gives.
 
 
 @converts(entries.JOIN_TABLE, entries.SPLIT_TABLE)
 def join_or_split(layer: Layer, context: Context) -> nn.Module:
     kind = JoinTable if typename(layer) == "nn.JoinTable" else SplitTable
-    return kind(dimension=layer["dimension"], sample_dims=get(layer, "nInputDims"))
+    return kind(dimension=layer["dimension"], sample_dims=option(layer, "nInputDims"))
 
 
 class SelectTable(Configured):
@@ -146,5 +147,6 @@ class MatrixProduct(Configured):
 
 @converts(entries.MATRIX_PRODUCT)
 def matrix_product(layer: Layer, context: Context) -> nn.Module:
-    transposed = get(layer, "transA", get(layer, "trans", False)), get(layer, "transB", False)
-    return MatrixProduct(transposed=transposed, by_vector=typename(layer) == "nn.MV")
+    if typename(layer) == "nn.MV":
+        return MatrixProduct(transposed=(flag(layer, "trans"), False), by_vector=True)
+    return MatrixProduct(transposed=(flag(layer, "transA"), flag(layer, "transB")), by_vector=False)

@@ -21,6 +21,20 @@ def get(holder: Any, name: str, default: Any = None) -> Any:
     return default if value is None else value
 
 
+def option(layer: Layer, name: str, default: Any = None) -> Any:
+    """Lua's `self.name or default`. Only nil and false count as unset: 0 and "" are true."""
+    value = get(layer, name, False)
+    return default if value is False or value is np.False_ else value
+
+
+def flag(layer: Layer, name: str, *, default: bool = False, read_in_c: bool = False) -> bool:
+    """Whether a field is true. nn hands a few flags straight to C, where 0 is false."""
+    if get(layer, name) is None:
+        return default
+    value = option(layer, name)
+    return value is not None and not (read_in_c and value == 0)
+
+
 def is_array(value: Any) -> bool:
     return hasattr(type(value), "__array__")  # The modules from load_lua hold torch tensors.
 

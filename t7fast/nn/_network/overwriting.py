@@ -1,185 +1,214 @@
-"""Finds the in-place layers whose overwriting shows in a network's output.
+"""Finds the in-place layers whose overwriting shows in a network's output, and the copies that they call for.
 
 Take `ConcatTable(ReLU(true), Identity)`. Both branches get the same tensor and the ReLU overwrites it, so in Torch7
 the Identity gives rectified values too. Trained weights rely on that. Autograd, though, rejects most overwriting.
 So every layer is converted out of place, except where another layer would see the difference.
 
-To find those, `Overwriting.trace` goes through the network in the order that it runs. It has no tensors. For each it
-carries the tensor's *aliases*: the shared values that would change if that tensor were overwritten. A *shared value*
-is one that goes to several *readers*, which are the branches of a container or the nodes of a graph.
+`Overwriting.trace` goes through the network in the order that it runs. It has no tensors. For each it carries its
+*aliases*: the buffers in which it may lie, each with the number of writes that it had then. A write shows if a tensor
+from before it is read after it. Such a buffer is really overwritten, and is fenced off: it starts as a copy, and
+layers that compute from it get copies. So autograd never holds it, and no layer that copies in Torch7 gives a view of
+it. Where the trace cannot tell tensors apart it keeps too much overwriting, which costs only copies.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterable
+from enum import Flag, auto
 from typing import Any, NamedTuple
 
 from ..._objects.instances import TorchObject
 from .catalogue import entry_of
 from .catalogue.entry import Flow
-from .fields import Layer, get
+from .fields import Layer
 from .graph import GRAPH_INPUT, graph_nodes
 from .structure import Structure
 
 
-class Guard(NamedTuple):
-    """The copies that a container must make, so that autograd accepts the overwriting of a value that it shares out."""
+class Duty(Flag):
+    """What a converted layer must do for the buffers that are really overwritten."""
 
-    # Copy the value once, before any reader runs. Autograd or the caller may still need the original.
-    copy_first: bool = False
-    # The positions of the readers that neither overwrite the value nor pass it on. Each gets its own copy, since
-    # autograd may keep a reader's input for the backward pass.
+    NONE = 0
+    COPY_INPUT = auto()
+    COPY_OUTPUT = auto()
+    COPY_FOR_CHILDREN = auto()  # For a container that gives one input to several children.
+    OVERWRITE = auto()
+
+
+class Guard(NamedTuple):
+    """The copies that a container makes of a value that it shares out."""
+
+    copy_first: bool = False  # Once, before any child runs.
+    # Only stored pickles set these two: the children that get a copy each, and whether autograd must save copies.
     bystanders: frozenset[int] = frozenset()
-    # The value is overwritten more than once, so autograd must keep a copy of what an earlier writer left.
     is_rewritten: bool = False
 
 
-class _SharedValue:
-    """What the trace has learned so far about a value with several readers."""
+class _Buffer:
+    """The memory of one tensor in Torch7, or of the tensors of a table that the trace cannot tell apart."""
 
-    def __init__(self, readers: int, aliases: Aliases) -> None:
-        self.readers_left = readers
-        self.is_shared_further_out = bool(_merged(aliases))
-        self.is_passed_on = False  # A reader's output is a view of it, and will show what another does to it.
+    def __init__(self, maker: Layer, duty: Duty) -> None:
         self.writes = 0
-        self.bystanders: set[int] = set()
-
-    @property
-    def would_show_a_write(self) -> bool:
-        return bool(self.readers_left) or self.is_passed_on
-
-    @property
-    def guard(self) -> Guard:
-        if not self.writes:
-            return Guard()
-        # A copy here would hide the write from the readers further out. Their container makes it instead.
-        copy_first = not self.is_shared_further_out
-        return Guard(copy_first, frozenset(self.bystanders), is_rewritten=self.writes > 1)
+        self.is_replaceable = True  # It has one holder and is contiguous, so a copy would do as well.
+        self.duties = [(id(maker), duty)]  # They apply if it is really overwritten.
 
 
-# A tensor's aliases are a set. A table's are a list with those of each item, or one set that holds for all its items.
-Aliases = frozenset[_SharedValue] | list["Aliases"]
-_NO_ALIASES: frozenset[_SharedValue] = frozenset()
+_Versions = frozenset[tuple[_Buffer, int]]
+_CALLERS_INPUT: _Versions = frozenset()  # It is in no buffer, since it is never overwritten.
 
 
-def _merged(aliases: Aliases) -> frozenset[_SharedValue]:
-    """One set for all the items of a table."""
-    return _NO_ALIASES.union(*map(_merged, aliases)) if isinstance(aliases, list) else aliases
+class _Table:
+    """The aliases of each item of a table. A plain set in its place holds for all the items."""
+
+    def __init__(self, items: Iterable[Aliases]) -> None:
+        self.items = list(items)
+        self.merged: _Versions = frozenset().union(*map(_merged, self.items))
+
+
+Aliases = _Versions | _Table
+
+
+def _merged(aliases: Aliases) -> _Versions:
+    return aliases.merged if isinstance(aliases, _Table) else aliases
 
 
 def _of_item(aliases: Aliases, position: int | None) -> Aliases:
     """Those of one item of a table. If it cannot be singled out, it may be any of them."""
-    if isinstance(aliases, list) and isinstance(position, int) and -len(aliases) <= position < len(aliases):
-        return aliases[position]
+    if isinstance(aliases, _Table) and position is not None and -len(aliases.items) <= position < len(aliases.items):
+        return aliases.items[position]
     return _merged(aliases)
 
 
-def _including(aliases: Aliases, shared: _SharedValue) -> Aliases:
-    return [_including(item, shared) for item in aliases] if isinstance(aliases, list) else aliases | {shared}
+def _new_buffer(maker: Layer, duty: Duty) -> _Versions:
+    return frozenset([(_Buffer(maker, duty), 0)])
 
 
-def _through_plain_node(aliases: Aliases, pick: int | None) -> Aliases:
-    """A graph's node that has no module passes on its value, or one item of it."""
-    return aliases if pick is None else _of_item(aliases, pick)
+def _pin(aliases: Aliases) -> None:
+    for buffer, _ in _merged(aliases):
+        buffer.is_replaceable = False
 
 
 class Overwriting:
-    """Trace the whole network first. Then `in_place` and `guard` say how to convert it."""
+    """Trace the whole network first. Then `duty` says how to convert each layer."""
 
     def __init__(self, structure: Structure) -> None:
         self._structure = structure
-        self._shared: dict[tuple[int, int], _SharedValue] = {}  # By the container's id and the source, as in `guard`.
-        self.in_place: set[int] = set()  # The ids of the layers that must go on overwriting their input.
+        self._showing: set[_Buffer] = set()
+        self._written_by: dict[int, set[_Buffer]] = {}  # By the layer's id, as the duties are.
+        self._duties: dict[int, Duty] = {}
 
-    def guard(self, container: Layer, source: int = GRAPH_INPUT) -> Guard:
-        """For a container's input, or for the value of the graph's node at the position `source`."""
-        shared = self._shared.get((id(container), source))
-        return Guard() if shared is None else shared.guard
+    def duty(self, layer: Layer) -> Duty:
+        return self._duties.get(id(layer), Duty.NONE)
 
-    def trace(self, layer: Any, aliases: Aliases = _NO_ALIASES) -> Aliases:
+    def guard(self, container: Layer) -> Guard:
+        return Guard(copy_first=Duty.COPY_FOR_CHILDREN in self.duty(container))
+
+    def trace(self, network: Any) -> None:
+        self._read(self._trace(network, _CALLERS_INPUT))
+        pending, overwritten = list(self._showing), set(self._showing)
+        while pending:
+            for layer_id, duty in pending.pop().duties:
+                self._duties[layer_id] = self._duties.get(layer_id, Duty.NONE) | duty
+                if duty is Duty.OVERWRITE:  # Then it overwrites whatever else it may be given, too.
+                    others = self._written_by.pop(layer_id, set()) - overwritten
+                    overwritten |= others
+                    pending += others
+
+    def _trace(self, layer: Any, aliases: Aliases) -> Aliases:
         """The aliases of a layer's output, given those of its input."""
         layer = self._structure.unwrap(layer)[0]
         if not isinstance(layer, TorchObject):
-            return _NO_ALIASES
+            return aliases
         inside, flow = list(self._structure.children(layer).values()), entry_of(layer).flow_of(layer)
         match flow:
-            case Flow.SAME:
+            case Flow.CHAIN if inside:
+                for child in inside:
+                    aliases = self._trace(child, aliases)
                 return aliases
+            case Flow.ITEMWISE:
+                return _Table([self._trace(child, _of_item(aliases, at)) for at, child in enumerate(inside)])
+            case Flow.MAPPED:
+                outputs = _Table([self._trace(child, _merged(aliases)) for child in inside])
+                self._read(aliases)  # There may be more items than children, and those come after any write.
+                return outputs.merged
+            case Flow.BRANCHES | Flow.JOINED_BRANCHES:
+                given = self._share_out(layer, aliases)
+                outputs = _Table([self._trace(child, given) for child in inside])
+                return outputs if flow is Flow.BRANCHES else self._join(layer, outputs)
+            case Flow.GRAPH:
+                return self._trace_graph(layer, inside, self._share_out(layer, aliases))
+            case Flow.IN_PLACE if _merged(aliases):
+                return self._trace_in_place(layer, aliases)
+            case Flow.NEW | Flow.IN_PLACE:
+                for child in inside:
+                    self._trace(child, _CALLERS_INPUT)
+                self._read(aliases)
+                for buffer, _ in _merged(aliases):
+                    buffer.duties.append((id(layer), Duty.COPY_INPUT))
+                return _new_buffer(layer, Duty.COPY_OUTPUT)
+            case _:
+                given = aliases if _merged(aliases) else _new_buffer(layer, Duty.COPY_INPUT)
+                return self._trace_view(layer, flow, inside, given)
+
+    def _trace_view(self, layer: Layer, flow: Flow, inside: list[Layer], aliases: Aliases) -> Aliases:
+        match flow:
             case Flow.VIEW:
                 return _merged(aliases)
+            case Flow.STRIDED_VIEW:
+                _pin(aliases)
+                return _merged(aliases)
+            case Flow.SLICES:
+                _pin(aliases)
+                return self._join(layer, _Table([self._trace(child, _merged(aliases)) for child in inside]))
             case Flow.ITEM:
                 index = layer["index"]
                 return _of_item(aliases, index - (index > 0) if isinstance(index, int) else None)
-            case Flow.CHAIN:
-                for child in inside:
-                    aliases = self.trace(child, aliases)
-                return aliases
-            case Flow.BRANCHES | Flow.JOINED_BRANCHES:
-                outputs = self._trace_branches(layer, inside, aliases)
-                return outputs if flow is Flow.BRANCHES else _NO_ALIASES
-            case Flow.ITEMWISE:
-                return [self.trace(child, _of_item(aliases, position)) for position, child in enumerate(inside)]
-            case Flow.GRAPH:
-                return self._trace_graph(layer, inside, aliases)
-            case Flow.NEW | Flow.ALWAYS_NEW | Flow.SLICES:
-                for child in inside:
-                    self.trace(child, _merged(aliases) if flow is Flow.SLICES else _NO_ALIASES)
-                overwrites = flow is not Flow.ALWAYS_NEW and get(layer, "inplace") is True
-                return self._trace_in_place(layer, aliases) if overwrites else _NO_ALIASES
+            case Flow.SAME_VALUES:
+                self._note_writer(layer, aliases)
+        return aliases
 
     def _trace_in_place(self, layer: Layer, aliases: Aliases) -> Aliases:
-        overwritten = _merged(_of_item(aliases, 0))  # Given a table, as CAddTable is, it overwrites the first item.
-        if any(shared.would_show_a_write for shared in overwritten):
-            self.in_place.add(id(layer))
-        if id(layer) in self.in_place:  # Also if another use of the same layer put it there.
-            for shared in overwritten:
-                shared.writes += 1
-        return overwritten
-
-    def _trace_branches(self, container: Layer, branches: list[Layer], aliases: Aliases) -> Aliases:
-        shared = self._shared[id(container), GRAPH_INPUT] = _SharedValue(len(branches), aliases)
-        given = _including(aliases, shared)
-        outputs: list[Aliases] = [
-            _trace_reader(position, [shared], partial(self.trace, branch, given))
-            for position, branch in enumerate(branches)
-        ]
-        # All branches have run. A later write shows only if it goes to one output and another is a view of the same.
-        shared.is_passed_on = sum(shared in _merged(output) for output in outputs) > 1
-        return outputs
+        target = _merged(_of_item(aliases, 0))  # Given a table, as CAddTable is, it overwrites the first item.
+        self._read(aliases)
+        self._note_writer(layer, target)
+        for buffer in {buffer for buffer, _ in target}:
+            buffer.writes += 1
+        if entry_of(layer).accumulates:  # It reads the items from the third on after its first write.
+            self._read(_Table(aliases.items[2:]) if isinstance(aliases, _Table) else aliases)
+        return frozenset((buffer, buffer.writes) for buffer, _ in target)
 
     def _trace_graph(self, graph: Layer, modules: list[Layer], aliases: Aliases) -> Aliases:
         nodes, output_position = graph_nodes(graph)
         reader_counts = Counter(source for node in nodes for source in node.sources)
-        # After `split` each reader takes a different item of the table, so that they share nothing.
-        read_whole = {source for node in nodes if node.pick is None for source in node.sources}
         outputs: dict[int, Aliases] = {GRAPH_INPUT: aliases}
         for position, node in enumerate(nodes):
             inputs = [outputs[source] for source in node.sources]
-            given: Aliases = inputs[0] if len(inputs) == 1 else list(inputs)
-            if node.module is None:
-                trace_node = partial(_through_plain_node, given, node.pick)
-            else:
-                trace_node = partial(self.trace, modules[node.module], given)
-            keys = [(id(graph), source) for source in node.sources]
-            output = _trace_reader(position, [self._shared[key] for key in keys if key in self._shared], trace_node)
-            if reader_counts[position] > 1 and position in read_whole:
-                shared = self._shared[id(graph), position] = _SharedValue(reader_counts[position], output)
-                output = _including(output, shared)
-            outputs[position] = output
+            value = inputs[0] if len(inputs) == 1 else _Table(inputs)
+            if node.pick is not None:
+                value = _of_item(value, node.pick)
+            elif node.module is not None:
+                value = self._trace(modules[node.module], value)
+            if reader_counts[position] > 1:
+                _pin(value)
+            outputs[position] = value
         return outputs[output_position]
 
+    def _share_out(self, container: Layer, aliases: Aliases) -> Aliases:
+        """Where it can, a container starts a buffer of its own. Then it spares its input even when called alone."""
+        if all(buffer.is_replaceable for buffer, _ in _merged(aliases)):
+            aliases = _new_buffer(container, Duty.COPY_FOR_CHILDREN)
+        _pin(aliases)
+        return aliases
 
-def _trace_reader(position: int, inputs: list[_SharedValue], trace: Callable[[], Aliases]) -> Aliases:
-    """Trace the branch or node at `position`, and note what it does with each shared value that it reads."""
-    writes_before = [shared.writes for shared in inputs]
-    for shared in inputs:
-        shared.readers_left -= 1
-    output = trace()
-    for shared, before in zip(inputs, writes_before, strict=True):
-        if shared in _merged(output):
-            shared.is_passed_on |= shared.readers_left > 0
-        elif shared.writes == before:
-            shared.bystanders.add(position)
-    return output
+    def _join(self, container: Layer, outputs: Aliases) -> Aliases:
+        self._read(outputs)
+        return _new_buffer(container, Duty.NONE)  # A concatenation is new memory, which autograd does not hold.
+
+    def _read(self, aliases: Aliases) -> None:
+        self._showing.update(buffer for buffer, writes in _merged(aliases) if writes < buffer.writes)
+
+    def _note_writer(self, layer: Layer, aliases: Aliases) -> None:
+        for buffer, _ in _merged(aliases):
+            buffer.duties.append((id(layer), Duty.OVERWRITE))
+            self._written_by.setdefault(id(layer), set()).add(buffer)

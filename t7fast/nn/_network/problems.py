@@ -3,7 +3,7 @@
 from ..._base.printing import printable
 
 # What reading a layer raises when its fields are missing or of the wrong kind.
-MALFORMED = (LookupError, AttributeError, TypeError, ValueError, ArithmeticError, RuntimeError)
+MALFORMED = (LookupError, AttributeError, TypeError, ValueError, ArithmeticError, RuntimeError, AssertionError)
 
 
 class Unsupported(Exception):

@@ -30,6 +30,7 @@ def test_data_comes_as_tensors_with_dot_access():
 
 
 @pytest.mark.parametrize("name", ["vgg", "resnet", "style", "face", "siamese", "unet"])
+@pytest.mark.filterwarnings("ignore:an nn.InstanceNormalization seems")
 def test_forward(name):
     checkpoint = saved(name)
     for model in (checkpoint.model, copy.deepcopy(checkpoint.model), pickle.loads(pickle.dumps(checkpoint.model))):

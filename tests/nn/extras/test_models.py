@@ -17,11 +17,15 @@ from t7fast.nn import register, state_dict, to_torch
 from t7fast.nn._layers.registry import BUILT_IN_CONVERTERS
 from t7fast.nn._network.catalogue import CATALOGUE, ENTRIES
 
+# Some fixtures ran under the nn that broke this layer.
+pytestmark = pytest.mark.filterwarnings("ignore:an nn.InstanceNormalization seems")
+
 NETWORKS = ["face", "lstm", "resnet", "siamese", "style", "unet", "vgg"]
-SAVED = {name: t7fast.load(FIXTURES / f"models/{name}.t7") for name in [*NETWORKS, "layers", "settings"]}
+SAVED = {name: t7fast.load(FIXTURES / f"models/{name}.t7") for name in [*NETWORKS, "layers", "settings", "quirks"]}
 CASES = (
     {name: SAVED[name] for name in NETWORKS}
     | SAVED["layers"]
+    | SAVED["quirks"]
     | {f"more_{name}": each for name, each in SAVED["settings"].items()}
 )
 
@@ -222,3 +226,50 @@ def test_gradients_are_right_when_a_value_is_overwritten_twice():
     given = tensors(CASES["more_overwrite_twice"]["input"]).double().requires_grad_()
     module = to_torch(CASES["more_overwrite_twice"]["model"]).double()
     assert torch.autograd.gradcheck(lambda x: torch.cat(module(x)), [given])
+
+
+def instance_norm(momentum):
+    statistics = {"running_mean": np.zeros(2, "f4"), "running_var": np.ones(2, "f4"), "momentum": momentum}
+    inner = layer("nn.SpatialBatchNormalization", **statistics)
+    weights = {"weight": np.ones(2, "f4"), "bias": np.zeros(2, "f4")}
+    return layer("nn.InstanceNormalization", nOutput=2, bn=inner, **weights, **statistics)
+
+
+@pytest.mark.filterwarnings("error")
+def test_instance_normalization_with_momentum_0_normalizes():
+    module, given = to_torch(instance_norm(0)), torch.arange(16.0).reshape(1, 2, 2, 4)
+    module.load_state_dict({key: torch.from_numpy(value) for key, value in state_dict(instance_norm(0)).items()})
+    torch.testing.assert_close(module(given), torch.nn.functional.instance_norm(given))
+
+
+def test_guessing_that_instance_normalization_was_broken_warns_and_can_be_overridden():
+    saved = instance_norm(0.1)
+    with pytest.warns(t7fast.T7Warning, match="del layer.bn"):
+        assert type(to_torch(saved)).__name__ == "UnnormalizedInstanceNorm"
+    del saved.bn
+    assert type(to_torch(saved)) is torch.nn.InstanceNorm2d
+
+
+@pytest.mark.parametrize("fields", [{}, {"_type": "torch.CudaTensor"}])
+def test_old_and_cuda_square_roots_add_eps(fields):
+    assert to_torch(layer("nn.Sqrt", eps=4, **fields))(torch.tensor([0.0, 5.0])).tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("scale", [1, 2, 3, 41, 47, 55, 61, 64])
+def test_nearest_upsampling_repeats_each_pixel(scale):
+    given = torch.arange(14.0).reshape(1, 2, 7)
+    output = to_torch(layer("nn.SpatialUpSamplingNearest", scale_factor=scale))(given)
+    assert torch.equal(output, torch.kron(given, torch.ones(1, scale, scale)))
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("nn.HardTanh", {"min_val": 1, "max_val": 1}),
+        ("cudnn.ClippedReLU", {"ceiling": 0}),
+        ("nn.LookupTable", {"weight": np.ones((2, 2), "f4"), "paddingValue": "first"}),
+    ],
+)
+def test_odd_settings_are_refused_by_name(name, fields):
+    with pytest.raises(t7fast.T7Error, match=f"the top level: {name}: its"):
+        to_torch(layer(name, **fields))

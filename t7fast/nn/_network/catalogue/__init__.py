@@ -20,7 +20,7 @@ from . import (
     tables,
     wrappers,
 )
-from .entry import Entry
+from .entry import Entry, in_place_if_set
 
 _FAMILIES = (
     activation,
@@ -39,7 +39,7 @@ _FAMILIES = (
 
 ENTRIES = [value for family in _FAMILIES for value in vars(family).values() if isinstance(value, Entry)]
 CATALOGUE = {name: entry for entry in ENTRIES for name in entry.names}
-UNCATALOGUED = Entry()
+UNCATALOGUED = Entry(flow=in_place_if_set)
 
 
 def entry_of(layer: Layer) -> Entry:

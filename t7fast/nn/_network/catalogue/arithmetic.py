@@ -1,7 +1,7 @@
 """Elementwise arithmetic, with constants and with learned values."""
 
 from ..fields import Layer
-from .entry import Entry, Flow
+from .entry import Entry, Flow, in_place_if_set
 
 
 def _copy_flow(layer: Layer) -> Flow:
@@ -14,9 +14,10 @@ GRADIENT_PENALTY = Entry("nn.TotalVariation", "nn.L1Penalty", flow=Flow.VIEW)
 POINTWISE = Entry("nn.Abs", "nn.Exp", "nn.Log", "nn.Square")
 SQRT = Entry("nn.Sqrt")
 POWER = Entry("nn.Power")
-ADD_CONSTANT = Entry("nn.AddConstant")
-MUL_CONSTANT = Entry("nn.MulConstant")
+ADD_CONSTANT = Entry("nn.AddConstant", flow=in_place_if_set)
+MUL_CONSTANT = Entry("nn.MulConstant", flow=in_place_if_set)
 SCALE = Entry("nn.CMul", "nn.Mul")
-SHIFT = Entry("nn.CAdd", "nn.Add")
-GRADIENT_REVERSAL = Entry("nn.GradientReversal", flow=Flow.VIEW)
+SHIFT = Entry("nn.CAdd")
+ADD = Entry("nn.Add")
+GRADIENT_REVERSAL = Entry("nn.GradientReversal", flow=Flow.SAME_VALUES)
 COPY = Entry("nn.Copy", flow=_copy_flow, allows_lua_forward=True)

@@ -9,7 +9,7 @@ PREFILLED_SEQUENTIAL = Entry("nn.SpatialLPPooling", "nn.Maxout", "nn.LayerNormal
 CONCAT_TABLE = Entry("nn.ConcatTable", flow=Flow.BRANCHES)
 CONCAT = Entry("nn.Concat", "nn.DepthConcat", flow=Flow.JOINED_BRANCHES)
 PARALLEL_TABLE = Entry("nn.ParallelTable", flow=Flow.ITEMWISE)
-MAP_TABLE = Entry("nn.MapTable", flow=Flow.ITEMWISE, members=listed_or_single_module)
+MAP_TABLE = Entry("nn.MapTable", flow=Flow.MAPPED, members=listed_or_single_module)
 INCEPTION = Entry("nn.Inception", flow=Flow.CHAIN, members=listed_or_single_module)
 PARALLEL = Entry("nn.Parallel", flow=Flow.SLICES)
 BOTTLE = Entry("nn.Bottle", flow=Flow.CHAIN, members=listed_or_single_module)

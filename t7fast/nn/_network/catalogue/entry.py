@@ -4,23 +4,35 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from ..fields import Layer, Weights, listed_modules
+from ..fields import Layer, Weights, flag, listed_modules
 
 
 class Flow(Enum):
     """How a layer's input reaches its output in Torch7. It tells whose values a later in-place layer overwrites."""
 
-    NEW = auto()  # The output is a new tensor, unless the field `inplace` is true: then it is the input, overwritten.
-    ALWAYS_NEW = auto()  # A new tensor, whatever `inplace` says.
+    NEW = auto()  # The output is a new tensor.
+    IN_PLACE = auto()  # The input, overwritten.
     SAME = auto()  # The input itself.
+    SAME_VALUES = auto()  # The input itself in Torch7, but a new tensor here, since the gradient differs.
     VIEW = auto()  # The input's memory, in another shape or in another table.
+    STRIDED_VIEW = auto()  # The same, but perhaps not contiguous.
     ITEM = auto()  # The item of the input that the field `index` names.
     CHAIN = auto()  # Each child gets the output of the one before.
     BRANCHES = auto()  # Each child gets the input. The output is a table of their outputs.
     JOINED_BRANCHES = auto()  # Each child gets the input. Their outputs are copied into a new tensor.
     ITEMWISE = auto()  # Each child gets one item of the input. The output is a table of their outputs.
+    MAPPED = auto()  # The same, but the first child also serves any further items.
     SLICES = auto()  # Each child gets a view of the input. Their outputs are copied into a new tensor.
     GRAPH = auto()  # The children are wired by nngraph.
+
+
+def in_place_if_set(layer: Layer) -> Flow:
+    """For the classes that read `inplace`. Others may have it too, left over from `cudnn.convert`."""
+    return Flow.IN_PLACE if flag(layer, "inplace") else Flow.NEW
+
+
+def in_place_if_set_in_c(layer: Layer) -> Flow:
+    return Flow.IN_PLACE if flag(layer, "inplace", read_in_c=True) else Flow.NEW
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +56,7 @@ class Entry:
 
     `names`: exact class names. A subclass may compute something else, so it inherits no entry.
     `flow`: a Flow, or a function of the layer if its fields decide.
+    `accumulates`: in place, it adds each further item of a table to the first.
     `members`: finds a container's numbered children, if they may be elsewhere than in `modules`.
     `child_fields`: the fields that hold all its children. Modules in other fields are scratch or references.
     `adapt_weights`: from the stored weights to PyTorch's names and shapes. It returns views where it can, to keep ties.
@@ -57,6 +70,7 @@ class Entry:
         self,
         *names: str,
         flow: Flow | Callable[[Layer], Flow] = Flow.NEW,
+        accumulates: bool = False,
         members: Callable[[Layer], list[Layer]] = listed_modules,
         child_fields: tuple[str, ...] | None = None,
         adapt_weights: Callable[[Layer, Weights], Weights] | None = None,
@@ -66,6 +80,7 @@ class Entry:
     ) -> None:
         self.names = names
         self._flow = flow
+        self.accumulates = accumulates
         self.members = members
         self.child_fields = child_fields
         self.adapt_weights = adapt_weights

@@ -1,8 +1,15 @@
 """Pooling and unpooling."""
 
+from ..fields import Layer, Weights
 from .entry import CpuCounterpart, Entry
 
 _MEAN_WITH_PADDING = {"count_include_pad": True, "divide": True}
+
+
+def _one_weight_per_plane(layer: Layer, weights: Weights) -> Weights:
+    """Files of 2012 may hold a whole window for each plane. Torch7 reads the first elements, whatever the shape."""
+    return weights | {"weight": weights["weight"].reshape(-1)[: len(weights["weight"])]}
+
 
 MAX_POOLING = Entry("nn.SpatialMaxPooling", "cudnn.SpatialMaxPooling", cpu=CpuCounterpart())
 VOLUMETRIC_MAX_POOLING = Entry(
@@ -22,6 +29,6 @@ VOLUMETRIC_AVERAGE_POOLING = Entry(
     cpu=CpuCounterpart(fixed_settings={"padT": 0, "padW": 0, "padH": 0, "ceil_mode": False}),
 )
 TEMPORAL_MAX_POOLING = Entry("nn.TemporalMaxPooling")
-SUB_SAMPLING = Entry("nn.SpatialSubSampling")
+SUB_SAMPLING = Entry("nn.SpatialSubSampling", adapt_weights=_one_weight_per_plane)
 ADAPTIVE_POOLING = Entry("nn.SpatialAdaptiveMaxPooling", "nn.SpatialAdaptiveAveragePooling")
 MAX_UNPOOLING = Entry("nn.SpatialMaxUnpooling", child_fields=())

@@ -1,10 +1,11 @@
 """Layers that take or give tables."""
 
-from .entry import Entry, Flow
+from .entry import Entry, Flow, in_place_if_set
 
-COMBINE = Entry("nn.CAddTable", "nn.CSubTable", "nn.CMulTable", "nn.CDivTable", "nn.CMaxTable", "nn.CMinTable")
+ADD_TABLE = Entry("nn.CAddTable", flow=in_place_if_set, accumulates=True)
+COMBINE = Entry("nn.CSubTable", "nn.CMulTable", "nn.CDivTable", "nn.CMaxTable", "nn.CMinTable")
 JOIN_TABLE = Entry("nn.JoinTable")
-SPLIT_TABLE = Entry("nn.SplitTable", flow=Flow.VIEW)
+SPLIT_TABLE = Entry("nn.SplitTable", flow=Flow.STRIDED_VIEW)
 SELECT_TABLE = Entry("nn.SelectTable", flow=Flow.ITEM)
 NARROW_TABLE = Entry("nn.NarrowTable", flow=Flow.VIEW)
 FLATTEN_TABLE = Entry("nn.FlattenTable", flow=Flow.VIEW)

@@ -1,0 +1,81 @@
+"""In-place layers show where they did in Torch7, and neither autograd nor the caller suffers from them.
+
+For a longer run, write more networks with fixtures/make/random_networks.lua, and name the file in T7FAST_NETWORKS.
+"""
+
+import os
+import pickle
+
+import pytest
+import torch
+from support.listing import FIXTURES
+
+import t7fast
+from t7fast import torch_class
+from t7fast.nn import to_torch
+
+CASES = t7fast.load(os.environ.get("T7FAST_NETWORKS", FIXTURES / "models/random_networks.t7.xz"))
+
+
+def tensors(value, *, requires_grad=False):
+    if isinstance(value, list):
+        return [tensors(item, requires_grad=requires_grad) for item in value]
+    return torch.tensor(value, requires_grad=requires_grad)
+
+
+def leaves(value):
+    return [leaf for item in value for leaf in leaves(item)] if isinstance(value, list) else [value]
+
+
+def layer(name, *modules, **fields):
+    return torch_class(f"nn.{name}")(**fields, **({"modules": list(modules)} if modules else {}))
+
+
+@pytest.mark.parametrize("gradients", [False, True])
+@pytest.mark.parametrize("number", range(len(CASES)))
+def test_a_random_network_computes_what_torch7_did(number, gradients):
+    saved = CASES[number]
+    module, given = to_torch(saved["model"]), tensors(saved["input"], requires_grad=gradients)
+    with torch.set_grad_enabled(gradients):
+        output = module.forward(given)
+    torch.testing.assert_close(output, tensors(saved["output"]), rtol=1e-4, atol=1e-4)
+    if gradients:
+        for result in output, module.train()(given):
+            sum(leaf.sum() for leaf in leaves(result)).backward()
+    torch.testing.assert_close(given, tensors(saved["input"]), rtol=0, atol=0)
+
+
+def overwritten_later():
+    fork = layer("ConcatTable", layer("Identity"), layer("Identity"), layer("Identity"))
+    readers = layer("ParallelTable", layer("Square"), layer("ELU", inplace=True), layer("Tanh"))
+    return layer("Sequential", layer("Tanh"), fork, readers, layer("CMulTable"))
+
+
+def test_gradients_are_right_when_a_value_is_overwritten_after_it_was_read():
+    given = torch.linspace(-2, 2, 6, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(to_torch(overwritten_later()), [given])
+
+
+def test_overwriting_survives_pickling_and_export():
+    module, given = pickle.loads(pickle.dumps(to_torch(overwritten_later()))), torch.linspace(-2, 2, 6)
+    written = torch.nn.functional.elu(given.tanh())
+    for each in module, torch.export.export(module, (given,)).module():
+        torch.testing.assert_close(each(given), given.tanh().square() * written * written.tanh())
+
+
+def test_a_container_called_alone_spares_its_input():
+    fork = layer("ConcatTable", layer("ReLU", inplace=True), layer("Identity"))
+    given = torch.tensor([-1.0, 1.0])
+    outputs = to_torch(layer("Sequential", layer("Tanh"), fork))[1](given)
+    assert [each.tolist() for each in (given, *outputs)] == [[-1, 1], [0, 1], [0, 1]]
+
+
+def test_replicas_can_be_overwritten():
+    branch = layer("Sequential", layer("Replicate", nfeatures=2), layer("ReLU", inplace=True))
+    outputs = to_torch(layer("ConcatTable", branch, layer("Identity")))(torch.tensor([-1.0, 1.0]))
+    assert [each.tolist() for each in outputs] == [[[0, 1], [0, 1]], [0, 1]]
+
+
+def test_overwriting_that_does_not_show_costs_nothing():
+    module = to_torch(FIXTURES / "models/resnet.t7")
+    assert not any(part._forward_hooks or type(part).__name__ == "InPlace" for part in module.modules())
