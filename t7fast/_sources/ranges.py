@@ -12,6 +12,8 @@ from .descriptors import read_spans
 
 Span = tuple[int, int]  # An offset and a size.
 
+SAMPLE_SIZE = 4096
+
 
 class Ranges(Protocol):
     size: int
@@ -34,16 +36,27 @@ class FileRanges:
         self._name = name
         self._status = os.fstat(descriptor)
         self._file = io.FileIO(os.dup(descriptor))
+        self._ends = self._read_ends()
 
     def read_into(self, spans: Sequence[Span], target: memoryview) -> None:
         is_complete = read_spans(self._file.fileno(), self._start, spans, target) == len(target)
-        status = os.fstat(self._file.fileno())
-        # A file that has grown is taken to be a log that is being appended to.
-        is_rewritten = status.st_mtime_ns != self._status.st_mtime_ns and status.st_size <= self._status.st_size
-        if is_rewritten or not is_complete:
+        if not is_complete or self._is_rewritten():
             raise T7Error(
                 f"{self._name} has changed since it was opened: it was truncated or overwritten. Open it again."
             )
+
+    def _is_rewritten(self) -> bool:
+        """A file that has grown may be a log that is being appended to. Then both ends of its old part are intact."""
+        status = os.fstat(self._file.fileno())
+        if status.st_size > self._status.st_size:
+            return self._read_ends() != self._ends
+        return status.st_mtime_ns != self._status.st_mtime_ns
+
+    def _read_ends(self) -> bytearray:
+        size = min(self.size, SAMPLE_SIZE)
+        ends = bytearray(2 * size)
+        read_spans(self._file.fileno(), self._start, [(0, size), (self.size - size, size)], memoryview(ends))
+        return ends
 
     def __del__(self) -> None:
         if hasattr(self, "_file"):  # Closing it here avoids a ResourceWarning.

@@ -73,7 +73,15 @@ def test_only_the_rows_asked_for_are_read(t7_file, bytes_read):
 
 
 @posix_only
-@pytest.mark.parametrize("contents", [b"", encode(np.full(100_000, 2.0))])
+@pytest.mark.parametrize(
+    "contents",
+    [
+        pytest.param(b"", id="emptied"),
+        pytest.param(encode(np.full(100_000, 2.0)), id="same size"),
+        pytest.param(encode(np.full(100_001, 2.0)), id="larger"),
+        pytest.param(encode(np.repeat([1.0, 2.0], 50_000)) * 2, id="larger with the same start"),
+    ],
+)
 def test_a_file_that_changes_gives_an_error(t7_file, contents):
     path = t7_file(np.ones(100_000))
     os.utime(path, (0, 0))
