@@ -6,12 +6,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from .._base.space import require_space
 from .._convert.flat import save_safetensors, write_npz, write_safetensors
 from .._convert.hdf5 import write_hdf5
 from .._convert.json_text import write_json
 from .._convert.losses import Losses
 from .._convert.names import escape
+from .._convert.plan import require_room
 from .._convert.t7 import Settings, least_output_size, transcode
 from .._lazy.base import Lazy
 from .._lazy.file import file_of
@@ -19,6 +19,7 @@ from .._objects.describe import describe
 from .._read.document import Document
 from .._write.output import is_stream, replacing, writing
 from ..nn import state_dict
+from .bus_errors import discard_on_bus_error
 from .common import CommandError, ProgressBar, look_up, read_first, read_whole
 from .signals import tidy_on_signals
 from .streams import report
@@ -78,9 +79,14 @@ def run(arguments: Namespace) -> int:
         output.enter_context(tidy_on_signals())
         if suffix in EXPORTERS:
             target = output.enter_context(replacing(arguments.output, arguments.force))
+            discard_on_bus_error(target)
             notes = _export(document, arguments, suffix, target)
         else:
-            notes = _transcode(document, settings, output.enter_context(writing(arguments.output, arguments.force)))
+            file = output.enter_context(writing(arguments.output, arguments.force))
+            if isinstance(file.name, str) and file.name != arguments.output:  # A stream has no temporary file.
+                discard_on_bus_error(file.name)
+                require_room(file.name, least_output_size(document, settings))
+            notes = _transcode(document, settings, file)
     for note in notes:
         report("note", note)
     return 0
@@ -92,8 +98,6 @@ def _would_replace(name: str) -> bool:
 
 
 def _transcode(document: Document, settings: Settings, file: BinaryIO) -> list[str]:
-    if isinstance(file.name, str) and os.path.isfile(file.name):  # A stream takes no room that can be known.
-        require_space(os.path.dirname(os.path.realpath(file.name)), least_output_size(document, settings), "the output")
     size = document.source.memory.size if settings.ascii == document.dialect.ascii else None
     with ProgressBar(size) as bar:
         return transcode(document, lambda data: bar.update(file.write(data)), settings)

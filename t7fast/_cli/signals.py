@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from .._write.output import discard_unfinished
 
-ENDING_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+ENDING_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP", "SIGQUIT")]
 
 
 @contextmanager

@@ -32,9 +32,13 @@ def flush_output() -> None:
         sys.stdout.flush()
 
 
+def report_line(kind: str, message: object) -> str:
+    return f"t7fast: {kind}: {printable(str(message))}\n"
+
+
 def report(kind: str, message: object) -> None:
     with suppress(OSError):  # There is nowhere left to say so.
-        print(f"t7fast: {kind}: {printable(str(message))}", file=sys.stderr)
+        sys.stderr.write(report_line(kind, message))
 
 
 def settle(stream: TextIO) -> None:

@@ -8,12 +8,17 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from .._base.errors import T7Error
 from .._sources.stamp import was_written
+from .bus_errors import failing_on_bus_error
+from .streams import report_line
 
 
 @contextmanager
 def watching(name: str) -> Iterator[None]:
     """Raises at the end of the block if the input has changed. A change also takes the blame for any other error."""
-    with ExitStack() as stack:
+    shown = "standard input" if name == "-" else name
+    advice = "Try again when nothing is writing to it."
+    truncated = f"{shown} changed while it was being read, or its disk failed. {advice}"
+    with failing_on_bus_error(report_line("error", truncated)), ExitStack() as stack:
         before = None
         with suppress(OSError):  # Reading it will say what is wrong.
             if name == "-":
@@ -28,8 +33,7 @@ def watching(name: str) -> Iterator[None]:
             if before is None or not stat.S_ISREG(before.st_mode):
                 return
             if was_written(before, os.fstat(descriptor), was_moved=name != "-" and not _leads_to(name, before)):
-                shown = "standard input" if name == "-" else name
-                raise T7Error(f"{shown} changed while it was being read. Try again when nothing is writing to it.")
+                raise T7Error(f"{shown} changed while it was being read. {advice}")
 
         try:
             yield

@@ -49,6 +49,30 @@ def test_an_overwritten_input_fails(cli, monkeypatch, source, folder, suffix, re
 
 
 @posix_only
+@pytest.mark.parametrize(
+    ("command", "step", "flags"),
+    [
+        ("check", "common.scan_all", []),
+        ("convert", "convert.transcode", ["x.t7"]),
+        ("convert", "convert._export", ["x.npz"]),
+    ],
+)
+def test_a_mapped_input_that_is_truncated_fails_tidily(source, folder, command, step, flags):
+    script = f"""if True:
+        import os, sys
+        from t7fast._cli import common, convert, main
+        from t7fast._sources import local
+        local.MAP_THRESHOLD, original = 1, {step}
+        {step} = lambda *arguments: os.truncate(sys.argv[2], 0) or original(*arguments)
+        sys.exit(main())
+    """
+    line = [sys.executable, "-P", "-c", script, command, source, *(folder / name for name in flags)]
+    result = subprocess.run(line, capture_output=True, text=True, check=False)
+    assert (result.returncode, os.listdir(folder)) == (1, [])
+    assert result.stderr.startswith(f"t7fast: error: {source} changed while it was being read, or its disk failed")
+
+
+@posix_only
 @pytest.mark.parametrize("action", [os.unlink, lambda path: path.rename(f"{path}2"), lambda path: path.chmod(0o400)])
 def test_an_input_may_be_moved(cli, monkeypatch, source, folder, action):
     after(monkeypatch, convert, "_transcode", lambda: action(source))
