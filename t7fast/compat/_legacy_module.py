@@ -15,6 +15,7 @@ from .._objects.instances import TorchObject, fields, typename
 from .._objects.walk import objects_in
 from ..nn._layers.conversion import Conversion
 from ..nn._layers.linear import LookupTable
+from ..nn._network.fields import flag
 from ..nn._network.limits import Repeats, WeightAllowance
 
 _GRADIENTS = {"weight": "gradWeight", "bias": "gradBias"}
@@ -47,7 +48,7 @@ class LegacyModule(LegacyObject):
         conversion = Conversion(copy_weights=False)
         module = conversion.run(self)
         for layer, part in reversed(conversion.converted.values()):
-            part.train(fields(layer).get("train") is True)
+            part.train(flag(layer, "train"))
             part.register_forward_hook(partial(_keep_output, layer))
             if isinstance(part, LookupTable):
                 part.first_id = 0  # PyTorch's port of nn counted from 0.

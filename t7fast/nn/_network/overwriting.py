@@ -25,6 +25,8 @@ from .fields import Layer
 from .graph import GRAPH_INPUT, graph_nodes
 from .structure import Structure
 
+MAX_ALIASES = 32  # More are pooled in one buffer, so that each layer takes the trace a bounded time.
+
 
 class Duty(Flag):
     """What a converted layer must do for the buffers that are really overwritten."""
@@ -49,9 +51,28 @@ class _Buffer:
     """The memory of one tensor in Torch7, or of the tensors of a table that the trace cannot tell apart."""
 
     def __init__(self, maker: Layer, duty: Duty) -> None:
-        self.writes = 0
         self.is_replaceable = True  # It has one holder and is contiguous, so a copy would do as well.
         self.duties = [(id(maker), duty)]  # They apply if it is really overwritten.
+        self._absorbed_by: _Buffer | None = None
+        self._own_writes = 0
+
+    @property
+    def pool(self) -> _Buffer:
+        """The buffer that takes its writes and its duties. Until it is absorbed, that is itself."""
+        return self if self._absorbed_by is None else self._absorbed_by.pool
+
+    @property
+    def writes(self) -> int:
+        return self._own_writes + (0 if self._absorbed_by is None else self._absorbed_by.writes)
+
+    def write(self) -> None:
+        self.pool._own_writes += 1
+
+    def absorb(self, other: _Buffer) -> None:
+        """From now on, a write to either counts for both."""
+        other._absorbed_by = self
+        other._own_writes -= self._own_writes
+        self.duties += other.duties
 
 
 _Versions = frozenset[tuple[_Buffer, int]]
@@ -64,6 +85,8 @@ class _Table:
     def __init__(self, items: Iterable[Aliases]) -> None:
         self.items = list(items)
         self.merged: _Versions = frozenset().union(*map(_merged, self.items))
+        if len(self.merged) > MAX_ALIASES:
+            self.merged = _pooled(self.merged)
 
 
 Aliases = _Versions | _Table
@@ -82,6 +105,19 @@ def _of_item(aliases: Aliases, position: int | None) -> Aliases:
 
 def _new_buffer(maker: Layer, duty: Duty) -> _Versions:
     return frozenset([(_Buffer(maker, duty), 0)])
+
+
+def _pooled(versions: _Versions) -> _Versions:
+    _pin(versions)
+    largest, *others = sorted(_pools(versions), key=lambda pool: len(pool.duties), reverse=True)
+    for other in others:
+        largest.absorb(other)
+    is_stale = any(writes < buffer.writes for buffer, writes in versions)
+    return frozenset([(largest, largest.writes - is_stale)])
+
+
+def _pools(aliases: Aliases) -> set[_Buffer]:
+    return {buffer.pool for buffer, _ in _merged(aliases)}
 
 
 def _pin(aliases: Aliases) -> None:
@@ -106,12 +142,13 @@ class Overwriting:
 
     def trace(self, network: Any) -> None:
         self._read(self._trace(network, _CALLERS_INPUT))
-        pending, overwritten = list(self._showing), set(self._showing)
+        overwritten = {buffer.pool for buffer in self._showing}
+        pending = list(overwritten)
         while pending:
             for layer_id, duty in pending.pop().duties:
                 self._duties[layer_id] = self._duties.get(layer_id, Duty.NONE) | duty
                 if duty is Duty.OVERWRITE:  # Then it overwrites whatever else it may be given, too.
-                    others = self._written_by.pop(layer_id, set()) - overwritten
+                    others = {buffer.pool for buffer in self._written_by.pop(layer_id, ())} - overwritten
                     overwritten |= others
                     pending += others
 
@@ -144,7 +181,7 @@ class Overwriting:
                 for child in inside:
                     self._trace(child, _CALLERS_INPUT)
                 self._read(aliases)
-                for buffer, _ in _merged(aliases):
+                for buffer in _pools(aliases):
                     buffer.duties.append((id(layer), Duty.COPY_INPUT))
                 return _new_buffer(layer, Duty.COPY_OUTPUT)
             case _:
@@ -172,10 +209,12 @@ class Overwriting:
         target = _merged(_of_item(aliases, 0))  # Given a table, as CAddTable is, it overwrites the first item.
         self._read(aliases)
         self._note_writer(layer, target)
-        for buffer in {buffer for buffer, _ in target}:
-            buffer.writes += 1
+        for buffer in _pools(target):
+            buffer.write()
         if entry_of(layer).accumulates:  # It reads the items from the third on after its first write.
-            self._read(_Table(aliases.items[2:]) if isinstance(aliases, _Table) else aliases)
+            if isinstance(aliases, _Table) and len(aliases.items) <= MAX_ALIASES:
+                aliases = _Table(aliases.items[2:])
+            self._read(aliases)
         return frozenset((buffer, buffer.writes) for buffer, _ in target)
 
     def _trace_graph(self, graph: Layer, modules: list[Layer], aliases: Aliases) -> Aliases:
@@ -209,6 +248,6 @@ class Overwriting:
         self._showing.update(buffer for buffer, writes in _merged(aliases) if writes < buffer.writes)
 
     def _note_writer(self, layer: Layer, aliases: Aliases) -> None:
-        for buffer, _ in _merged(aliases):
+        for buffer in _pools(aliases):
             buffer.duties.append((id(layer), Duty.OVERWRITE))
             self._written_by.setdefault(id(layer), set()).add(buffer)

@@ -87,3 +87,8 @@ def test_common_idioms():
     assert "(4): nn.Linear(bias=torch.float32[8]" in repr(model)
     with pytest.raises(NotImplementedError, match="to_torch"):
         model.cuda()
+
+
+def test_any_number_means_training_mode_as_in_lua(t7_file):
+    dropout = load_lua(t7_file(Instance("nn.Dropout", {"p": 0.5, "v2": True, "train": 0})))
+    assert dropout.forward(torch.ones(1000)).unique().tolist() == [0, 2]

@@ -8,11 +8,14 @@ import pickle
 
 import pytest
 import torch
+from support.cost import assert_linear
 from support.listing import FIXTURES
 
 import t7fast
 from t7fast import torch_class
 from t7fast.nn import to_torch
+from t7fast.nn._network import overwriting
+from t7fast.nn._network.structure import Structure
 
 CASES = t7fast.load(os.environ.get("T7FAST_NETWORKS", FIXTURES / "models/random_networks.t7.xz"))
 
@@ -31,9 +34,11 @@ def layer(name, *modules, **fields):
     return torch_class(f"nn.{name}")(**fields, **({"modules": list(modules)} if modules else {}))
 
 
-@pytest.mark.parametrize("gradients", [False, True])
+@pytest.mark.parametrize(("gradients", "pools_all"), [(False, False), (True, False), (True, True)])
 @pytest.mark.parametrize("number", range(len(CASES)))
-def test_a_random_network_computes_what_torch7_did(number, gradients):
+def test_a_random_network_computes_what_torch7_did(number, gradients, pools_all, monkeypatch):
+    if pools_all:  # As the trace does with wide tables.
+        monkeypatch.setattr(overwriting, "MAX_ALIASES", 1)
     saved = CASES[number]
     module, given = to_torch(saved["model"]), tensors(saved["input"], requires_grad=gradients)
     with torch.set_grad_enabled(gradients):
@@ -79,3 +84,28 @@ def test_replicas_can_be_overwritten():
 def test_overwriting_that_does_not_show_costs_nothing():
     module = to_torch(FIXTURES / "models/resnet.t7")
     assert not any(part._forward_hooks or type(part).__name__ == "InPlace" for part in module.modules())
+
+
+def wide(container, count, name, **fields):
+    return layer(container, *(layer(name, **fields) for _ in range(count)))
+
+
+def test_a_wide_table_whose_overwriting_does_not_show_costs_nothing():
+    branches = [layer("Sequential", layer("Tanh"), layer("ReLU", inplace=True)) for _ in range(50)]
+    module = to_torch(layer("Sequential", layer("ConcatTable", *branches), wide("ParallelTable", 50, "Tanh")))
+    assert not any(type(part).__name__ == "InPlace" for part in module.modules())
+
+
+@pytest.mark.parametrize(
+    "readers",
+    [
+        lambda n: [wide("MapTable", n, "ReLU", inplace=True)],
+        lambda n: [wide("ConcatTable", n, "CAddTable", inplace=True)],
+        lambda n: [layer("ConcatTable", layer("Identity"), layer("CAddTable")) for _ in range(n)],
+    ],
+)
+def test_wide_tables_are_traced_in_linear_time(readers):
+    def trace(network):
+        overwriting.Overwriting(Structure()).trace(network)
+
+    assert_linear(trace, lambda n: layer("Sequential", wide("ConcatTable", n, "Tanh"), *readers(n)), 64)
