@@ -18,7 +18,8 @@ from .weights import view_key
 
 def collect_state(model: Layer) -> dict[str, Array]:
     structure = Structure()
-    uses = structure.measure(model)
+    structure.measure(model)
+    uses = structure.uses(model)
     _check_names(_weights_by_place(structure, uses))
     state: dict[str, Array] = {}
     copies: dict[tuple[Any, ...], Array] = {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -42,42 +42,48 @@ class Structure:
         self._used, self._listed, self._searched = Repeats(), Repeats(), Repeats()
         self._indexed: dict[Any, Layer] = {}
 
-    def measure(self, model: Layer) -> list[Use]:
-        """Every use of a layer, depth first. A network that is past a limit is refused before anything is copied."""
-        uses = list(self._uses(model))
+    def measure(self, model: Layer) -> None:
+        """Refuse a network that is past a limit, before anything is copied."""
+        layers = {id(use.layer): use.layer for use in self._uses(model, self._used)}
         stored = []
-        for layer in {_content_key(use.layer): use.layer for use in uses}.values():
+        for layer in {_content_key(each): each for each in layers.values()}.values():
             with suppress(*MALFORMED):
                 stored += stored_weights(layer)
         self._allowance.add(stored)
-        return uses
+
+    def uses(self, model: Layer) -> list[Use]:
+        """Every use of a layer, depth first."""
+        return list(self._uses(model, Repeats()))
 
     def is_measured(self, layer: Layer) -> bool:
         return layer in self._used
 
-    def _uses(self, model: Layer) -> Iterator[Use]:
+    def _uses(self, model: Layer, repeats: Repeats) -> Iterator[Use]:
         # The ancestors, outermost first, with the children that each has left.
         pending: dict[int, Iterator[tuple[str | None, Any]]] = {0: iter([("", model)])}
         order = [0]
+        parts: dict[int, Iterable[tuple[str | None, Any]]] = {}  # Kept, so that reaching the limit takes little time.
         while order:
             for name, layer in pending[order[-1]]:
-                self._used.visit(layer)
+                repeats.visit(layer)
                 if isinstance(layer, TorchObject) and id(layer) not in pending:
                     yield Use(layer, len(order) - 1, name)
-                    pending[id(layer)] = self._parts(layer)
+                    if id(layer) not in parts:
+                        parts[id(layer)] = self._parts(layer)
+                    pending[id(layer)] = iter(parts[id(layer)])
                     order.append(id(layer))
                     break
             else:
                 del pending[order.pop()]
 
-    def _parts(self, layer: Layer) -> Iterator[tuple[str | None, Any]]:
+    def _parts(self, layer: Layer) -> Iterable[tuple[str | None, Any]]:
         try:
             wrapped = _wrapped(layer)
-            return iter([(None, wrapped[0])] if wrapped else self.children(layer).items())
+            return [(None, wrapped[0])] if wrapped else self.children(layer).items()
         except TooLarge:
             raise
         except MALFORMED:  # Whoever reads the layer meets the same fault, and reports it with its path.
-            return iter(())
+            return ()
 
     def unwrap(self, layer: Any) -> tuple[Any, int]:
         """The layer inside any wrappers, and how many they are. It may be a new layer, but always the same one."""
