@@ -24,7 +24,7 @@ NAMES = {
 MEMBERS = {
     t7fast.File: "close format root",
     t7fast.LazyTensor: "dtype load ndim shape",
-    t7fast.Dataset: "batches",
+    t7fast.Dataset: "batches from_files",
     t7fast.Key: "value",
     t7fast.LuaFunction: "bytecode upvalues",
     t7fast.TorchObject: "",
@@ -47,8 +47,10 @@ SIGNATURES = {
     t7fast.Key: "(value)",
     t7fast.LuaFunction: "(bytecode, upvalues=None)",
     t7fast.T7Error: "(message, offset=None, path='')",
-    t7fast.Dataset: "(path, *keys, transform=None)",
-    t7fast.Dataset.batches: "(self, batch_size, *, shuffle=False, seed=0, drop_last=False, rank=0, world_size=1)",
+    t7fast.Dataset: "(path, *keys, transform=None, axis=0, **options)",
+    t7fast.Dataset.from_files: "(paths, *keys, transform=None, **options)",
+    t7fast.Dataset.batches: "(self, batch_size, *, shuffle=False, seed=0, drop_last=False, rank=0, world_size=1, "
+    "indices=None, pad_value=None, start=0)",
     t7fast.nn.to_torch: "(source)",
     t7fast.nn.state_dict: "(source)",
     t7fast.nn.register: "(name)",

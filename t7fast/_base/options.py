@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import copy
 import operator
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
@@ -52,6 +53,13 @@ class Options:
         self.encoding = _codec_name(encoding)
         self.max_depth = _limit("max_depth", max_depth)
         self.max_decompressed_size = _limit("max_decompressed_size", max_decompressed_size)
+        self.maps_small_files = False
+
+    def mapping_small_files(self) -> Options:
+        """For files that stay open in many processes. Unlike `mmap=True`, it reads a file that cannot be mapped."""
+        options = copy.copy(self)
+        options.maps_small_files = True
+        return options
 
 
 def require(name: str, value: object, allowed: tuple[object, ...]) -> None:

@@ -1,70 +1,86 @@
-"""A map-style dataset over a file, for torch's DataLoader or for its own `batches`."""
+"""A map-style dataset, for torch's DataLoader or for its own `batches`."""
 
 import operator
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self, Unpack
 
 import numpy as np
 
-from .._base.errors import T7Error
-from .._base.files import FilePath
-from .._base.options import Options
-from .._lazy.file import File
-from .._lazy.handles import Handle
+from .._base.files import PATH_TYPES, FilePath
+from .._base.options import ReadOptions, check_options
+from .._lazy.handles import lasting_path
 from .._lazy.keys import KeyPath
-from .._lazy.tensor import LazyTensor
-from .._lazy.values import LazyList
-from .._objects.describe import describe
+from .collate import collate
+from .files import SampleFiles
+from .keys import check_keys
 from .prefetch import read_ahead
+from .rows import Positions, Rows, checked_positions, outside
+from .shards import Shards
 
-Positions = np.ndarray[Any, np.dtype[np.int64]]
+Transform = Callable[[tuple[Any, ...]], Any]
 
 
 class Dataset:
-    """`ds[i]` is a tuple with item `i` of each key's tensor or list, passed through `transform` if there is one.
+    """`ds[i]` is a tuple with item `i` of each key's tensor, list or column, passed through `transform` if given.
 
-    It pickles as its path, so each worker maps the file and all share the page cache.
+    `ds[rows]` and `ds[a:b]` are a whole batch, as `batches` yields it. `path` may be a list of shards, which are
+    joined end to end. `axis` is where a tensor's samples lie: one number, or one for each key. The options are those
+    of `load`. A dataset pickles as its paths, so each worker maps the files and all share the page cache.
     """
 
     __module__ = "t7fast"
 
     def __init__(
-        self, path: FilePath, *keys: KeyPath, transform: Callable[[tuple[Any, ...]], Any] | None = None
+        self,
+        path: FilePath | Iterable[FilePath],
+        *keys: KeyPath,
+        transform: Transform | None = None,
+        axis: int | Sequence[int] = 0,
+        **options: Unpack[ReadOptions],
     ) -> None:
-        if not keys:
-            raise TypeError('Dataset needs at least one key, such as "train/data", or "" for the top-level value')
-        if any(isinstance(key, list) for key in keys):
-            raise TypeError('pass each key as an argument of its own, as in Dataset(path, "data", "labels")')
-        self._handle = Handle.open(path, Options())
-        self._columns = [_column(File(self._handle), key) for key in keys]
-        self._length = len(self._columns[0])
+        check_keys(keys)
+        paths = [path] if isinstance(path, PATH_TYPES) or hasattr(path, "read") else _listed(path)
+        self._rows: Rows = Shards(paths, keys, axis, check_options(options))
         self._transform = transform
-        self._checked_in = os.getpid()
-        for key, column in zip(keys, self._columns, strict=True):
-            if len(column) != self._length:
-                raise T7Error(
-                    f"the lengths differ: {keys[0]!r} has {self._length:,} items and {key!r} has {len(column):,}."
-                )
+
+    @classmethod
+    def from_files(
+        cls,
+        paths: Iterable[FilePath],
+        *keys: KeyPath,
+        transform: Transform | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> Self:
+        """A dataset in which each file is one sample, and is opened when that is read."""
+        check_keys(keys)
+        dataset = cls.__new__(cls)
+        dataset._rows = SampleFiles(list(map(lasting_path, _listed(paths))), keys, check_options(options))
+        dataset._transform = transform
+        return dataset
+
+    def __init_subclass__(cls, **settings: Any) -> None:
+        """DataLoader prefers `__getitems__`, which must not read past a `__getitem__` that is newer than itself."""
+        super().__init_subclass__(**settings)
+        newest = next(vars(base) for base in cls.__mro__ if vars(base).keys() & {"__getitem__", "__getitems__"})
+        if "__getitems__" not in newest:
+            cls.__getitems__ = _one_by_one  # type: ignore[method-assign]
 
     def __len__(self) -> int:
-        return self._length
+        return len(self._rows)
 
-    def __getitem__(self, index: int) -> Any:
-        self._check_file()
+    def __getitem__(self, index: Any) -> Any:
+        length = len(self._rows)
+        if type(index) is not int and (isinstance(index, slice | Sequence) or getattr(index, "ndim", 0) > 0):
+            return self._finish(self._read(checked_positions(index, length), None), None)
         position = operator.index(index)
-        if not -self._length <= position < self._length:
-            raise IndexError(f"index {position} is outside a dataset of {self._length:,}")
-        sample = tuple(
-            each[position] if isinstance(each, LazyTensor) else each._copies([position])[0] for each in self._columns
-        )
+        if not -length <= position < length:
+            raise outside(position, length)
+        sample = self._rows.sample(position % length)
         return sample if self._transform is None else self._transform(sample)
 
     def __getitems__(self, indices: Iterable[int]) -> list[Any]:
         """Several samples in one read for each key. DataLoader calls it with each batch."""
-        if self._overrides("__getitem__"):
-            return [self[index] for index in indices]
-        return self._samples(self._read(np.fromiter(map(operator.index, indices), np.int64)))
+        return self._samples(self._rows.items(checked_positions(indices, len(self._rows))))
 
     def batches(
         self,
@@ -75,70 +91,58 @@ class Dataset:
         drop_last: bool = False,
         rank: int = 0,
         world_size: int = 1,
+        indices: Any = None,
+        pad_value: Any = None,
+        start: int = 0,
     ) -> Iterator[tuple[Any, ...]]:
         """One epoch, as tuples of stacked arrays (lists, where items differ in shape), read one batch ahead.
 
         The order depends only on `seed`, so change that for each epoch. Ranks with one seed get disjoint parts
         that cover the data. With `drop_last`, every rank gets the same number of full batches.
+
+        `indices` gives the rows of the epoch and, without `shuffle`, their order. `pad_value` pads items that differ
+        in shape into one array. `start` skips that many batches without reading them.
         """
         if operator.index(batch_size) < 1:
             raise ValueError(f"batch_size must be positive, not {batch_size}")
         if not 0 <= operator.index(rank) < operator.index(world_size):
             raise ValueError(f"rank must be at least 0 and less than world_size ({world_size}), not {rank}")
-        length = len(self)
-        order = np.random.default_rng(seed).permutation(length) if shuffle else np.arange(length)
-        dropped = length % (batch_size * world_size) if drop_last else 0
-        order = order[rank : length - dropped : world_size]
-        starts = range(0, len(order), batch_size)
-        # A transform or a subclass runs in the caller's thread, so that its random numbers stay reproducible.
-        if self._overrides("__getitem__") or self._overrides("__getitems__"):
-            return (_collate(self.__getitems__(order[start : start + batch_size].tolist())) for start in starts)
-        reads = read_ahead(lambda start: self._read(order[start : start + batch_size]), starts)
-        return (self._batch(columns) for columns in reads)
+        if operator.index(start) < 0:
+            raise ValueError(f"start must be at least 0, not {start}")
+        order = checked_positions(slice(None) if indices is None else indices, len(self))
+        if shuffle:
+            np.random.default_rng(seed).shuffle(order)
+        dropped = len(order) % (batch_size * world_size) if drop_last else 0
+        order = order[rank : len(order) - dropped : world_size]
+        firsts = range(0, len(order), batch_size)[start:]
 
-    def _overrides(self, method: str) -> bool:
-        return getattr(type(self), method) is not getattr(Dataset, method)
+        # A subclass or a transform runs in the caller's thread, so that its random numbers stay reproducible.
+        if type(self).__getitems__ is not Dataset.__getitems__:
+            samples = (self.__getitems__(order[first : first + batch_size].tolist()) for first in firsts)
+            return (collate(each, pad_value) for each in samples)
+        if order.size and order.max() >= len(self._rows):
+            raise outside(order.max(), len(self._rows))
+        reads = read_ahead(lambda first: self._read(order[first : first + batch_size], pad_value), firsts)
+        return (self._finish(read, pad_value) for read in reads)
 
-    def _check_file(self) -> None:
-        """A forked worker inherits the mapping, and would crash on a file that has been truncated since."""
-        if self._checked_in != os.getpid():
-            self._handle.check_unchanged()
-            self._checked_in = os.getpid()
+    def _read(self, positions: Positions, pad_value: Any) -> Sequence[Any]:
+        return self._rows.batch(positions, pad_value) if self._transform is None else self._rows.items(positions)
 
-    def _read(self, positions: Positions) -> list[Any]:
-        self._check_file()
-        return [
-            each[positions] if isinstance(each, LazyTensor) else each._copies(positions.tolist())
-            for each in self._columns
-        ]
+    def _finish(self, read: Sequence[Any], pad_value: Any) -> tuple[Any, ...]:
+        return tuple(read) if self._transform is None or not len(read[0]) else collate(self._samples(read), pad_value)
 
-    def _samples(self, columns: list[Any]) -> list[Any]:
+    def _samples(self, columns: Sequence[Sequence[Any]]) -> list[Any]:
         samples = zip(*columns, strict=True)
         return list(samples if self._transform is None else map(self._transform, samples))
 
-    def _batch(self, columns: list[Any]) -> tuple[Any, ...]:
-        if self._transform is not None:
-            return _collate(self._samples(columns))
-        return tuple(column if isinstance(column, np.ndarray) else _stack(column) for column in columns)
+
+def _one_by_one(self: Dataset, indices: Iterable[int]) -> list[Any]:
+    return [self[index] for index in indices]
 
 
-def _collate(samples: list[Any]) -> tuple[Any, ...]:
-    rows = [sample if isinstance(sample, tuple | list) else (sample,) for sample in samples]
-    return tuple(map(_stack, zip(*rows, strict=True)))
-
-
-def _column(file: File, key: KeyPath) -> LazyTensor | LazyList:
-    column = file[key]
-    if isinstance(column, list | np.ndarray):
-        raise T7Error(f"{key!r} comes from its class's layout, and Dataset cannot read such a field lazily.")
-    if not isinstance(column, LazyTensor | LazyList):
-        raise T7Error(f"{key!r} must be a tensor or a list, but it is {describe(column)}.")
-    return column
-
-
-def _stack(items: Sequence[Any]) -> Any:
-    if all(isinstance(item, int | float | np.number | np.bool_) for item in items):
-        return np.array(items)
-    if all(isinstance(item, np.ndarray) and item.shape == items[0].shape for item in items):
-        return np.stack(items)
-    return list(items)
+def _listed(paths: Any) -> list[Any]:
+    if isinstance(paths, PATH_TYPES) or not isinstance(paths, Iterable):
+        raise TypeError(f"expected a list of paths, not {type(paths).__name__}")
+    if not (listed := list(paths)):
+        raise ValueError("the list of paths is empty; if it comes from a pattern, no file matches that")
+    return listed

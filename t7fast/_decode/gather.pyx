@@ -24,6 +24,7 @@ cnp.import_array()
 cdef enum:
     MAX_BYTES_WITH_GIL = 16 * 1024  # Handing the GIL over costs more than such a copy.
     PREFETCHED_BYTES = 512
+    BAND_ELEMENTS = 32  # Of each row, so that the pages of one band stay in the processor's caches.
 
 cdef type ndarray = numpy.ndarray
 
@@ -52,10 +53,11 @@ cdef class Gatherer(Arrays):
         view = new_array(ndarray, type_number, block.rank, block.shape, strides, block.data, owner)
         return view.view(view.dtype.newbyteorder()) if block.conversion.swap else view
 
-    def rows(self, int64_t number, cnp.ndarray positions not None):
-        """`tensor[positions]` for a 1-D array of integers, or None if one of them is out of range."""
+    def rows(self, int64_t number, cnp.ndarray positions not None, int axis=0):
+        """`moveaxis(tensor, axis, 0)[positions]` for a 1-D array of integers, or None if one is out of range."""
         cdef Block block
         owner = self.open(number, &block)
+        move_to_front(&block, axis)
         cdef cnp.ndarray checked = positions.astype(numpy.int64)  # A copy, which no other thread can change.
         cdef int64_t* rows = <int64_t*>cnp.PyArray_DATA(checked)
         cdef int64_t i, count = cnp.PyArray_SIZE(checked)
@@ -65,10 +67,11 @@ cdef class Gatherer(Arrays):
             rows[i] += block.shape[0] if rows[i] < 0 else 0
         return self.copy(&block, rows, count, True, True, owner)
 
-    def row(self, int64_t number, int64_t position):
-        """`tensor[position]` as an array, even of no dimensions."""
+    def row(self, int64_t number, int64_t position, int axis=0):
+        """`moveaxis(tensor, axis, 0)[position]` as an array, even of no dimensions."""
         cdef Block block
         owner = self.open(number, &block)
+        move_to_front(&block, axis)
         if not 0 <= position < block.shape[0]:
             raise IndexError(position)
         return self.copy(&block, &position, 1, False, True, owner)
@@ -202,6 +205,8 @@ cdef const uint8_t* copy_rows(
     """Returns the address of a number that does not fit, or NULL."""
     cdef int64_t i, ahead, row_size = walk.elements * block.parts * block.conversion.target_width
     cdef const uint8_t* overflow
+    if count > 1 and block.strides[0] < walk.strides[0] and walk.elements > BAND_ELEMENTS:
+        return copy_interleaved_rows(target, block, walk, rows, count)
     for i in range(count):
         if i + 2 < count:
             for ahead in range(0, min(walk.span, <int64_t>PREFETCHED_BYTES), 64):
@@ -210,3 +215,34 @@ cdef const uint8_t* copy_rows(
         if overflow != NULL:
             return overflow
     return NULL
+
+
+cdef const uint8_t* copy_interleaved_rows(
+    uint8_t* target, const Block* block, const Walk* walk, const int64_t* rows, int64_t count
+) noexcept nogil:
+    """Each row runs through the whole block, so take a band of every row before moving on, and pass over it once."""
+    cdef int64_t i, first = 0, row_size = walk.elements * block.parts * block.conversion.target_width
+    cdef int64_t band_length = max(BAND_ELEMENTS * walk.shape[0] // walk.elements, 1)
+    cdef const uint8_t* source
+    cdef const uint8_t* overflow
+    cdef Walk band = walk[0]
+    while first < walk.shape[0]:
+        band.shape[0] = min(band_length, walk.shape[0] - first)
+        for i in range(count):
+            source = row_start(block, rows, i) + first * walk.strides[0]
+            overflow = copy_row(target + i * row_size, source, block, &band)
+            if overflow != NULL:
+                return overflow
+        first += band.shape[0]
+        target += band.shape[0] * (row_size // walk.shape[0])
+    return NULL
+
+
+cdef int move_to_front(Block* block, int axis) except -1:
+    if not 0 <= axis < block.rank:
+        raise IndexError(axis)
+    while axis:
+        block.shape[axis - 1], block.shape[axis] = block.shape[axis], block.shape[axis - 1]
+        block.strides[axis - 1], block.strides[axis] = block.strides[axis], block.strides[axis - 1]
+        axis -= 1
+    return 0

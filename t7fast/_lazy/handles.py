@@ -12,10 +12,11 @@ from .._base.options import Options
 from .._read.document import Document
 from .._read.scanning import scan_first
 from .._sources.opening import open_source
+from .._sources.source import name_of
 from .._sources.stamp import Stamp
 from .reader import Reader
 
-PICKLE_VERSION = 2  # Raise it when the pickled state of a handle, a lazy value or a dataset changes.
+PICKLE_VERSION = 3  # Raise it when the pickled state of a handle, a lazy value or a dataset changes.
 
 # So that the tasks of one worker, each unpickled on its own, scan a file once between them.
 _reopened: WeakValueDictionary[tuple[Any, ...], Reader] = WeakValueDictionary()
@@ -41,6 +42,16 @@ class Handle:
     def open(cls, origin: FilePath | Readable, options: Options) -> Handle:
         return cls.of(scan_first(open_source(origin, options), options))
 
+    @classmethod
+    def open_briefly(cls, origin: FilePath, options: Options) -> Handle:
+        """Without the work that it takes to find the file again."""
+        return cls(None, None, options, scan_first(open_source(origin, options, at_once=True), options))
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return name_of(self.path)
+
     @property
     def reader(self) -> Reader:
         """Unpickling leaves the opening to the first use, where a DataLoader or Dask can report an error."""
@@ -53,6 +64,14 @@ class Handle:
 
     def close(self) -> None:
         self._reader, self._closed = None, True
+
+    def unopened(self) -> Handle:
+        """A handle on the same state of the file that holds none of its memory yet; or, for a stream, this one."""
+        if self.path is None or self.stamp is None:
+            return self
+        handle = Handle(self.path, self.stamp, self.options, None)
+        handle.compression = self.compression
+        return handle
 
     def check_unchanged(self) -> None:
         """Raise if the path no longer leads to the file that was opened."""
@@ -102,6 +121,12 @@ class Handle:
                 "To use it in workers, decompress it and open the result."
             )
         return unpickled_handle, (PICKLE_VERSION, self.path, tuple(self.stamp), vars(self.options))
+
+
+def lasting_path(path: FilePath) -> str:
+    """A path that means the same after a change of directory, found without asking the file system about it."""
+    name = os.fsdecode(path)
+    return name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
 
 
 def unpickled_handle(version: int, *state: Any) -> Handle:

@@ -39,15 +39,18 @@ class Reader:
     def load(self, number: int) -> Any:
         return Builder(self.arrays(), self.document.options.encoding).build(self.navigator.start(number), nested=True)
 
+    def copier(self) -> Gatherer:
+        """For reading whole tensors once."""
+        gatherer = self._new_gatherer()
+        gatherer.parse_only_shared()
+        return gatherer
+
+    def copy(self, offset: int) -> Any:
+        """A value that shares no memory with the file or with any other."""
+        return Builder(self.copier(), self.document.options.encoding).build(offset, nested=True)
+
     def copy_each(self, offsets: list[int]) -> list[Any]:
-        """Values that share no memory with the file or with each other."""
-
-        def copy(offset: int) -> Any:
-            arrays = self._new_gatherer()
-            arrays.parse_only_shared()
-            return Builder(arrays, self.document.options.encoding).build(offset, nested=True)
-
-        return self.navigator.read_each(offsets, copy)
+        return self.navigator.read_each(offsets, self.copy)
 
     def index(self, number: int, kind: type, make: Callable[[], Index]) -> Index:
         if self.navigator.size(number) < MIN_KEPT_ENTRIES:

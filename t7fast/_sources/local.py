@@ -17,7 +17,7 @@ def memory_of(descriptor: int, start: int, end: int, options: Options, name: str
     """
     size = end - start
     try:
-        if options.mmap or (options.mmap is None and size >= MAP_THRESHOLD):
+        if options.mmap or (options.mmap is None and (size >= MAP_THRESHOLD or options.maps_small_files)):
             try:
                 return Memory.map(descriptor, start, end)
             except OSError:

@@ -80,7 +80,7 @@ def test_the_transform_gets_each_sample(path):
 
 def test_the_next_batch_is_read_ahead_and_the_thread_ends(path, monkeypatch):
     dataset, reads = t7fast.Dataset(path, "ids"), []
-    monkeypatch.setattr(dataset, "_read", lambda positions: reads.append(positions) or [positions])
+    monkeypatch.setattr(dataset, "_read", lambda positions, _: reads.append(positions) or [positions])
     batches = dataset.batches(2)
     next(batches)
     deadline = time.monotonic() + 30
@@ -195,3 +195,23 @@ def test_started_batches_go_on_in_a_forked_child(t7_file):
         print([batch.tolist() for (batch,) in batches], flush=True)
     """
     assert run_python(script, os.fspath(t7_file(np.arange(7)))).splitlines() == ["[[2, 3], [4, 5], [6]]"] * 2
+
+
+def test_a_subclass_that_adapts_samples_and_batches_alike_adapts_each_once(t7_file):
+    class Both(t7fast.Dataset):
+        def __getitem__(self, index):
+            return (super().__getitem__(index)[0] + 1,)
+
+        def __getitems__(self, indices):
+            return [(value + 1,) for (value,) in super().__getitems__(indices)]
+
+    class Negating:
+        def __getitem__(self, index):
+            return (-super().__getitem__(index)[0],)
+
+    class Mixed(Negating, Both):
+        pass
+
+    path = t7_file(np.arange(2))
+    assert ids(Both(path, "").batches(2)) == [[1, 2]]
+    assert ids(Mixed(path, "").batches(2)) == [[-1, -2]]

@@ -1,0 +1,73 @@
+"""Joins items that are already in memory into a batch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+
+def collate(samples: Sequence[Any], pad_value: Any) -> tuple[Any, ...]:
+    rows = [sample if isinstance(sample, tuple | list) else (sample,) for sample in samples]
+    return tuple(stack(items, pad_value) for items in zip(*rows, strict=True))
+
+
+def stack(items: Sequence[Any], pad_value: Any) -> Any:
+    """One array for numbers, and for arrays that have one shape or can be padded to one. Otherwise a list."""
+    kinds = set(map(type, items))
+    if all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
+        return np.array(items)
+    if pad_value is not None and kinds == {list} and all(map(_is_numbers, items)):
+        dtype = np.float64 if any(float in map(type, item) for item in items) else np.int64
+        return padded([np.array(item, dtype) for item in items], pad_value)
+    if all(issubclass(kind, np.ndarray) for kind in kinds):
+        if len({item.shape for item in items}) == 1:
+            return np.array(items)
+        if pad_value is not None:
+            return padded(items, pad_value)
+    return list(items)
+
+
+def _is_numbers(item: list[Any]) -> bool:
+    return set(map(type, item)) <= {int, float}
+
+
+def padded(items: Sequence[Any], pad_value: Any) -> Any:
+    """Each axis is as long as it is in the item where it is longest."""
+    shapes = {item.shape for item in items}
+    if len(shapes) > 1:
+        shapes.discard((0,))  # Torch7's empty tensor has no rank of its own.
+    if len(set(map(len, shapes))) > 1:
+        raise ValueError(f"items of shapes {min(shapes, key=len)} and {max(shapes, key=len)} cannot be padded to one")
+    batch = filled(
+        (len(items), *map(max, zip(*shapes, strict=True))), np.result_type(*{item.dtype for item in items}), pad_value
+    )
+    for row, item in zip(batch, items, strict=True):
+        if item.size:
+            row[tuple(map(slice, item.shape))] = item
+    return batch
+
+
+def filled(shape: tuple[int, ...], dtype: np.dtype[Any], pad_value: Any) -> Any:
+    """NumPy would turn a padding of 0.5 into 0, and one of -1 into 255."""
+    with np.errstate(invalid="ignore"):
+        value = np.asarray(pad_value).astype(dtype)
+    if value.ndim or (dtype.kind not in "fc" and value.item() != pad_value):
+        raise ValueError(f"pad_value {pad_value!r} is not a value of {dtype}")
+    return np.full(shape, value)
+
+
+def widen_numbers(items: list[Any]) -> None:
+    """Make ints floats wherever another item has a float at that place, since DataLoader rounds a mix of the two."""
+    pending: list[tuple[Sequence[Any], Sequence[Any]]] = [([items] * len(items), range(len(items)))]
+    seen: set[int] = set()
+    while pending:
+        owners, keys = pending.pop()
+        values = [owner[key] for owner, key in zip(owners, keys, strict=True)]
+        kinds = set(map(type, values))
+        if kinds == {int, float}:
+            for owner, key, value in zip(owners, keys, values, strict=True):
+                owner[key] = float(value)
+        elif kinds in ({dict}, {list}) and id(values[0]) not in seen:
+            seen.add(id(values[0]))
+            places = set(values[0]).intersection(*values) if dict in kinds else range(min(map(len, values)))
+            pending += [(values, [place] * len(values)) for place in places]

@@ -1,0 +1,48 @@
+"""The "length and take" protocol that a Dataset reads through, and the positions that it takes."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+Positions = np.ndarray[Any, np.dtype[np.int64]]
+
+
+class Rows(Protocol):
+    """Each method gives one entry for each key. Positions are in range, and none is negative."""
+
+    def __len__(self) -> int: ...
+
+    def sample(self, position: int) -> tuple[Any, ...]: ...
+
+    def items(self, positions: Positions) -> Sequence[Sequence[Any]]:
+        """What `sample` gives for each of the positions."""
+
+    def batch(self, positions: Positions, pad_value: Any) -> tuple[Any, ...]:
+        """The same, joined into arrays as far as they fit."""
+
+
+def checked_positions(rows: Any, length: int) -> Positions:
+    """A new array of the positions that a slice, a sequence of integers or a mask selects."""
+    if isinstance(rows, slice):
+        return np.arange(*rows.indices(length), dtype=np.int64)
+    given = np.asarray(rows if hasattr(rows, "__getitem__") else list(rows))
+    if given.dtype == bool and given.shape == (length,):
+        given = np.flatnonzero(given)
+    if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
+        raise TypeError(
+            f"rows must be a slice, a flat sequence of integers or a mask of {length:,} booleans, "
+            f"not {given.dtype} of shape {given.shape}"
+        )
+    positions = given.astype(np.int64)
+    if given.size:
+        lowest, highest = int(given.min()), int(given.max())
+        if lowest < -length or highest >= length:
+            raise outside(highest if highest >= length else lowest, length)
+        if lowest < 0:
+            positions[positions < 0] += length
+    return positions
+
+
+def outside(position: int, length: int) -> IndexError:
+    return IndexError(f"index {position} is outside a dataset of {length:,}")

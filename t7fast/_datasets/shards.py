@@ -1,0 +1,140 @@
+"""Files that hold many samples each, joined end to end."""
+
+import os
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from .._base.errors import T7Error
+from .._base.options import Options
+from .._lazy.handles import Handle
+from .._lazy.keys import KeyPath
+from .fields import Field, checked_axis, fields_of
+from .keys import spelled
+from .rows import Positions
+from .scatter import in_order, joined_batch
+
+# Linux allows a process 65,530 mappings by default, and macOS 256 descriptors. A mapped file holds no descriptor.
+MAX_OPEN, MAX_DESCRIPTORS, MAX_BYTES_HELD = 1024, 32, 2 << 30
+
+
+class Shards:
+    """Every file is checked at the start. The latest to be opened stay so, and others are opened again when read.
+
+    Threads share it without a lock, which a fork could leave held. At worst, two of them open the same file.
+    """
+
+    def __init__(self, paths: list[Any], keys: tuple[KeyPath, ...], axis: Any, options: Options) -> None:
+        self._keys = keys
+        self._axis = checked_axis(axis, len(keys))
+        self._handles: list[Handle] = []  # These hold no memory. That belongs to the fields in `_open`.
+        self._open: OrderedDict[int, list[Field]] = OrderedDict()
+        self._max_open = MAX_OPEN
+        self._checked_in = os.getpid()
+        self._forms: list[Any] = []
+        self._first_filled: int | None = None
+        options = options.mapping_small_files()
+        self._starts = np.cumsum([0, *(self._add(Handle.open(path, options)) for path in paths)], dtype=np.int64)
+        self._length = int(self._starts[-1])
+        for fields in self._open.values():
+            self._give_forms(fields)
+
+    def _add(self, handle: Handle) -> int:
+        shard, fields = len(self._handles), fields_of(handle, self._keys, self._axis)
+        self._handles.append(handle.unopened())
+        self._max_open = min(self._max_open, _how_many_fit(handle))
+        self._keep(shard, fields)
+        if self._first_filled is None:  # An empty shard has nothing to disagree with.
+            self._forms = [field.form for field in fields]
+            self._first_filled = shard if len(fields[0]) else None
+        elif len(fields[0]):
+            self._join_forms(fields, handle, self._handles[self._first_filled])
+        return len(fields[0])
+
+    def _join_forms(self, fields: list[Field], handle: Handle, first: Handle) -> None:
+        for index, (key, form, field) in enumerate(zip(self._keys, self._forms, fields, strict=True)):
+            self._forms[index] = form.joined(field.form)
+            if self._forms[index] is None:
+                raise T7Error(
+                    f"the shards disagree: {key!r} is {field.form} in {handle.name}, but {form} in {first.name}.",
+                    path=spelled(key),
+                )
+
+    def _give_forms(self, fields: list[Field]) -> None:
+        for field, form in zip(fields, self._forms, strict=True):
+            field.form = form
+
+    def _keep(self, shard: int, fields: list[Field]) -> None:
+        self._open[shard] = fields
+        with suppress(KeyError):  # Other threads have emptied it.
+            while len(self._open) > self._max_open:
+                self._open.popitem(last=False)
+
+    def _fields(self, shard: int) -> list[Field]:
+        if self._checked_in != os.getpid():
+            # A forked worker inherits the mappings, and would crash on a file that has been truncated since.
+            for each in list(self._open):
+                self._handles[each].check_unchanged()
+            self._checked_in = os.getpid()
+        fields = self._open.get(shard)
+        if fields is None:
+            fields = fields_of(self._handles[shard].unopened(), self._keys, self._axis)
+            self._give_forms(fields)
+            self._keep(shard, fields)
+        return fields
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_open": OrderedDict()}
+
+    def __len__(self) -> int:
+        return self._length
+
+    def sample(self, position: int) -> tuple[Any, ...]:
+        shard = 0
+        if len(self._handles) > 1:
+            shard = int(self._starts.searchsorted(position, "right")) - 1
+            position -= int(self._starts[shard])
+        return tuple([field.item(position) for field in self._fields(shard)])
+
+    def items(self, positions: Positions) -> Sequence[Sequence[Any]]:
+        return self._take(positions, lambda field, rows: field.items(rows), in_order)
+
+    def batch(self, positions: Positions, pad_value: Any) -> tuple[Any, ...]:
+        return self._take(
+            positions,
+            lambda field, rows: field.batch(rows, pad_value),
+            lambda parts, places: joined_batch(parts, places, pad_value),
+        )
+
+    def _take(
+        self,
+        positions: Positions,
+        read: Callable[[Field, Positions], Any],
+        join: Callable[[Sequence[Any], list[Positions]], Any],
+    ) -> tuple[Any, ...]:
+        """One read for each key and shard. `join` gets a key's parts, and the places in the result of their rows."""
+        if len(self._handles) == 1 or not len(positions):
+            return tuple([read(field, positions) for field in self._fields(self._first_filled or 0)])
+        order = positions.argsort()
+        ordered = positions[order]
+        shards = self._starts.searchsorted(ordered, "right") - 1
+        rows = ordered - self._starts[shards]
+        bounds = [0, *(np.flatnonzero(shards[1:] != shards[:-1]) + 1).tolist(), len(order)]
+        if len(bounds) == 2:
+            rows = positions - self._starts[shards[0]]
+            return tuple([read(field, rows) for field in self._fields(int(shards[0]))])
+        spans = list(map(slice, bounds, bounds[1:]))
+        parts = [[read(field, rows[span]) for field in self._fields(int(shards[span.start]))] for span in spans]
+        places = [order[span] for span in spans]
+        return tuple([join(of_key, places) for of_key in zip(*parts, strict=True)])
+
+
+def _how_many_fit(handle: Handle) -> int:
+    """How many files like this one may be open at once."""
+    memory = handle.reader.document.source.memory
+    if memory.mapped:
+        return MAX_OPEN
+    return MAX_DESCRIPTORS if memory.ranges is not None else max(MAX_BYTES_HELD // memory.size, 1)
