@@ -100,7 +100,7 @@ def test_a_wide_table_whose_overwriting_does_not_show_costs_nothing():
     "readers",
     [
         lambda n: [wide("MapTable", n, "ReLU", inplace=True)],
-        lambda n: [wide("ConcatTable", n, "CAddTable", inplace=True)],
+        lambda n: [wide("ParallelTable", n, "Replicate"), wide("ConcatTable", n, "CAddTable", inplace=True)],
         lambda n: [layer("ConcatTable", layer("Identity"), layer("CAddTable")) for _ in range(n)],
     ],
 )
