@@ -3,6 +3,8 @@
 import sys
 import warnings
 
+MEMORY_LIMITS = "its limit on memory (ulimit -d, ulimit -v) or on the number of mappings (vm.max_map_count)"
+
 
 class T7Error(ValueError):
     """The input is not a valid Torch7 file, or a value cannot be written to one.

@@ -1,6 +1,7 @@
 """Shares work that releases the GIL among a few threads."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from itertools import chain, islice
 from typing import TypeVar
@@ -19,8 +20,6 @@ def run_in_threads(work: Callable[[Task], object], tasks: Iterable[Task]) -> Non
 
     The caller works too, which keeps Ctrl-C prompt. A pool would not survive a DataLoader's fork.
     """
-    import threading
-
     numbered = enumerate(tasks)
     first = list(islice(numbered, min(usable_cores(), MAX_THREADS)))
     queue = chain(first, numbered)

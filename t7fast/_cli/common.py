@@ -4,7 +4,7 @@ import os
 import sys
 from typing import Any, Self
 
-from .._base.errors import T7Error
+from .._base.errors import MEMORY_LIMITS, T7Error
 from .._base.options import Options
 from .._lazy.file import File
 from .._read.document import Document
@@ -36,7 +36,7 @@ def look_up(file: File, key: str) -> Any:
 def explain(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror if error.filename is None else f"{os.fsdecode(error.filename)}: {error.strerror}"
-    return "out of memory" if isinstance(error, MemoryError) else str(error)
+    return f"out of memory, or the process is at {MEMORY_LIMITS}" if isinstance(error, MemoryError) else str(error)
 
 
 def read_first(name: str) -> Document:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, Self
 
-from .._base.errors import T7Error, TruncatedError
+from .._base.errors import MEMORY_LIMITS, T7Error, TruncatedError
 from .._base.key_paths import spell_path
 from .._base.options import Options
 from .._decode.arrays import Arrays
@@ -69,3 +69,8 @@ class Document:
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if isinstance(error, Failure):
             raise self.error(error) from None
+        if isinstance(error, MemoryError):
+            raise MemoryError(
+                f"{self.source.name} does not fit in memory, or the process is at {MEMORY_LIMITS}. "
+                "Raise the limit, or read a part of it with t7fast.open."
+            ) from error

@@ -2,6 +2,7 @@
 
 import errno
 
+from .._base.errors import MEMORY_LIMITS
 from .._base.options import Options
 from .memory import Memory
 from .ranges import FileRanges
@@ -31,7 +32,7 @@ def memory_of(descriptor: int, start: int, end: int, options: Options, name: str
             raise
         raise OSError(
             errno.ENOMEM,
-            f"there is no room to map its {size:,} bytes. The process is at its limit on memory (ulimit -d, ulimit -v) "
-            "or on the number of mappings (vm.max_map_count): raise that, or keep fewer files and arrays open",
+            f"there is no room to map its {size:,} bytes. The process is at {MEMORY_LIMITS}: "
+            "raise that, or keep fewer files and arrays open",
             name,
         ) from None

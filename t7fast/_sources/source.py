@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import tempfile  # Not on demand: the child of a fork would wait for ever on an import that another thread had begun.
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
@@ -65,8 +66,6 @@ def spool(chunks: Iterable[bytes], options: Options) -> Memory:
             break
     if not held or (len(held) < MAP_THRESHOLD and not options.mmap):
         return Memory.copy_of(held)
-
-    import tempfile
 
     folder = tempfile.gettempdir()
     with tempfile.TemporaryFile(prefix="t7fast-", buffering=0) as file:

@@ -6,8 +6,10 @@ A stream, which is a pipe, a device or an open descriptor such as /dev/stdout, i
 import errno
 import os
 import re
+import shutil
 import stat
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
@@ -39,9 +41,6 @@ def replacing(path: FilePath, overwrite: bool = True) -> Iterator[str]:
         with _renaming(name, overwrite) as temporary:
             yield temporary
         return
-    import shutil
-    import tempfile
-
     folder = tempfile.gettempdir()
     # The stream is opened first, so that its reader sees the end of it even after a failure.
     with writing(name) as stream, _temporary_file(folder, 0o600, blamed=folder) as temporary:

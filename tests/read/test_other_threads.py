@@ -1,8 +1,10 @@
 """What the rest of the process may do in the middle of a load."""
 
 import gc
+import gzip
 import weakref
 
+import numpy as np
 import pytest
 from support.system import posix_only, run_python
 from support.writer import Instance, encode
@@ -61,3 +63,15 @@ def test_a_fork_waits_for_a_thread_that_is_making_a_class():
         print(os.wait()[1])
     """
     assert run_python(script) == "0"
+
+
+def test_reading_a_sound_file_imports_nothing(t7_file):
+    """An import that one thread has begun never ends in the child of another thread's fork."""
+    script = """
+        import sys, t7fast
+        readers, before = [t7fast.load, t7fast.open], set(sys.modules)
+        for read in readers:
+            assert read(sys.argv[1], mmap=True)[0][1] == 1
+        print(sorted(set(sys.modules) - before))
+    """
+    assert run_python(script, t7_file(gzip.compress(encode([np.ones(3)])))) == "[]"

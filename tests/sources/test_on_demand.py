@@ -107,8 +107,11 @@ def test_readers_of_several_objects_notice_truncation_but_allow_appending(t7_fil
 
 
 @measures_memory
-@pytest.mark.parametrize(("limit", "outcome"), [("DATA", "0"), ("AS", "ulimit -v")])
-def test_limits_on_memory_are_got_round_or_named(tmp_path, limit, outcome):
+@pytest.mark.parametrize(
+    ("limit", "read", "outcome"),
+    [("DATA", "open(path).root", "0"), ("AS", "open(path).root", "ulimit -v"), ("DATA", "load(path)", "ulimit -d")],
+)
+def test_limits_on_memory_are_got_round_or_named(tmp_path, limit, read, outcome):
     storage = Instance("torch.ByteStorage", lambda writer: writer.long(1 << 30))
     path = write(tmp_path / "large.t7", Tensor(storage, (1 << 30,), (1,), stem="Byte"))
     os.truncate(path, path.stat().st_size + (1 << 30))
@@ -118,8 +121,9 @@ def test_limits_on_memory_are_got_round_or_named(tmp_path, limit, outcome):
         most = memory_bytes("{"VmData" if limit == "DATA" else "VmSize"}") + (200 << 20)
         resource.setrlimit(resource.RLIMIT_{limit}, (most, most))
         try:
-            print(t7fast.open(sys.argv[1]).root[-1])
-        except OSError as error:
+            path = sys.argv[1]
+            print(t7fast.{read}[-1])
+        except (OSError, MemoryError) as error:
             print(error)
     """
     assert outcome in run_python(script, path)
