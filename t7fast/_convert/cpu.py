@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from .._decode.navigate import Navigator
 from .._format.classes import NATIVE_CLASSES, lineage
 from .._format.elements import STEMS
 from .._lazy.handles import Handle
 from .._lazy.tensor import LazyTensor
 from .._lazy.values import LazyList, LazyObject, LazyTable
+from .._read.document import Document
 from ..nn._network.catalogue import CATALOGUE, UNCATALOGUED
 from ..nn._network.catalogue.buffers import CPU_BUFFER_TYPES, TYPE_NAMES, inherited
 from ..nn._network.catalogue.entry import CpuCounterpart
@@ -38,8 +40,9 @@ def needs_gpu(class_name: str) -> bool:
 class GpuToCpu:
     """An editor for a Transcoder. `caveats` counts what may change a result, by a note with a place for the count."""
 
-    def __init__(self, handle: Handle, class_names: list[str]) -> None:
-        self._handle = handle
+    def __init__(self, document: Document, class_names: list[str]) -> None:
+        self._handle = Handle.of(document)
+        self._navigator = Navigator(document.directory, document.options.encoding)
         self._trimmed: set[int] = set()
         self.caveats: Counter[str] = Counter()
         self.renames = _TENSOR_RENAMES
@@ -98,7 +101,7 @@ class GpuToCpu:
         """The class that a GPU tensor becomes. None for any other value."""
         if not isinstance(value, LazyTensor):
             return None
-        return self.renames.get(self._handle.reader.navigator.class_name(value.__t7_number__).encode())
+        return self.renames.get(self._navigator.class_name(value.__t7_number__).encode())
 
 
 def _as_counterpart(cpu: CpuCounterpart, class_name: str, fields: Fields) -> Edit | None:

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from .._decode.navigate import Navigator
 from .._lazy.handles import Handle
 from .._lazy.tensor import LazyTensor
-from .._lazy.values import LazyObject
+from .._lazy.values import LazyObject, value_at
+from .._read.document import Document
 from ..nn._network.catalogue.buffers import UNINITIALIZED_LONGS, inherited
 from .edits import Changes, Edit, EmptyTensor, LongStorage, changes_to
 from .transcode import storage_of
@@ -17,8 +19,10 @@ MAX_SIZES = 64  # A longer storage is not the shape of a tensor.
 class ScratchReset:
     """An editor for a Transcoder. It changes only what does not fit."""
 
-    def __init__(self, handle: Handle) -> None:
-        self._handle = handle
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._handle = Handle.of(document)
+        self._navigator = Navigator(document.directory, document.options.encoding)
         self._fits: dict[int, bool] = {}  # By storage, since any number of layers may share one.
 
     def concerns(self, class_name: str) -> bool:
@@ -43,14 +47,13 @@ class ScratchReset:
         return LongStorage(sizes)
 
     def _storage_of(self, value: LazyTensor) -> int:
-        with self._handle.reader as reader:
-            return storage_of(reader.document.directory, value.__t7_number__)
+        with self._document:
+            return storage_of(self._document.directory, value.__t7_number__)
 
     def _is_too_wide(self, value: object) -> bool:
         if not isinstance(value, LazyTensor) or value.dtype != np.int64 or (number := self._storage_of(value)) < 0:
             return False
         if number not in self._fits:
-            with self._handle.reader as reader:
-                longs = np.asarray(LazyTensor(self._handle, number, True, reader.gatherer.shape_and_dtype(number)))
+            longs = np.asarray(value_at(self._handle, self._navigator.start(number)))
             self._fits[number] = bool(longs.min(initial=0) >= -(2**31) and longs.max(initial=0) < 2**31)
         return not self._fits[number]

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .._base.errors import Unwritable
-from .._lazy.handles import Handle
 from .._read.document import Document
 from .._write.emit import Emitter
 from .._write.save import unwritable_error
@@ -31,10 +30,10 @@ class _Plan:
         self.caveats: Counter[str] = Counter()
         names = [spec.name for spec in part.directory.classes]
         if settings.long_size == 4 and not settings.ascii:
-            scratch = ScratchReset(Handle.of(part))
+            scratch = ScratchReset(part)
             self.editors |= {name: scratch.edit for name in names if scratch.concerns(name)}
         if settings.cpu:
-            to_cpu = GpuToCpu(Handle.of(part), names)
+            to_cpu = GpuToCpu(part, names)
             self.renames, self.caveats = to_cpu.renames, to_cpu.caveats
             self.editors |= {name: to_cpu.edit for name in names if to_cpu.concerns(name)}
 
