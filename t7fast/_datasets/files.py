@@ -3,12 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from .._base.options import Options
+from .._decode.build import Builder
+from .._decode.gather import Gatherer
+from .._decode.navigate import Navigator
+from .._format.kinds import Kind
 from .._lazy.base import Lazy
-from .._lazy.file import File
-from .._lazy.handles import Handle
+from .._lazy.file import file_of
 from .._lazy.keys import KeyPath
-from .._lazy.reader import Reader
+from .._read.document import Document
+from .._read.scanning import scan_first
+from .._sources.opening import open_source
 from .collate import stack, widen_numbers
 from .keys import find
 from .rows import Positions
@@ -19,18 +26,29 @@ class SampleFiles:
 
     def __init__(self, paths: list[str], keys: tuple[KeyPath, ...], options: Options) -> None:
         self._paths = paths
-        self._keys = keys
+        self._keys = [
+            (key, [step for step in key.split("/") if step] if isinstance(key, str) else None) for key in keys
+        ]
         self._options = options
 
     def __len__(self) -> int:
         return len(self._paths)
 
     def sample(self, position: int) -> tuple[Any, ...]:
-        handle = Handle.open_briefly(self._paths[position], self._options)
-        with handle.reader as reader:
-            root, name = File(handle).root, reader.document.source.name
-            values = [find(root, key, name) for key in self._keys]
-            return tuple([_own_copy(value, reader) for value in values])
+        options = self._options
+        document = scan_first(open_source(self._paths[position], options, at_once=True), options)
+        directory, encoding = document.directory, options.encoding
+        navigator, copier = Navigator(directory, encoding), Gatherer(directory, False, options.long_width)
+        items = []
+        with document:
+            finder = _NameFinder(navigator, directory.root(0))
+            for key, names in self._keys:
+                offset = None if names is None else finder.offset(names)
+                if offset is None:
+                    items.append(_read_lazily(document, key))
+                else:
+                    items.append(Builder(copier, encoding).build(offset, bool(names)))
+        return tuple(items)
 
     def items(self, positions: Positions) -> Sequence[Sequence[Any]]:
         samples = [self.sample(position) for position in positions.tolist()]
@@ -43,5 +61,41 @@ class SampleFiles:
         return tuple(stack(items, pad_value) for items in self.items(positions))
 
 
-def _own_copy(value: Any, reader: Reader) -> Any:
-    return reader.copy(reader.navigator.start(value.__t7_number__)) if isinstance(value, Lazy) else value
+class _NameFinder:
+    """Follows plain names through tables without lazy values, which take longer to make than a small file to read."""
+
+    def __init__(self, navigator: Navigator, root: int) -> None:
+        self._navigator = navigator
+        self._root = root
+        self._tables: dict[int, dict[Any, int]] = {}
+
+    def offset(self, names: list[str]) -> int | None:
+        """None leaves any other kind of step, and any error, to `find`."""
+        offset = self._root
+        for name in names:
+            if offset not in self._tables:
+                value = self._navigator.value_at(offset, _bare_stand_in)
+                if type(value) is not tuple or value[0] not in (Kind.TABLE, Kind.HASH):
+                    return None
+                self._tables[offset] = self._navigator.value_offsets(value[1], _bare_stand_in)
+            if name not in self._tables[offset]:
+                return None
+            offset = self._tables[offset][name]
+        return offset
+
+
+def _bare_stand_in(kind: Kind, number: int, is_shared: bool) -> tuple[Kind, int]:
+    return kind, number
+
+
+def _read_lazily(document: Document, key: KeyPath) -> Any:
+    return _own_copy(find(file_of(document).root, key, document.source.name))
+
+
+def _own_copy(value: Any) -> Any:
+    if isinstance(value, Lazy):
+        reader = value.__t7_handle__.reader
+        return reader.copy(reader.navigator.start(value.__t7_number__))
+    if isinstance(value, list):  # This and an array come from a class's layout.
+        return list(map(_own_copy, value))
+    return value.copy() if isinstance(value, np.ndarray) else value

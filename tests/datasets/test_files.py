@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from support.writer import DIALECTS
+from support.writer import DIALECTS, Instance
 
 import t7fast
 
@@ -61,3 +61,13 @@ def test_bad_arguments():
         t7fast.Dataset.from_files("folder", "x")
     with pytest.raises(TypeError, match="unknown option 'axis'"):
         t7fast.Dataset.from_files(["a.t7"], "x", axis=1)
+
+
+@pytest.mark.parametrize("key", ["list/1", ("list", 1), "net/weight", "7", "hash/x", "/a//b"])
+def test_every_kind_of_key_path(t7_file, key):
+    x = np.arange(3.0)
+    hashed = Instance("tds.Hash", lambda writer: (writer.long(1), writer.value("x"), writer.value(x)), "V 0")
+    path = t7_file({"list": [0, x], "net": Instance("nn.Mul", {"weight": x}), 7: x, "hash": hashed, "a": {"b": x}})
+    first, again = t7fast.Dataset.from_files([path], key, key, mmap=True)[0]
+    first += 1
+    assert (first.tolist(), again.tolist()) == ([1, 2, 3], [0, 1, 2])
