@@ -1,11 +1,12 @@
 """The samples that lie along one axis of a tensor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._format.failure import Failure
 from .._lazy.tensor import LazyTensor
 from .rows import Positions
 
@@ -35,17 +36,21 @@ class TensorField:
     def __len__(self) -> int:
         return self._length
 
+    def _gather(self, method: Callable[[int, Any, int], Any], positions: Any) -> Any:
+        try:
+            return method(self._number, positions, self._axis)
+        except Failure as failure:
+            raise self._reader.document.error(failure) from None
+
     def _samples_first(self) -> Any:
         if self._parsed is None:
-            with self._reader as reader:
-                self._parsed = reader.copier().rows(self._number, np.arange(self._length), self._axis)
+            self._parsed = self._gather(self._reader.copier().rows, np.arange(self._length))
         return self._parsed
 
     def item(self, position: int) -> Any:
         if self._keeps_parsed:
             return self._samples_first()[position].copy()
-        with self._reader as reader:
-            row = reader.gatherer.row(self._number, position, self._axis)
+        row = self._gather(self._reader.gatherer.row, position)
         return row if row.ndim else row[()]
 
     def items(self, positions: Positions) -> Sequence[Any]:
@@ -54,5 +59,4 @@ class TensorField:
     def batch(self, positions: Positions, pad_value: Any) -> Any:
         if self._keeps_parsed:
             return self._samples_first().take(positions, 0)
-        with self._reader as reader:
-            return reader.gatherer.rows(self._number, positions, self._axis)
+        return self._gather(self._reader.gatherer.rows, positions)

@@ -2,7 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport INT64_MAX, int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
 
 from .._base.compiler cimport prefetch
 from .._base.ndarrays cimport new_array
@@ -24,6 +24,10 @@ cnp.import_array()
 cdef enum:
     MAX_BYTES_WITH_GIL = 16 * 1024  # Handing the GIL over costs more than such a copy.
     PREFETCHED_BYTES = 512
+    # Finding out whether pages are cached takes four system calls, which cost more than a copy of this size. So once
+    # they have been cached many times running, such copies find out only now and then.
+    MAX_UNADVISED_BYTES = 64 * 1024
+    WARM_STREAK = 16
     BAND_ELEMENTS = 32  # Of each row, so that the pages of one band stay in the processor's caches.
 
 cdef type ndarray = numpy.ndarray
@@ -32,6 +36,8 @@ cdef type ndarray = numpy.ndarray
 @cython.final
 cdef class Gatherer(Arrays):
     """As the arrays of a Builder, it gives each tensor a compact copy of its own."""
+
+    cdef uint64_t warm_reads  # In a row. Threads race on it, but it only steers advice.
 
     def shape_and_dtype(self, int64_t number):
         """The shape and the dtype of a tensor or a storage."""
@@ -143,6 +149,10 @@ cdef class Gatherer(Arrays):
                 self.read_rows(target, block, &walk, rows, count)
                 return result
             self.directory.memory.require(block.data, span_of(block))  # Reading it for each batch would cost more.
+        if (memory is not None and self.warm_reads > WARM_STREAK and self.warm_reads % WARM_STREAK
+                and cnp.PyArray_NBYTES(result) <= MAX_UNADVISED_BYTES):
+            self.warm_reads += 1
+            memory = None
         if cnp.PyArray_NBYTES(result) <= MAX_BYTES_WITH_GIL and (memory is None or not memory.mapped):
             overflow = copy_rows(target, block, &walk, rows, count)
         elif memory is None:
@@ -153,6 +163,7 @@ cdef class Gatherer(Arrays):
                 request_rows(memory, block, &walk, rows, count)
                 overflow = copy_rows(target, block, &walk, rows, count)
                 memory.end_scattered_read()
+            self.warm_reads = 0 if memory.cold_reads_left else self.warm_reads + 1
         if overflow != NULL:
             raise self.too_wide(overflow, load_integer(overflow, 8, block.conversion.swap))
         return result
