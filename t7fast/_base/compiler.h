@@ -14,6 +14,7 @@
 
 #define t7_likely(condition) __builtin_expect(!!(condition), 1)
 #define t7_unlikely(condition) __builtin_expect(!!(condition), 0)
+#define t7_assume(condition) ((condition) ? (void)0 : __builtin_unreachable())
 #define t7_prefetch(address) __builtin_prefetch(address)
 #define t7_swap16 __builtin_bswap16
 #define t7_swap32 __builtin_bswap32
@@ -28,6 +29,7 @@
 
 #define t7_likely(condition) (condition)
 #define t7_unlikely(condition) (condition)
+#define t7_assume(condition) __assume(condition)
 #define t7_prefetch(address) ((void)(address))
 #define t7_swap16 _byteswap_ushort
 #define t7_swap32 _byteswap_ulong

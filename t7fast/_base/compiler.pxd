@@ -8,6 +8,7 @@ cdef extern from "compiler.h" nogil:
     const bint BIG_ENDIAN_HOST "T7_BIG_ENDIAN"
     bint likely "t7_likely"(bint condition)
     bint unlikely "t7_unlikely"(bint condition)
+    void assume "t7_assume"(bint condition)
     void prefetch "t7_prefetch"(const void* address)
     uint16_t swap16 "t7_swap16"(uint16_t bits)
     uint32_t swap32 "t7_swap32"(uint32_t bits)
@@ -32,7 +33,7 @@ cdef inline uint64_t load64(const uint8_t* at) noexcept nogil:
 cdef inline int64_t saturating_multiply(int64_t a, int64_t b) noexcept nogil:
     """The product of two counts. One that overflows is INT64_MAX, which fails every later size check."""
     cdef uint64_t product = <uint64_t>a * <uint64_t>b
-    if unlikely(multiply_high(a, b) != 0 or product > <uint64_t>INT64_MAX):
+    if unlikely(<uint64_t>(a | b) >> 31 != 0) and (multiply_high(a, b) != 0 or product > <uint64_t>INT64_MAX):
         return INT64_MAX
     return product
 

@@ -4,7 +4,7 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t
 
-from .._base.compiler cimport likely, trailing_zeros, unlikely
+from .._base.compiler cimport likely, unlikely
 from .._base.ndarrays cimport new_array
 from .._format.cursor cimport CHANGED, TOO_WIDE, Cursor, bad_number
 from .._format.elements cimport (
@@ -20,8 +20,8 @@ from .._format.elements cimport (
     parts_of,
 )
 from .._format.numerals cimport parse_integer, parse_numbers, skip_numbers
-from .._format.tokens cimport LONG_RUN, MAX_RANK, Run, View, begin_run, number_count
-from .._scan.directory cimport SHARED, WHOLE_VECTOR, Catalog, Directory, Record, body_of, class_of, record_of
+from .._format.tokens cimport LONG_RUN, MAX_RANK, Run, View, number_count
+from .._scan.directory cimport SHARED, Directory, Record, record_of
 
 import numpy
 
@@ -63,10 +63,6 @@ cdef class Arrays:
         return TYPE_NUMBERS[<int>run.element]
 
     cdef object tensor(self, Cursor* cursor, const Record* record):
-        if record.flags & WHOLE_VECTOR and self.zero_copy and cursor.dialect.plain:
-            vector = mapped_vector(self, cursor, record + 1)
-            if likely(vector is not None):
-                return vector
         cdef View view
         cdef Run run
         cdef cnp.npy_intp[MAX_RANK] shape, strides
@@ -75,18 +71,21 @@ cdef class Arrays:
         cdef int type_number = Arrays.type_number(self, &run)
         cdef int item_size = conversion.target_width * parts_of(run.element)
         cdef int64_t axis, elements = view.rank > 0
-        cdef bint contiguous = True
+        cdef bint contiguous = True, has_default_strides = True
         for axis in reversed(range(view.rank)):
             shape[axis] = view.sizes[axis]
             strides[axis] = view.strides[axis] * item_size
-            contiguous &= view.strides[axis] == elements or view.sizes[axis] == 1
+            if unlikely(view.strides[axis] != elements):
+                has_default_strides = False
+                contiguous &= view.sizes[axis] == 1
             elements *= view.sizes[axis]
         if unlikely(elements == 0):
             shape[0] = view.sizes[0] if view.rank else 0
             return new_array(ndarray, type_number, max(view.rank, 1), shape, NULL, NULL, None)
         if self.zero_copy and not run.is_text and is_plain_copy(&conversion):
-            return new_array(ndarray, type_number, view.rank, shape, strides, run.data + view.offset * item_size,
-                             self.directory.memory)
+            # NumPy is quicker to work strides out than to check them.
+            return new_array(ndarray, type_number, view.rank, shape, NULL if has_default_strides else &strides[0],
+                             run.data + view.offset * item_size, self.directory.memory)
         if contiguous and elements == run.count and not self.is_kept(number, &run):
             return self.decode(&run, ndarray, view.rank, shape, strides)
         cdef cnp.ndarray storage = self.storage_elements(number, &run)
@@ -144,19 +143,6 @@ cdef class Arrays:
 
     cdef object too_wide(self, const uint8_t* at, int64_t value):
         return Failure(<int>TOO_WIDE, at - self.directory.catalog.base, "", value)
-
-
-cdef inline object mapped_vector(Arrays arrays, const Cursor* cursor, const Record* storage):
-    """A view on a whole binary storage, from its record alone; None if its elements need converting."""
-    cdef const Catalog* catalog = &arrays.directory.catalog
-    cdef Run run
-    begin_run(cursor, class_of(catalog, storage).element, 0, &run)
-    cdef Conversion conversion = Arrays.conversion_for(arrays, &run)
-    if not is_plain_copy(&conversion):
-        return None
-    cdef const uint8_t* data = body_of(catalog, storage) + cursor.dialect.long_size
-    cdef cnp.npy_intp count = (catalog.base + storage.end - data) >> trailing_zeros(run.width)
-    return new_array(ndarray, Arrays.type_number(arrays, &run), 1, &count, NULL, data, arrays.directory.memory)
 
 
 cdef int fill(Arrays arrays, cnp.ndarray array, const Run* run, Conversion conversion) except -1:

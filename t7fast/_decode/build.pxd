@@ -1,5 +1,5 @@
 from cpython.object cimport PyObject
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from .._format.cursor cimport Cursor
 from .._format.tokens cimport Text
@@ -10,10 +10,13 @@ from .scalars cimport Codec
 
 
 cdef enum:
-    KEY_CACHE_SIZE = 256
+    KEY_CACHE_BITS = 8
+    KEY_CACHE_SIZE = 1 << KEY_CACHE_BITS
 
 cdef struct CachedKey:
     Text text
+    uint64_t head
+    uint64_t tail
     PyObject* value  # Owned.
 
 
@@ -31,7 +34,6 @@ cdef class Builder:
     cdef list unfilled
     cdef list unassembled
     cdef int64_t entry_point
-    cdef int64_t last_tensor
     cdef int until_pause
     cdef Hidden hidden
     cdef CachedKey[KEY_CACHE_SIZE] keys

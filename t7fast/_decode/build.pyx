@@ -7,9 +7,8 @@ from cpython.object cimport PyObject, PyObject_GenericSetAttr
 from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF
 from libc.stdint cimport int64_t, uint64_t
 
-from .._base.compiler cimport likely, same_bytes, unlikely
-from .._base.containers cimport mix
-from .._format.cursor cimport UNDECODABLE, Cursor, look_ahead
+from .._base.compiler cimport likely, load64, prefetch, same_bytes, unlikely
+from .._format.cursor cimport UNDECODABLE, Cursor, PlainCursor, look_ahead, plain_copy, take
 from .._format.kinds cimport FUNCTION, HASH, INSTANCE, STORAGE, TABLE, TENSOR, VEC
 from .._format.tokens cimport (
     BOOLEAN_TAG,
@@ -27,7 +26,6 @@ from .._scan.directory cimport (
     CUSTOM,
     LIST,
     SHARED,
-    WHOLE_VECTOR,
     Record,
     body_of,
     changed,
@@ -39,8 +37,6 @@ from .._scan.directory cimport (
 from .arrays cimport Arrays
 from .collector cimport begin_hiding, end_hiding, hide
 from .scalars cimport codec_for, number_value, string_value
-
-import numpy
 
 from .._format.failure import Failure
 from .._objects.hierarchy import torch_class
@@ -57,8 +53,6 @@ cdef enum:
     LARGE_TABLE = 20000
     MAX_CACHED_KEY = 64
     VALUES_PER_PAUSE = 1 << 16
-
-cdef type ndarray = numpy.ndarray
 
 
 cdef class Builder:
@@ -159,6 +153,14 @@ cdef class Builder:
 
 
 cdef inline int next_token(Builder self, Token* token) except -1:
+    cdef PlainCursor plain = plain_copy(&self.cursor)
+    if likely(self.cursor.dialect.plain and read_token(&plain, token)):
+        self.cursor.at = plain.at
+        return 0
+    return next_token_in_any_dialect(self, token)
+
+
+cdef int next_token_in_any_dialect(Builder self, Token* token) except -1:
     return 0 if likely(read_token(&self.cursor, token)) else raise_changed(self)
 
 
@@ -188,15 +190,17 @@ cdef inline object value_of(Builder self, const Token* token, int depth):
 
 cdef inline object cached_key(Builder self, const Text* text):
     """Records repeat their keys, and a string that is reused also keeps its hash."""
-    cdef uint64_t digest = text.size | text.data[0] << 8 | text.data[text.size >> 1] << 16
-    cdef CachedKey* slot = &self.keys[mix(digest | <uint64_t>text.data[text.size - 1] << 24) % KEY_CACHE_SIZE]
-    if likely(slot.text.size == text.size and same_bytes(slot.text.data, text.data, text.size)):
+    # For a short key, both words start in the tag and length that come before it.
+    cdef int64_t size = text.size
+    cdef uint64_t head = load64(text.data + min(size - 8, 0)), tail = load64(text.data + size - 8)
+    cdef CachedKey* slot = &self.keys[((head >> 1) + tail) * <uint64_t>0x9E3779B97F4A7C15ULL >> 64 - KEY_CACHE_BITS]
+    if likely(slot.tail == tail and slot.head == head and slot.text.size == size
+              and (size <= 16 or same_bytes(slot.text.data, text.data, size))):
         return <object>slot.value
     key = string_value(text, &self.codec)
     Py_INCREF(key)
     Py_XDECREF(slot.value)
-    slot.text = text[0]
-    slot.value = <PyObject*>key
+    slot[0] = CachedKey(text[0], head, tail, <PyObject*>key)
     return key
 
 
@@ -244,9 +248,9 @@ cdef object object_of(Builder self, const Token* token, int depth):
         value = self.built.get(number)
         if value is not None:
             return value
+    look_ahead(&self.cursor)
+    prefetch(record_of(self.catalog, min(number + 32, self.catalog.records.size)))
     if record.kind == TENSOR:
-        look_ahead(&self.cursor)
-        self.last_tensor = number
         value = self.arrays.tensor(&self.cursor, record)
     elif record.kind == STORAGE:
         value = self.new_storage(number)
@@ -275,23 +279,20 @@ cdef inline object empty_object(Builder self, int64_t number, const Record* reco
 
 cdef int fill_list(Builder self, list items, int64_t count, const Record* record, int depth) except -1:
     cdef Token key
-    cdef int64_t i = 0, position
-    cdef bint has_keys = record.kind == TABLE
-    cdef int64_t key_size = gap_between_items(&self.cursor, record)
+    cdef int64_t i, position, key_size = gap_between_items(&self.cursor, record)
     if unlikely(count != len(items)):
         raise_changed(self)
-    while i < count:
+    for i in range(count):
         position = i
-        if has_keys:
+        if likely(key_size >= 0):
+            if unlikely(take(&self.cursor, key_size, "") == NULL):
+                raise_changed(self)
+        elif record.kind == TABLE:
             next_token(self, &key)
             if unlikely(key.tag != NUMBER_TAG or not 1 <= key.number <= count):
                 raise_changed(self)
             position = <int64_t>key.number - 1
-        value = next_value(self, depth)
-        put_item(self, items, position, value)
-        i += 1
-        if type(value) is ndarray and key_size >= 0 and not self.remember_all:
-            i = fill_vectors(self, items, i, key_size)
+        put_item(self, items, position, next_value(self, depth))
     return 0
 
 
@@ -302,25 +303,6 @@ cdef inline int put_item(Builder self, list items, int64_t position, value) exce
     PyList_SET_ITEM(items, position, value)
     Py_DECREF(None)
     return 0
-
-
-cdef int64_t fill_vectors(Builder self, list items, int64_t i, int64_t key_size) except -1:
-    """Add the whole vectors that follow the last tensor, which their records locate without the file.
-
-    Returns the position of the first item that is left.
-    """
-    cdef const Record* record
-    while i < len(items) and self.last_tensor + 2 < self.catalog.records.size:
-        record = record_of(self.catalog, self.last_tensor + 2)
-        if (record.flags != WHOLE_VECTOR or record.start != self.cursor.at - self.catalog.base + key_size
-                or record.start == self.entry_point):
-            break
-        count_value(self)
-        put_item(self, items, i, self.arrays.tensor(&self.cursor, record))
-        self.cursor.at = self.catalog.base + record.end
-        self.last_tensor += 2
-        i += 1
-    return i
 
 
 cdef int fill_dict(Builder self, table, int64_t count, int flags, int depth) except -1:

@@ -2,12 +2,15 @@
 
 A reader returns whether it succeeded. One that fails leaves the reason in `cursor.fault`; `what` is the phrase
 that the error message will use for the thing being read.
+
+Readers that take `AnyCursor` are compiled twice. A hot loop tries them on a `PlainCursor`, and if one fails, reads the
+same bytes again with a `Cursor`, which gets further or says why not.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from .._base.compiler cimport likely, load32, prefetch, unlikely
+from .._base.compiler cimport assume, likely, load32, prefetch, unlikely
 from .elements cimport load_integer
 
 
@@ -48,15 +51,29 @@ cdef struct Cursor:
     bint (*read_ahead)(Cursor* cursor, int64_t count) noexcept nogil  # Moves `end` past the next `count` bytes.
     void* owner  # For `read_ahead`.
 
+cdef struct PlainCursor:  # For the plain dialects. Nothing out of line ever sees it, so it can stay in registers.
+    const uint8_t* at
+    const uint8_t* end
+    int long_size
+
+ctypedef fused AnyCursor:
+    Cursor
+    PlainCursor
+
+
+cdef inline PlainCursor plain_copy(const Cursor* cursor) noexcept nogil:
+    return PlainCursor(cursor.at, cursor.end, cursor.dialect.long_size)
+
 
 cdef inline bint fail(
-    Cursor* cursor, FaultKind kind, const uint8_t* at, const char* what, int64_t found, int64_t bound
+    AnyCursor* cursor, FaultKind kind, const uint8_t* at, const char* what, int64_t found, int64_t bound
 ) noexcept nogil:
-    cursor.fault = Fault(kind, at, what, found, bound)
+    if AnyCursor is Cursor:
+        cursor.fault = Fault(kind, at, what, found, bound)
     return False
 
 
-cdef inline bint unexpected(Cursor* cursor, const uint8_t* at, const char* what, int64_t found) noexcept nogil:
+cdef inline bint unexpected(AnyCursor* cursor, const uint8_t* at, const char* what, int64_t found) noexcept nogil:
     return fail(cursor, UNEXPECTED_VALUE, at, what, found, 0)
 
 
@@ -64,8 +81,8 @@ cdef inline bint out_of_memory(Cursor* cursor) noexcept nogil:
     return fail(cursor, NO_MEMORY, cursor.at, "", 0, 0)
 
 
-cdef inline void look_ahead(const Cursor* cursor) noexcept nogil:
-    """Hops over small storages defeat the processor's own prefetching."""
+cdef inline void look_ahead(AnyCursor* cursor) noexcept nogil:
+    """The processor's own prefetching stops at each page, and hops over small storages defeat it."""
     cdef int line
     if cursor.end - cursor.at > 2048:
         for line in range(4):
@@ -75,12 +92,16 @@ cdef inline void look_ahead(const Cursor* cursor) noexcept nogil:
 cdef bint reach(Cursor* cursor, int64_t count, const char* what) noexcept nogil
 
 
-cdef inline const uint8_t* take(Cursor* cursor, int64_t count, const char* what) noexcept nogil:
+cdef inline const uint8_t* take(AnyCursor* cursor, int64_t count, const char* what) noexcept nogil:
     """The next `count` bytes, or NULL. As unsigned, a negative count fails the same test."""
     cdef const uint8_t* start = cursor.at
-    if unlikely(<uint64_t>count > <uint64_t>(cursor.end - start)) and not reach(cursor, count, what):
-        return NULL
+    if unlikely(<uint64_t>count > <uint64_t>(cursor.end - start)):
+        if AnyCursor is PlainCursor:
+            return NULL
+        elif not reach(cursor, count, what):
+            return NULL
     cursor.at = start + count
+    assume(start != NULL)  # Which spares every caller a second test.
     return start
 
 
@@ -92,36 +113,44 @@ cdef bint read_integer(Cursor* cursor, int width, int64_t* value, const char* wh
 cdef bint read_any_double(Cursor* cursor, double* value, const char* what) noexcept nogil
 
 
-cdef inline bint read_int(Cursor* cursor, int64_t* value, const char* what) noexcept nogil:
-    if unlikely(not cursor.dialect.plain):
-        return read_integer(cursor, cursor.dialect.int_size, value, what)
+cdef inline bint read_int(AnyCursor* cursor, int64_t* value, const char* what) noexcept nogil:
+    if AnyCursor is Cursor:
+        if unlikely(not cursor.dialect.plain):
+            return read_integer(cursor, cursor.dialect.int_size, value, what)
     cdef const uint8_t* at = take(cursor, 4, what)
     if likely(at != NULL):
         value[0] = <int32_t>load32(at)
     return at != NULL
 
 
-cdef inline bint read_long(Cursor* cursor, int64_t* value, const char* what) noexcept nogil:
-    if unlikely(not cursor.dialect.plain):
-        return read_integer(cursor, cursor.dialect.long_size, value, what)
-    cdef const uint8_t* at = take(cursor, cursor.dialect.long_size, what)
+cdef inline bint read_long(AnyCursor* cursor, int64_t* value, const char* what) noexcept nogil:
+    cdef int width
+    if AnyCursor is PlainCursor:
+        width = cursor.long_size
+    else:
+        width = cursor.dialect.long_size
+        if unlikely(not cursor.dialect.plain):
+            return read_integer(cursor, width, value, what)
+    cdef const uint8_t* at = take(cursor, width, what)
     if likely(at != NULL):
-        value[0] = load_integer(at, cursor.dialect.long_size, False)
+        value[0] = load_integer(at, width, False)
     return at != NULL
 
 
-cdef inline bint read_double(Cursor* cursor, double* value, const char* what) noexcept nogil:
-    if unlikely(not cursor.dialect.plain):
-        return read_any_double(cursor, value, what)
+cdef inline bint read_double(AnyCursor* cursor, double* value, const char* what) noexcept nogil:
+    if AnyCursor is Cursor:
+        if unlikely(not cursor.dialect.plain):
+            return read_any_double(cursor, value, what)
     cdef const uint8_t* at = take(cursor, 8, what)
     if likely(at != NULL):
         memcpy(value, at, 8)
     return at != NULL
 
 
-cdef inline const uint8_t* read_raw(Cursor* cursor, int64_t count, const char* what) noexcept nogil:
+cdef inline const uint8_t* read_raw(AnyCursor* cursor, int64_t count, const char* what) noexcept nogil:
     """Bytes that every dialect stores as they are, or NULL."""
     cdef const uint8_t* start = take(cursor, count, what)
-    if unlikely(cursor.dialect.ascii) and start != NULL and count > 0 and not end_raw(cursor):
-        return NULL
+    if AnyCursor is Cursor:
+        if unlikely(cursor.dialect.ascii) and start != NULL and count > 0 and not end_raw(cursor):
+            return NULL
     return start

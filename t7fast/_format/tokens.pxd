@@ -1,7 +1,7 @@
 """The pieces that objects are made of: tagged tokens, class headers, tensor headers and runs of elements."""
 
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcmp, memcpy
 
 from .._base.compiler cimport likely, load32, saturating_add, saturating_multiply, unlikely
@@ -11,7 +11,9 @@ from .cursor cimport (
     TOO_OLD,
     TRUNCATED,
     UNEXPECTED_TEXT,
+    AnyCursor,
     Cursor,
+    PlainCursor,
     end_number,
     fail,
     read_double,
@@ -76,14 +78,14 @@ cdef struct Run:
     const uint8_t* end
 
 
-cdef inline bint read_count(Cursor* cursor, bint is_long, int64_t* count, const char* what) noexcept nogil:
+cdef inline bint read_count(AnyCursor* cursor, bint is_long, int64_t* count, const char* what) noexcept nogil:
     cdef const uint8_t* start = cursor.at
     if unlikely(not (read_long(cursor, count, what) if is_long else read_int(cursor, count, what))):
         return False
     return likely(count[0] >= 0) or unexpected(cursor, start, what, count[0])
 
 
-cdef inline bint read_text(Cursor* cursor, Text* text) noexcept nogil:
+cdef inline bint read_text(AnyCursor* cursor, Text* text) noexcept nogil:
     if unlikely(not read_count(cursor, False, &text.size, "the length of a string")):
         return False
     text.data = read_raw(cursor, text.size, "a string")
@@ -94,7 +96,7 @@ cdef inline bint is_object(const Token* token) noexcept nogil:
     return token.tag >= TABLE_TAG and token.tag != BOOLEAN_TAG
 
 
-cdef inline bint read_token(Cursor* cursor, Token* token) noexcept nogil:
+cdef inline bint read_token(AnyCursor* cursor, Token* token) noexcept nogil:
     """A whole scalar, or the tag and index of an object."""
     token.start = cursor.at
     if unlikely(not read_int(cursor, &token.tag, "a type tag from 0 to 8")):
@@ -144,14 +146,14 @@ cdef inline bint read_class_header(Cursor* cursor, ClassHeader* header) noexcept
     return True
 
 
-cdef inline bint read_rank(Cursor* cursor, bint is_long, int max_rank, int64_t* rank) noexcept nogil:
+cdef inline bint read_rank(AnyCursor* cursor, bint is_long, int max_rank, int64_t* rank) noexcept nogil:
     cdef const uint8_t* start = cursor.at
     if unlikely(not read_count(cursor, is_long, rank, "a tensor's number of dimensions")):
         return False
     return likely(rank[0] <= max_rank) or fail(cursor, OVER_LIMIT, start, "rank", rank[0], max_rank)
 
 
-cdef inline bint read_counts(Cursor* cursor, int64_t* counts, int64_t rank, const char* what) noexcept nogil:
+cdef inline bint read_counts(AnyCursor* cursor, int64_t* counts, int64_t rank, const char* what) noexcept nogil:
     cdef int64_t axis
     for axis in range(rank):
         if unlikely(not read_count(cursor, True, counts + axis, what)):
@@ -177,16 +179,22 @@ cdef inline bint read_boxed_counts(Cursor* cursor, int max_rank, int64_t* counts
     return read_rank(cursor, True, max_rank, rank) and read_counts(cursor, counts, rank[0], "a size or a stride")
 
 
-cdef inline bint read_view(Cursor* cursor, Element element, int max_rank, View* view) noexcept nogil:
-    """A tensor's payload up to its storage."""
+cdef inline bint read_boxed_view(Cursor* cursor, int max_rank, View* view) noexcept nogil:
     cdef int64_t stride_count
+    if not (read_boxed_counts(cursor, max_rank, view.sizes, &view.rank)
+            and read_boxed_counts(cursor, max_rank, view.strides, &stride_count)):
+        return False
+    return stride_count == view.rank or unexpected(cursor, view.start, "as many strides as sizes", stride_count)
+
+
+cdef inline bint read_view(AnyCursor* cursor, Element element, int max_rank, View* view) noexcept nogil:
+    """A tensor's payload up to its storage."""
     view.start = cursor.at
     if unlikely(parts_of(element) == 2):
-        if not (read_boxed_counts(cursor, max_rank, view.sizes, &view.rank)
-                and read_boxed_counts(cursor, max_rank, view.strides, &stride_count)):
+        if AnyCursor is PlainCursor:
             return False
-        if stride_count != view.rank:
-            return unexpected(cursor, view.start, "as many strides as sizes", stride_count)
+        elif not read_boxed_view(cursor, max_rank, view):
+            return False
     elif unlikely(not (read_rank(cursor, False, max_rank, &view.rank)
                        and read_counts(cursor, view.sizes, view.rank, "a tensor's size")
                        and read_counts(cursor, view.strides, view.rank, "a tensor's stride"))):
@@ -200,10 +208,8 @@ cdef inline bint read_view(Cursor* cursor, Element element, int max_rank, View* 
     return True
 
 
-cdef inline bint read_storage_token(Cursor* cursor, const View* view, Token* token) noexcept nogil:
+cdef inline bint read_storage_token(AnyCursor* cursor, const View* view, Token* token) noexcept nogil:
     """The token after a view: a storage, or nil if the tensor is empty."""
-    cdef Cursor ahead
-    cdef int64_t tag
     token.start = cursor.at
     if unlikely(not read_int(cursor, &token.tag, "a tensor's storage")):
         return False
@@ -211,13 +217,21 @@ cdef inline bint read_storage_token(Cursor* cursor, const View* view, Token* tok
         return read_int(cursor, &token.integer, "a storage's index")
     if token.tag == NIL_TAG and view.rank == 0:
         return True
-    ahead = cursor[0]  # Torch5 wrote a flag, 0 or 1, before the storage.
+    if AnyCursor is PlainCursor:
+        return False
+    else:
+        return not_a_storage(cursor, view, token)
+
+
+cdef inline bint not_a_storage(Cursor* cursor, const View* view, const Token* token) noexcept nogil:
+    cdef int64_t tag
+    cdef Cursor ahead = cursor[0]  # Torch5 wrote a flag, 0 or 1, before the storage.
     if token.tag in (0, 1) and read_int(&ahead, &tag, "") and (tag == TORCH_TAG or tag == NIL_TAG and not view.rank):
         return fail(cursor, TOO_OLD, token.start, "a tensor with an ownership flag", 0, 0)
     return unexpected(cursor, token.start, "the tag of a tensor's storage (4)", token.tag)
 
 
-cdef inline bint check_view(Cursor* cursor, const View* view, int64_t storage_count) noexcept nogil:
+cdef inline bint check_view(AnyCursor* cursor, const View* view, int64_t storage_count) noexcept nogil:
     """Whether every element lies in the storage and every byte count fits NumPy. Torch7 checks neither."""
     cdef int64_t axis, elements = 1, last = view.offset, most = PY_SSIZE_T_MAX // MAX_ELEMENT_WIDTH
     cdef bint empty = view.rank == 0
@@ -234,12 +248,16 @@ cdef inline bint check_view(Cursor* cursor, const View* view, int64_t storage_co
     return likely(elements <= most) or fail(cursor, OVER_LIMIT, view.start, "elements", elements, most)
 
 
-cdef inline void begin_run(const Cursor* cursor, Element element, int64_t count, Run* run) noexcept nogil:
+cdef inline void begin_run(const AnyCursor* cursor, Element element, int64_t count, Run* run) noexcept nogil:
     run.element = element
     run.count = count
     run.data = cursor.at
-    run.width = element_width(element, cursor.dialect.int_size, cursor.dialect.long_size)
-    run.is_text = cursor.dialect.ascii and element > CHAR_ELEMENT
+    if AnyCursor is PlainCursor:
+        run.width = element_width(element, 4, cursor.long_size)
+        run.is_text = False
+    else:
+        run.width = element_width(element, cursor.dialect.int_size, cursor.dialect.long_size)
+        run.is_text = cursor.dialect.ascii and element > CHAR_ELEMENT
 
 
 cdef inline int64_t number_count(const Run* run) noexcept nogil:
@@ -251,11 +269,14 @@ cdef inline int parsed_width(const Run* run) noexcept nogil:
     return 4 if run.element == HALF_ELEMENT else run.width // parts_of(run.element)
 
 
-cdef inline bint pass_run(Cursor* cursor, Run* run) noexcept nogil:
+cdef inline bint pass_run(AnyCursor* cursor, Run* run) noexcept nogil:
     """Move past the elements, and note where they end. Numbers in text are counted, not parsed."""
     cdef const uint8_t* after = cursor.at
     cdef int64_t least, size = saturating_multiply(run.count, run.width)
-    if likely(not run.is_text):
+    if AnyCursor is PlainCursor:
+        if unlikely(take(cursor, size, "") == NULL):
+            return False
+    elif likely(not run.is_text):
         if unlikely(size > cursor.end - cursor.at):
             if size > cursor.limit - cursor.at:
                 return fail(cursor, TRUNCATED, run.data, "data", run.count, run.width)

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from .._base.compiler cimport likely, load64, same_bytes, unlikely
 from .._base.containers cimport map_add, map_get, mix
-from .._format.cursor cimport OVER_LIMIT, TOO_OLD, Cursor, fail, take
+from .._format.cursor cimport OVER_LIMIT, TOO_OLD, Cursor, fail
 from .._format.kinds cimport STORAGE, TENSOR
 from .._format.tokens cimport ClassHeader, Text, Token, read_class_header
 from .directory cimport Catalog, Directory, TorchClass
@@ -12,31 +12,54 @@ from .directory cimport Catalog, Directory, TorchClass
 
 cdef enum:
     MAX_CLASSES = 10000
+    MAX_GUESSES = 8
 
 
 cdef inline int64_t next_class(Directory directory, Cursor* cursor, const Token* token) noexcept nogil:
     """Pass the header that follows `token`, and return its class's number, or -1."""
-    cdef int64_t number = predict_class(&directory.catalog, cursor)
-    if unlikely(number < 0):
+    cdef int64_t number = guess_class(&directory.catalog, directory.catalog.last_class, cursor.at, cursor.end)
+    if likely(number >= 0):
+        cursor.at += (<TorchClass*>directory.catalog.classes.items)[number].header.size
+    else:
         number = read_class(directory, cursor, token)
     if likely(number >= 0):
+        (<TorchClass*>directory.catalog.classes.items)[directory.catalog.last_class].successor = number
         directory.catalog.last_class = number
     return number
 
 
-cdef inline int64_t predict_class(const Catalog* catalog, Cursor* cursor) noexcept nogil:
-    """Pass a class header if it is the one that followed the last class before, as it nearly always is."""
+cdef inline int64_t guess_class(
+    const Catalog* catalog, int64_t previous, const uint8_t* at, const uint8_t* end
+) noexcept nogil:
+    """The class whose header is at `at`, if it has followed `previous` before or is among the file's first; or -1."""
     cdef const TorchClass* classes = <TorchClass*>catalog.classes.items
     if unlikely(classes == NULL):
         return -1
-    cdef int64_t number = classes[catalog.last_class].successor
-    cdef const Text* header = &classes[number].header
-    cdef const uint8_t* at = take(cursor, header.size, "")
-    if likely(at != NULL and same_bytes(at, header.data, header.size)):
+    cdef int64_t number = classes[previous].successor
+    if likely(is_at(&classes[number].header, at, end)):
         return number
-    if at != NULL:
-        cursor.at = at
+    return search_first_classes(catalog, at, end)
+
+
+cdef inline int64_t search_first_classes(const Catalog* catalog, const uint8_t* at, const uint8_t* end) noexcept nogil:
+    cdef const TorchClass* classes = <TorchClass*>catalog.classes.items
+    cdef int64_t number
+    for number in range(min(catalog.classes.size, <int64_t>MAX_GUESSES)):
+        if is_at(&classes[number].header, at, end):
+            return number
     return -1
+
+
+cdef inline bint is_at(const Text* header, const uint8_t* at, const uint8_t* end) noexcept nogil:
+    cdef const uint8_t* known = header.data
+    cdef int64_t size = header.size
+    if unlikely(size > end - at):
+        return False
+    if unlikely(not 16 <= size <= 32):  # Those of tensors and storages are, and need no loop.
+        return same_bytes(at, known, size)
+    cdef int64_t tail = size - 16
+    return (load64(at) ^ load64(known) | load64(at + 8) ^ load64(known + 8)
+            | load64(at + tail) ^ load64(known + tail) | load64(at + tail + 8) ^ load64(known + tail + 8)) == 0
 
 
 cdef inline int64_t read_class(Directory directory, Cursor* cursor, const Token* token) noexcept nogil:
@@ -53,7 +76,6 @@ cdef inline int64_t read_class(Directory directory, Cursor* cursor, const Token*
         return -1
     found.header = Text(start, cursor.at - start)
     found.is_custom = found.items != NULL and not header.version < found.custom_since
-    classes[directory.catalog.last_class].successor = number
     return number
 
 

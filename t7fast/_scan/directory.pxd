@@ -2,7 +2,7 @@ from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from .._base.compiler cimport likely, unlikely
 from .._base.containers cimport IntegerMap, Vector, map_get
-from .._format.cursor cimport CHANGED, Cursor, Dialect, fail
+from .._format.cursor cimport CHANGED, AnyCursor, Cursor, Dialect, fail
 from .._format.elements cimport Element
 from .._format.kinds cimport VEC, Kind, PackedItem
 from .._format.tokens cimport UNINDEXED_FUNCTION_TAG, Run, Text, Token, View, is_object, read_token
@@ -17,7 +17,6 @@ cdef enum:
     RAW_HALVES = 16  # An ascii CudaHalfStorage in its older, binary encoding.
     CUSTOM = 32  # An instance whose payload follows its class's layout.
     IN_ORDER = 64  # A list whose keys also come as 1, 2, 3...
-    WHOLE_VECTOR = 128  # A tensor that is all of the next record's storage, in one dimension.
 
 cdef struct Record:
     int64_t start
@@ -121,12 +120,12 @@ cdef inline bint is_confusable(int table_flags, bint key) noexcept nogil:
     return table_flags & (TRUE_BESIDE_ONE if key else FALSE_BESIDE_ZERO) != 0
 
 
-cdef inline bint changed(Cursor* cursor) noexcept nogil:
+cdef inline bint changed(AnyCursor* cursor) noexcept nogil:
     """For what the scan has ruled out: another process can still write to a mapped file."""
     return fail(cursor, CHANGED, cursor.at, "", 0, 0)
 
 
-cdef inline int64_t pass_object(const Catalog* catalog, Cursor* cursor, const Token* token) noexcept nogil:
+cdef inline int64_t pass_object(const Catalog* catalog, AnyCursor* cursor, const Token* token) noexcept nogil:
     """The record number of a scanned object token, or -1. The cursor moves past the body, if one follows."""
     cdef int64_t number, start = token.start - catalog.base
     if unlikely(token.tag == UNINDEXED_FUNCTION_TAG):
@@ -145,6 +144,6 @@ cdef inline int64_t pass_object(const Catalog* catalog, Cursor* cursor, const To
     return -1
 
 
-cdef inline bint pass_value(const Catalog* catalog, Cursor* cursor, Token* token) noexcept nogil:
+cdef inline bint pass_value(const Catalog* catalog, AnyCursor* cursor, Token* token) noexcept nogil:
     """Read a scanned value's token, and move past the whole value in constant time."""
     return read_token(cursor, token) and (not is_object(token) or pass_object(catalog, cursor, token) >= 0)

@@ -4,9 +4,9 @@ from cpython.bytes cimport PyBytes_AS_STRING
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.stdlib cimport free
 
-from .._base.compiler cimport BIG_ENDIAN_HOST, unlikely
+from .._base.compiler cimport BIG_ENDIAN_HOST, likely, unlikely
 from .._base.containers cimport push
-from .._format.cursor cimport CHANGED, NO_MEMORY, RAISED, Cursor, fail
+from .._format.cursor cimport CHANGED, NO_MEMORY, RAISED, AnyCursor, Cursor, PlainCursor, fail
 from .._format.elements cimport Element
 from .._format.kinds cimport INSTANCE, STORAGE, TABLE, Kind, PackedItem
 from .._format.tokens cimport (
@@ -35,6 +35,10 @@ from .._format.classes import class_spec
 from .._format.failure import Failure
 
 __all__ = ["Directory"]
+
+
+cdef enum:
+    NOT_FOUND = -2
 
 cdef uint64_t HASH_SEED = int.from_bytes(os.urandom(8), "little")
 cdef int NUMPY_MAX_RANK = 32 if numpy.__version__.startswith("1.") else MAX_RANK
@@ -88,6 +92,10 @@ cdef class Directory:
         if not 0 <= position < self.roots.size:
             raise IndexError(position)
         return (<int64_t*>self.roots.items)[position]
+
+    def record(self, int64_t number):
+        """The fields of an object's record, as a dict."""
+        return self.checked_record(number)[0]
 
     def final_storage(self):
         """The offset of the storage that the scanned bytes end with, or None."""
@@ -205,19 +213,16 @@ cdef class Directory:
 
     cdef int64_t locate_tensor(self, Cursor* cursor, const Record* record, View* view, Run* run) except -2 nogil:
         """Read a tensor's view and its storage's run. Returns the storage's record number, or -1 if it has none."""
-        cdef Token token
-        cdef Element element = class_of(&self.catalog, record).element
+        cdef PlainCursor plain = PlainCursor(cursor.at, cursor.end, 8)  # A constant width makes for shorter code.
         cdef int64_t number
-        cursor.at = body_of(&self.catalog, record)
-        if read_view(cursor, element, self.max_rank, view) and read_storage_token(cursor, view, &token):
-            if token.tag == NIL_TAG:
-                begin_run(cursor, element, 0, run)
-                run.end = run.data
-                return -1
-            number = pass_object(&self.catalog, cursor, &token)
-            if (number >= 0 and find_run(&self.catalog, cursor, record_of(&self.catalog, number), run)
-                    and run.element == element and check_view(cursor, view, run.count)):
+        if likely(cursor.dialect.plain and cursor.dialect.long_size == 8):
+            number = find_tensor(self, &plain, record, view, run)
+            if likely(number != NOT_FOUND):
+                cursor.at = plain.at
                 return number
+        number = find_tensor(self, cursor, record, view, run)
+        if likely(number != NOT_FOUND):
+            return number
         changed(cursor)
         return self.raise_fault(cursor)
 
@@ -234,7 +239,28 @@ cdef bint read_ahead(Cursor* cursor, int64_t count) noexcept with gil:
     return True
 
 
-cdef inline bint find_run(const Catalog* catalog, Cursor* cursor, const Record* record, Run* run) noexcept nogil:
+cdef inline int64_t find_tensor(
+    Directory directory, AnyCursor* cursor, const Record* record, View* view, Run* run
+) noexcept nogil:
+    cdef const Catalog* catalog = &directory.catalog
+    cdef Element element = class_of(catalog, record).element
+    cdef Token token
+    cursor.at = body_of(catalog, record)
+    if unlikely(not (read_view(cursor, element, directory.max_rank, view)
+                     and read_storage_token(cursor, view, &token))):
+        return NOT_FOUND
+    if unlikely(token.tag == NIL_TAG):
+        begin_run(cursor, element, 0, run)
+        run.end = run.data
+        return -1
+    cdef int64_t number = pass_object(catalog, cursor, &token)
+    if likely(number >= 0 and find_run(catalog, cursor, record_of(catalog, number), run) and run.element == element
+              and check_view(cursor, view, run.count)):
+        return number
+    return NOT_FOUND
+
+
+cdef inline bint find_run(const Catalog* catalog, AnyCursor* cursor, const Record* record, Run* run) noexcept nogil:
     cdef int64_t count
     cursor.at = body_of(catalog, record)
     if unlikely(record.kind != STORAGE or not read_count(cursor, True, &count, "")):

@@ -4,7 +4,7 @@ from libc.math cimport isnan
 from libc.stdint cimport UINT32_MAX, int64_t, uint8_t
 from libc.stdlib cimport calloc, free
 
-from .._base.compiler cimport likely, unlikely
+from .._base.compiler cimport likely, saturating_multiply, unlikely
 from .._base.containers cimport Vector, push_integer
 from .._format.cursor cimport UNEXPECTED_TEXT, Cursor, fail, out_of_memory
 from .._format.kinds cimport TABLE
@@ -35,13 +35,26 @@ cdef struct Frame:  # An object whose body is being read.
     uint8_t seen
 
 
+cdef inline void open_frame(
+    Frame* frame, int64_t number, int64_t count, bint has_keys, const Vector* scratch
+) noexcept nogil:
+    frame.number = number
+    frame.count = count
+    frame.remaining = saturating_multiply(count, 2) & ~<int64_t>1 if has_keys else count
+    frame.progress = 0
+    frame.scratch_base = scratch.size
+    frame.has_keys = has_keys
+    frame.order = ASCENDING
+    frame.seen = 0
+
+
 cdef inline bint note_key(Cursor* cursor, Vector* scratch, Frame* frame, const Token* key) noexcept nogil:
     frame.key_at = key.start
     if key.tag == NUMBER_TAG:
         if likely(frame.order == ASCENDING and key.number == frame.progress + 1):
             frame.progress += 1
             return True
-        return note_number_key(cursor, scratch, frame, key)
+        return note_number_key(cursor, scratch, frame, key.number)
     frame.order = ARBITRARY
     if unlikely(key.tag == BOOLEAN_TAG):
         frame.seen |= SAW_TRUE if key.integer == 1 else SAW_FALSE
@@ -50,10 +63,9 @@ cdef inline bint note_key(Cursor* cursor, Vector* scratch, Frame* frame, const T
     return True
 
 
-cdef inline bint note_number_key(Cursor* cursor, Vector* scratch, Frame* frame, const Token* key) noexcept nogil:
-    cdef double number = key.number
+cdef inline bint note_number_key(Cursor* cursor, Vector* scratch, Frame* frame, double number) noexcept nogil:
     if isnan(number):
-        return fail(cursor, UNEXPECTED_TEXT, key.start, "a table key other than NaN", 0, 0)
+        return fail(cursor, UNEXPECTED_TEXT, frame.key_at, "a table key other than NaN", 0, 0)
     frame.seen |= SAW_ONE if number == 1 else SAW_ZERO if number == 0 else 0
     if frame.order != ARBITRARY and frame.progress < number <= min(frame.count, <int64_t>UINT32_MAX):
         if number == <int64_t>number:

@@ -17,7 +17,7 @@ from .._format.cursor cimport (
     read_integer,
     unexpected,
 )
-from .._format.elements cimport Element, element_width, is_real, parts_of
+from .._format.elements cimport Element, element_width, is_real
 from .._format.kinds cimport (
     FUNCTION,
     GENERATOR_ITEM,
@@ -62,7 +62,6 @@ from .directory cimport (
     CUSTOM,
     RAW_HALVES,
     SHARED,
-    WHOLE_VECTOR,
     Catalog,
     Directory,
     Record,
@@ -73,9 +72,9 @@ from .directory cimport (
     record_of,
 )
 from .fault_path cimport key_path
-from .frames cimport ASCENDING, Frame, classify_keys, note_key
+from .frames cimport Frame, classify_keys, note_key, open_frame
 from .pacing cimport Pace, note_long_hop, pass_checkpoint, set_checkpoints, set_hopping
-from .vector_lists cimport Bounds, scan_like_vectors
+from .skim cimport Skim, skim
 
 __all__ = ["Scan"]
 
@@ -96,14 +95,19 @@ cdef class Scan:
     cdef Vector scratch
     cdef int64_t max_depth
     cdef bint parse_text
+    cdef bint skims
     cdef Pace pace
 
-    def __cinit__(self, Directory directory not None, int64_t max_depth, bint parse_text=False):
-        """Numbers in text storages are only counted, unless `parse_text` asks for them to be checked too."""
+    def __cinit__(self, Directory directory not None, int64_t max_depth, bint parse_text=False, bint skims=True):
+        """Numbers in text storages are only counted, unless `parse_text` asks for them to be checked too.
+
+        Without `skims` the outcome is the same, only slower.
+        """
         self.directory = directory
         self.catalog = &directory.catalog
         self.max_depth = max_depth
         self.parse_text = parse_text
+        self.skims = skims and directory.primitives.plain
 
     def __dealloc__(self):
         free(self.frames.items)
@@ -156,10 +160,14 @@ cdef class Scan:
     cdef bint scan_root(self) noexcept nogil:
         cdef Token token
         cdef Frame* frame
+        cdef Skim state = Skim(self.catalog, &self.cursor, &self.frames, &self.scratch, self.max_depth,
+                               self.directory.max_rank)
         self.frames.size = 0
         if not self.push_frame(-1, 1, False):
             return False
         while True:
+            if self.skims:
+                skim(&state, self.pace.checkpoint)
             frame = self.top()
             if frame.remaining == 0:
                 if frame.number < 0:
@@ -167,20 +175,16 @@ cdef class Scan:
                 if unlikely(not self.advance(frame)):
                     return False
                 continue
-            while frame.remaining:
-                if unlikely(self.cursor.at > self.pace.checkpoint):
-                    if not pass_checkpoint(&self.pace, self.directory, &self.cursor):
-                        return False
-                frame.remaining -= 1
-                if unlikely(not read_token(&self.cursor, &token)):
+            if unlikely(self.cursor.at > self.pace.checkpoint):
+                if not pass_checkpoint(&self.pace, self.directory, &self.cursor):
                     return False
-                if frame.remaining & frame.has_keys:
-                    if unlikely(not note_key(&self.cursor, &self.scratch, frame, &token)):
-                        return False
-                if is_object(&token):
-                    if unlikely(not self.scan_object(&token)):
-                        return False
-                    break  # The top frame may be another one now.
+            frame.remaining -= 1
+            if unlikely(not read_token(&self.cursor, &token)):
+                return False
+            if frame.remaining & frame.has_keys and unlikely(not note_key(&self.cursor, &self.scratch, frame, &token)):
+                return False
+            if is_object(&token) and unlikely(not self.scan_object(&token)):
+                return False
 
     # Frames
 
@@ -193,14 +197,7 @@ cdef class Scan:
         cdef Frame* frame = <Frame*>push(&self.frames, sizeof(Frame))
         if unlikely(frame == NULL):
             return out_of_memory(&self.cursor)
-        frame.number = number
-        frame.count = count
-        frame.remaining = saturating_multiply(count, 2) & ~<int64_t>1 if has_keys else count
-        frame.progress = 0
-        frame.scratch_base = self.scratch.size
-        frame.has_keys = has_keys
-        frame.order = ASCENDING
-        frame.seen = 0
+        open_frame(frame, number, count, has_keys, &self.scratch)
         return True
 
     cdef inline bint advance(self, Frame* frame) noexcept nogil:
@@ -350,22 +347,8 @@ cdef class Scan:
             count = self.scan_storage_of_tensor(&token, element)
         if unlikely(count < 0 or not check_view(&self.cursor, &view, count)):
             return False
-        cdef Record* record = record_of(self.catalog, number)
-        record.end = self.cursor.at - self.catalog.base
-        if (view.rank == 1 and view.sizes[0] == count > 0 and view.strides[0] == 1 and parts_of(element) == 1
-                and self.catalog.records.size == number + 2):
-            record.flags |= WHOLE_VECTOR
-            self.pass_like_vectors(self.top())
+        record_of(self.catalog, number).end = self.cursor.at - self.catalog.base
         return True
-
-    cdef void pass_like_vectors(self, Frame* frame) noexcept nogil:
-        if frame.has_keys and frame.order != ASCENDING:
-            return
-        cdef Bounds bounds = Bounds(frame.remaining >> frame.has_keys, frame.progress + 1 if frame.has_keys else 0,
-                                    LONG_RUN, self.pace.checkpoint)
-        cdef int64_t found = scan_like_vectors(self.catalog, &self.cursor, bounds)
-        frame.remaining -= found << frame.has_keys
-        frame.progress += found * frame.has_keys
 
     cdef inline int64_t scan_storage_of_tensor(self, const Token* token, Element element) noexcept nogil:
         """The storage's number of elements, or -1."""

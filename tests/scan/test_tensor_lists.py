@@ -1,7 +1,6 @@
-"""Lists of one-dimensional tensors have short cuts in the scan and the builder, which must change no outcome."""
+"""Lists of small tensors load with the right values, however alike their items look."""
 
 import sys
-from itertools import chain, count
 
 import numpy as np
 import pytest
@@ -18,15 +17,6 @@ def vectors(dtype=np.int32):
 
 def contents(arrays):
     return [array.tolist() for array in arrays]
-
-
-def outcome(data):
-    try:
-        return repr(t7fast.loads(data, long_size=8))
-    except t7fast.T7Error as error:
-        return type(error), error.offset, error.path
-    except t7fast.T7Warning as warning:  # The test settings raise it.
-        return str(warning)
 
 
 @pytest.mark.parametrize("dialect", NATIVE)
@@ -79,12 +69,21 @@ def test_the_end_of_a_list_is_not_passed():
     assert contents([*loaded[0], *loaded[1:]]) == contents([first, second, fourth, third])
 
 
-@pytest.mark.parametrize("container", [list, vec])
-def test_damage_has_the_same_outcome_without_the_short_cut(container):
-    # A gap in the indices turns it off. The two files differ only in the container's index.
-    usual, gapped = (encode(container(vectors()), indices=chain([first], count(1024))) for first in (1023, 9999))
-    for position in range(8, len(usual)):
-        assert outcome(usual[:position]) == outcome(gapped[:position])
-        for bits in (1, 2, 0x80):
-            changed = bytes([usual[position] ^ bits]) + usual[position + 1 :]
-            assert outcome(usual[:position] + changed) == outcome(gapped[:position] + changed)
+@pytest.mark.parametrize("mmap", [True, False])
+@pytest.mark.parametrize("strides", [(3, 3, 1), (3, 1, 1), (3, 7, 1), (1, 6, 2), (0, 0, 1)])
+def test_strides_are_kept(t7_file, mmap, strides):
+    items = [Tensor(Store(np.arange(6, dtype=np.int32)), (2, 1, 3), strides) for _ in range(4)]
+    expected = np.lib.stride_tricks.as_strided(np.arange(6, dtype=np.int32), (2, 1, 3), [4 * step for step in strides])
+    for array in t7fast.load(t7_file(items), mmap=mmap):
+        assert (array.tolist(), array.strides) == (expected.tolist(), expected.strides)
+
+
+@pytest.mark.parametrize("dialect", [*NATIVE, "ascii"])
+def test_keys_that_differ_in_one_byte_stay_apart(dialect):
+    rows = [
+        {"k" * at + letter + "k" * (size - at - 1): at}
+        for size in range(1, 27)
+        for at in range(size)
+        for letter in "ab"
+    ]
+    assert t7fast.loads(encode(rows * 2 + [dict(row) for row in rows], dialect)) == rows * 3
