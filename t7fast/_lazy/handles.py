@@ -42,11 +42,6 @@ class Handle:
     def open(cls, origin: FilePath | Readable, options: Options) -> Handle:
         return cls.of(scan_first(open_source(origin, options), options))
 
-    @classmethod
-    def open_briefly(cls, origin: FilePath, options: Options) -> Handle:
-        """Without the work that it takes to find the file again."""
-        return cls(None, None, options, scan_first(open_source(origin, options, at_once=True), options))
-
     @property
     def name(self) -> str:
         """For messages."""
