@@ -18,6 +18,7 @@ __version__ = _VERSION
 _stored_names.install()
 
 __all__ = [
+    "Column",
     "Dataset",
     "File",
     "Key",
@@ -45,6 +46,7 @@ __all__ = [
 
 # These are imported on first use, which keeps `import t7fast` short.
 _DEFERRED = {
+    "Column": "_lazy.column",
     "Dataset": "_datasets.dataset",
     "File": "_lazy.file",
     "LazyTensor": "_lazy.tensor",
@@ -57,6 +59,7 @@ if _TYPE_CHECKING:
     from . import compat as compat
     from . import nn as nn
     from ._datasets.dataset import Dataset
+    from ._lazy.column import Column
     from ._lazy.file import File, open
     from ._lazy.tensor import LazyTensor
     from ._write.save import dumps, save

@@ -14,14 +14,16 @@ import t7fast.nn
 from t7fast._base.options import Options, ReadOptions
 
 NAMES = {
-    t7fast: "Dataset File Key LazyTensor LuaFunction NotT7Error Storage T7Error T7Warning TorchObject TruncatedError "
-    "class_version compat dumps fields load load_all loads nn open register_class save torch_class typename walk",
+    t7fast: "Column Dataset File Key LazyTensor LuaFunction NotT7Error Storage T7Error T7Warning TorchObject "
+    "TruncatedError class_version compat dumps fields load load_all loads nn open register_class save torch_class "
+    "typename walk",
     t7fast.nn: "register state_dict to_torch",
     t7fast.compat: "load_lua torchfile",
     t7fast.compat.torchfile: "LuaFunction T7Reader T7ReaderException TorchObject add_storage_reader add_tensor_reader "
     "hashable_uniq_dict load register_handler type_handlers",
 }
 MEMBERS = {
+    t7fast.Column: "dtype lengths ndim padded row_keys shape",
     t7fast.File: "close format root",
     t7fast.LazyTensor: "dtype load ndim shape",
     t7fast.Dataset: "batches from_files",
@@ -30,6 +32,7 @@ MEMBERS = {
     t7fast.TorchObject: "",
 }
 SIGNATURES = {
+    t7fast.Column.padded: "(self, rows, value=0)",
     t7fast.load: "(source, **options)",
     t7fast.loads: "(buffer, **options)",
     t7fast.load_all: "(source, **options)",

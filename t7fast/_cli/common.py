@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from .._base.errors import MEMORY_LIMITS, T7Error
 from .._base.options import Options
+from .._lazy.column import Column
 from .._lazy.file import File
 from .._read.document import Document
 from .._read.scanning import scan_all, scan_first
@@ -26,11 +27,14 @@ def _open_input(name: str, options: Options) -> Source:
         return open_source(sys.stdin.buffer if name == "-" else name, options)
 
 
-def look_up(file: File, key: str) -> Any:
+def look_up(file: File, key: str, keep_columns: bool = False) -> Any:
     try:
-        return file[key]
+        value = file[key]
     except KeyError as error:
         raise CommandError(error.args[0]) from None
+    if keep_columns or not isinstance(value, Column):
+        return value
+    return value[:] if value._is_array and value.dtype != object else value._items(slice(None))
 
 
 def explain(error: BaseException) -> str:

@@ -11,6 +11,7 @@ from .._convert.hdf5 import write_hdf5
 from .._convert.json_text import write_json
 from .._convert.losses import Losses
 from .._convert.names import escape
+from .._convert.parquet import write_parquet
 from .._convert.plan import require_room
 from .._convert.t7 import Settings, least_output_size, transcode
 from .._lazy.base import Lazy
@@ -31,6 +32,7 @@ EXPORTERS = {
     ".h5": write_hdf5,
     ".hdf5": write_hdf5,
     ".json": write_json,
+    ".parquet": write_parquet,
 }
 T7_SUFFIXES = (".t7", ".t7b", ".t7a", ".net", ".th", ".dat", ".bin", ".asc", ".ascii", ".model", "")
 
@@ -38,7 +40,7 @@ T7_SUFFIXES = (".t7", ".t7b", ".t7a", ".net", ".th", ".dat", ".bin", ".asc", ".a
 def add_parser(subparsers: Any) -> ArgumentParser:
     parser: ArgumentParser = subparsers.add_parser("convert", help="rewrite a file, or export it to another format")
     parser.add_argument("input", metavar="IN", help="a .t7 file, or - for standard input")
-    parser.add_argument("output", metavar="OUT", help="ends in .t7, .npz, .safetensors, .h5 or .json")
+    parser.add_argument("output", metavar="OUT", help="ends in .t7, .npz, .safetensors, .h5, .json or .parquet")
     parser.add_argument("--force", action="store_true", help="replace OUT if it exists")
     t7 = parser.add_argument_group("to .t7")
     dialect = t7.add_mutually_exclusive_group()
@@ -63,9 +65,9 @@ def run(arguments: Namespace) -> int:
     if suffix in EXPORTERS and settings != Settings():
         arguments.refuse("--ascii, --long-size, --cpu and --strip-functions apply only to a .t7 output")
     if suffix not in (*EXPORTERS, *T7_SUFFIXES):
-        arguments.refuse(f"OUT must end in .t7, .npz, .safetensors, .h5 or .json, not in {suffix!r}")
+        arguments.refuse(f"OUT must end in .t7, .npz, .safetensors, .h5, .json or .parquet, not in {suffix!r}")
     if suffix not in EXPORTERS and arguments.key is not None:
-        arguments.refuse("--key applies only to an export: .npz, .safetensors, .h5 or .json")
+        arguments.refuse("--key applies only to an export: .npz, .safetensors, .h5, .json or .parquet")
     if arguments.weights and suffix != ".safetensors":
         arguments.refuse("--weights needs an OUT that ends in .safetensors")
     if arguments.output == "-":
@@ -111,9 +113,10 @@ def _export(document: Document, arguments: Namespace, suffix: str, target: str) 
         if arguments.weights:
             save_safetensors(state_dict(_loaded(look_up(file, key))), target, {"format": "pt"})
             return losses.notes()
-        root_name = escape(key.strip("/").rpartition("/")[2] or "data")  # For a value that is not a table.
+        root_name = escape(key.strip("/").removesuffix("/*").rpartition("/")[2] or "data")  # For a lone value.
+        value = look_up(file, key, keep_columns=suffix == ".parquet")
         with ProgressBar(None if key or file.format.ascii else document.source.memory.size) as bar:
-            EXPORTERS[suffix](look_up(file, key), root_name, target, losses, bar.update)
+            EXPORTERS[suffix](value, root_name, target, losses, bar.update)
     return losses.notes()
 
 

@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from .._base.compiler cimport unlikely
-from .._format.cursor cimport UNDECODABLE, Cursor, look_ahead
+from .._format.cursor cimport UNDECODABLE, Cursor
 from .._format.kinds cimport HASH, TABLE, VEC
 from .._format.tokens cimport BOOLEAN_TAG, NUMBER_TAG, STRING_TAG, Text, Token, is_object, read_text, read_token
 from .._scan.directory cimport (
@@ -25,6 +25,7 @@ from .._scan.directory cimport (
     record_of,
 )
 from .scalars cimport Codec, codec_for, number_value, string_value
+from .tables cimport index_items
 
 from .._format import kinds
 from .._format.failure import Failure
@@ -98,18 +99,6 @@ cdef class Navigator:
             self.require(intact, &cursor)
             PyErr_CheckSignals()
         return memoryview(packed).cast("q")
-
-    def has_float(self, int64_t number):
-        """Whether any item of a list loads as a float."""
-        cdef Cursor cursor
-        cdef Token token
-        cdef int64_t count = self.enter(number, &cursor) * (1 if record_of(self.catalog, number).kind == VEC else 2)
-        while count:
-            count -= 1
-            self.require(pass_value(self.catalog, &cursor, &token), &cursor)
-            if token.tag == NUMBER_TAG and type(number_value(token.number)) is float:
-                return True
-        return False
 
     def value_offsets(self, int64_t number, wrap):
         """A table's keys, and where the value of each is."""
@@ -202,23 +191,3 @@ cdef int64_t index_from_records(
         found += 1
     cursor.at = catalog.base + position
     return found
-
-
-cdef bint index_items(
-    const Catalog* catalog, Cursor* cursor, int64_t* offsets, int64_t first, int64_t last, int64_t count, bint has_keys
-) noexcept nogil:
-    cdef Token token
-    cdef int64_t i, position
-    for i in range(first, last):
-        position = i
-        if has_keys:
-            if unlikely(not read_token(cursor, &token) or token.tag != NUMBER_TAG or not 1 <= token.number <= count):
-                return False
-            position = <int64_t>token.number - 1
-        if unlikely(offsets[position] >= 0):
-            return False
-        offsets[position] = cursor.at - catalog.base
-        if unlikely(not pass_value(catalog, cursor, &token)):
-            return False
-        look_ahead(cursor)
-    return True

@@ -26,13 +26,14 @@ cdef struct Codec:
     bint is_utf8
 
 
+cdef inline bint is_whole(double number) noexcept nogil:
+    """Whether it loads as an int."""
+    return (likely(fabs(number) <= 9007199254740992.0) and <int64_t>number == number
+            and (number != 0 or not signbit(number)))
+
+
 cdef inline object number_value(double number):
-    cdef int64_t whole
-    if likely(fabs(number) <= 9007199254740992.0):
-        whole = <int64_t>number
-        if whole == number and (whole != 0 or not signbit(number)):
-            return PyLong_FromLongLong(whole)
-    return PyFloat_FromDouble(number)
+    return PyLong_FromLongLong(<int64_t>number) if is_whole(number) else PyFloat_FromDouble(number)
 
 
 cdef inline bint is_ascii(const uint8_t* data, int64_t size) noexcept nogil:
@@ -46,6 +47,28 @@ cdef inline bint is_ascii(const uint8_t* data, int64_t size) noexcept nogil:
             bits |= load64(data + i)
         bits |= load64(data + size - 8)
     return bits & 0x8080808080808080ULL == 0
+
+
+cdef inline bint is_utf8(const uint8_t* data, int64_t size) noexcept nogil:
+    """By table 3-7 of the Unicode standard. Python's decoder needs the GIL, and makes an object."""
+    cdef int64_t i = 0, end
+    cdef uint8_t lead, low, high
+    while i < size:
+        lead = data[i]
+        i += 1
+        if lead < 0x80:
+            continue
+        end = i + 1 + (lead >= 0xE0) + (lead >= 0xF0)
+        low = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
+        high = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
+        if not 0xC2 <= lead <= 0xF4 or end > size:
+            return False
+        while i < end:
+            if not low <= data[i] <= high:
+                return False
+            low, high = 0x80, 0xBF
+            i += 1
+    return True
 
 
 cdef inline Codec codec_for(str encoding) except *:

@@ -6,6 +6,7 @@ from .._base.files import FilePath, Readable
 from .._base.options import ReadOptions, check_options
 from .._format.dialects import Format
 from .._read.document import Document
+from .column import Column
 from .handles import Handle
 from .keys import KeyPath, follow
 from .values import value_at
@@ -33,10 +34,10 @@ class File:
 
     def __contains__(self, key: KeyPath) -> bool:
         try:
-            self[key]
+            value = self[key]
         except KeyError:
             return False
-        return True
+        return not (isinstance(value, Column) and value._survey.is_all_missing)
 
     def close(self) -> None:
         """Release the file. Its lazy values stop working; arrays that came from them stay valid."""

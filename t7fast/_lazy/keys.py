@@ -1,13 +1,17 @@
 """Follows a key path through lazy values."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from numbers import Integral, Real
 from typing import Any
 
+from .._base.key_paths import spell_key
 from .._objects.describe import describe
 from .._objects.instances import stored_key
-from .._objects.keys import Key, describe_key
+from .._objects.keys import Key, describe_key, plain_key
 from .._objects.values import LuaFunction
+from .column import Column
+from .rows import Rows, Step
 from .values import LazyList, LazyObject, LazyTable, missing_key
 
 KeyPath = str | int | tuple[Any, ...]
@@ -18,14 +22,47 @@ def follow(value: Any, path: KeyPath) -> Any:
     is_text = isinstance(path, str)
     steps = filter(None, path.split("/")) if isinstance(path, str) else path if isinstance(path, tuple) else (path,)
     passed: list[str] = []
-    for step in steps:
-        container = _container(value)
-        found = [key for key in _readings(step, is_text) if container is not None and _has(container, key)]
-        if container is None or not found:
-            raise _missing(step, value, "/".join(passed) or "the top level")
-        value = container[stored_key(container, found[0]) if isinstance(container, Mapping) else found[0]]
+    remaining = iter(steps)
+    for step in remaining:
+        if step is Ellipsis or (is_text and step == "*" and not _has(_container(value), step)):
+            return _column(value, "/".join(passed), remaining, is_text)
+        value = follow_step(value, step, is_text, "/".join(passed) or "the top level")
         passed.append(describe_key(step))
     return value
+
+
+def follow_step(value: Any, step: Any, is_text: bool, place: str) -> Any:
+    container = _container(value)
+    found = [key for key in _readings(step, is_text) if _has(container, key)]
+    if container is None or not found:
+        raise _missing(step, value, place)
+    return container[stored_key(container, found[0]) if isinstance(container, Mapping) else found[0]]
+
+
+def _column(value: Any, path: str, steps: Iterable[Any], is_text: bool) -> Column:
+    table = _container(value)
+    if not isinstance(table, LazyTable | LazyList):
+        kind = f"{describe(value)}, whose fields follow its class's layout" if table is not None else describe(value)
+        raise KeyError(f"* takes the entries of a list or a table, but {path or 'the top level'} is {kind}")
+    handle = table.__t7_handle__
+    in_rows = tuple(_step_in_rows(step, is_text, handle.options.encoding or "utf-8") for step in steps)
+    return Column(Rows(handle, table.__t7_number__, isinstance(table, LazyList), path, in_rows))
+
+
+def _step_in_rows(step: Any, is_text: bool, encoding: str) -> Step:
+    if step is Ellipsis or (is_text and step == "*"):
+        raise KeyError("a key path can have only one *; in a tuple, the string '*' is an ordinary key")
+    keys = [plain_key(key) for key in _readings(step, is_text)]
+    text = step.encode(encoding, "surrogateescape") if isinstance(step, str) else step
+    boolean = next((key for key in keys if isinstance(key, bool)), None)
+    numbers = (int(key) if isinstance(key, Integral) else float(key) for key in keys if isinstance(key, Real))
+    number = next(numbers, None) if boolean is None else None
+    return Step(
+        spell_key(keys[0] if number is None or is_text else number),
+        text if isinstance(text, bytes) else None,
+        boolean,
+        number,
+    )
 
 
 def _container(value: Any) -> Mapping[Any, Any] | LazyList | None:
@@ -48,7 +85,9 @@ def _readings(step: Any, is_text: bool) -> Iterator[Any]:
                 yield parse(step)
 
 
-def _has(container: Mapping[Any, Any] | LazyList, key: Any) -> bool:
+def _has(container: Mapping[Any, Any] | LazyList | None, key: Any) -> bool:
+    if container is None:
+        return False
     if isinstance(container, Mapping):
         return (
             any(each is key for each in container) if isinstance(key, bool) else stored_key(container, key) in container

@@ -1,6 +1,6 @@
 """Everything that reads one scanned file on behalf of its lazy values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from .._decode.arrays import Arrays
@@ -25,7 +25,7 @@ class Reader:
         self.navigator = Navigator(document.directory, document.options.encoding)
         self._parsed: dict[int, Any] = {}
         self.gatherer = self._new_gatherer()
-        self._indexes: dict[tuple[int, type], Any] = {}
+        self._indexes: dict[tuple[int, Hashable], Any] = {}
 
     def _new_gatherer(self) -> Gatherer:
         long_width = self.document.options.long_width
@@ -52,7 +52,7 @@ class Reader:
     def copy_each(self, offsets: list[int]) -> list[Any]:
         return self.navigator.read_each(offsets, self.copy)
 
-    def index(self, number: int, kind: type, make: Callable[[], Index]) -> Index:
+    def index(self, number: int, kind: Hashable, make: Callable[[], Index]) -> Index:
         if self.navigator.size(number) < MIN_KEPT_ENTRIES:
             return make()
         kept: Index | None = self._indexes.pop((number, kind), None)

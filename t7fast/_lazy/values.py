@@ -15,7 +15,9 @@ from .._objects.instances import FieldAccess
 from .._objects.keys import describe_key
 from .._objects.values import LuaFunction
 from .base import Lazy
+from .column import Column
 from .handles import Handle
+from .rows import Rows
 from .tensor import LazyTensor
 
 MAX_KEYS_LISTED = 30
@@ -49,12 +51,11 @@ def missing_key(key: object, keys: Iterable[Any], place: str) -> KeyError:
 
 
 class LazyList(Lazy, Sequence[Any]):
-    __slots__ = ("_has_float", "_index")
+    __slots__ = ("_index",)
 
     def __init__(self, handle: Handle, number: int) -> None:
         super().__init__(handle, number)
         self._index: Sequence[int] | None = None
-        self._has_float: bool | None = None
 
     def _offset(self, position: int) -> int:
         if self._index is None:
@@ -75,13 +76,13 @@ class LazyList(Lazy, Sequence[Any]):
             return [self[each] for each in range(*position.indices(len(self)))]
         return value_at(self.__t7_handle__, self._offset(position))
 
-    def _copies(self, positions: Iterable[int]) -> list[Any]:
-        """Items loaded in full, with arrays of their own. Numbers are all of one type, whichever are asked for."""
-        with self.__t7_handle__.reader as reader:
-            items = reader.copy_each([self._offset(position) for position in positions])
-            if self._has_float is None and any(type(item) is int for item in items):
-                self._has_float = reader.navigator.has_float(self.__t7_number__)
-        return [float(item) if type(item) is int else item for item in items] if self._has_float else items
+    def _column(self) -> Column:
+        return Column(Rows(self.__t7_handle__, self.__t7_number__, is_list=True))
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
+        from .arrow import record_stream
+
+        return record_stream(self._column()._rows).__arrow_c_stream__(requested_schema)
 
     def __eq__(self, other: object) -> bool:
         return self is other or list(self) == list(other) if isinstance(other, list | LazyList) else NotImplemented

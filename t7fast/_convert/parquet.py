@@ -1,0 +1,57 @@
+"""Streams a list, or a column, into a Parquet file."""
+
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .._base.errors import T7Error
+from .._base.extras import import_extra
+from .._base.key_paths import spell_key
+from .._base.space import require_space
+from .._lazy.column import Column
+from .._lazy.values import LazyList
+from .._objects.describe import describe
+from .._objects.keys import plain_key
+from .losses import Losses
+
+
+def write_parquet(value: Any, root_name: str, target: str, losses: Losses, progress: Callable[[int], object]) -> None:
+    parquet = import_extra("pyarrow.parquet", "arrow", "Writing Parquet")
+    from .._lazy.arrow import record_batches
+
+    if not isinstance(value, LazyList | Column):
+        raise T7Error(
+            f"Parquet holds the rows of a list, and this is {describe(value)}. "
+            f"Pass --key with a list's path, or with a path such as '{root_name}/*' for the entries of a table."
+        )
+    column = value._column() if isinstance(value, LazyList) else value
+    batches = record_batches(column._rows, root_name)
+    batches = batches if column._rows.is_list else _with_keys(batches, column.row_keys())
+    writer = None
+    try:
+        for batch in batches:
+            require_space(os.path.dirname(target) or ".", batch.nbytes, "the next rows")
+            writer = writer or parquet.ParquetWriter(target, batch.schema)
+            writer.write_batch(batch)
+            progress(batch.nbytes)
+    finally:
+        if writer is not None:
+            writer.close()
+
+
+def _with_keys(batches: Iterator[Any], keys: list[Any]) -> Iterator[Any]:
+    """A table's keys name its rows, so they become the first field."""
+    import pyarrow as pa
+
+    if not all(type(key) in (int, float) for key in keys):
+        keys = [
+            spell_key(plain_key(key)).encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+            for key in keys
+        ]
+    remaining = pa.array(keys)
+    for batch in batches:
+        name = "key"
+        while name in batch.schema.names:
+            name = f"_{name}"
+        yield pa.record_batch([remaining[: len(batch)], *batch.columns], [name, *batch.schema.names])
+        remaining = remaining[len(batch) :]

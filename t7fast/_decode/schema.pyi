@@ -1,0 +1,19 @@
+from typing import final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .places import Place, Problem
+from .row_reader import RowReader
+
+__all__ = ["Schema"]
+
+@final
+class Schema(RowReader):
+    @property
+    def problem(self) -> Problem | None: ...
+    @property
+    def first_missing(self) -> Problem | None: ...
+    def survey(self, offsets: NDArray[np.int64], budget: int = 0) -> int: ...
+    def keep(self, offsets: NDArray[np.int64], first: int, budget: int) -> int: ...
+    def root(self, with_values: bool = False) -> Place: ...

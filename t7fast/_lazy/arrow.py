@@ -1,0 +1,114 @@
+"""Hands the rows of a column to Arrow, which wraps the buffers that a Schema filled."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from .._base.extras import import_extra
+from .._base.key_paths import spell_key
+from .._base.printing import printable
+from .._decode.places import Place
+from .._decode.schema import Schema
+from .rows import Rows
+
+pa = import_extra("pyarrow", "arrow", "Arrow")
+
+BATCH_BYTES = 32 << 20
+MAX_SMALL_OFFSET = 2**31 - 1
+
+
+def whole_array(rows: Rows) -> Any:
+    return next(arrays_of(rows, budget=2**62))
+
+
+def record_stream(rows: Rows) -> Any:
+    """A RecordBatchReader. Whatever is wrong with the rows is raised here, where it is still a T7Error."""
+    batches = record_batches(rows)
+    first = next(batches)
+    return pa.RecordBatchReader.from_batches(first.schema, chain(iter([first]), batches))  # `iter` lets go of it.
+
+
+def record_batches(rows: Rows, name: str | None = None) -> Iterator[Any]:
+    """Rows that are not records make one field with this `name`, or without one an error."""
+    for array in arrays_of(rows, BATCH_BYTES):
+        if pa.types.is_struct(array.type):
+            yield pa.RecordBatch.from_arrays(array.flatten(), [field.name for field in array.type])
+        elif name is not None:
+            yield pa.record_batch([array], [name])
+        elif len(array) == 0:
+            yield pa.record_batch([])
+        else:
+            raise rows.refusal(f"holds {array.type} and not records. pyarrow.array takes that column")
+
+
+def arrays_of(rows: Rows, budget: int) -> Iterator[Any]:
+    """At least one array, all of one type. Each holds about `budget` bytes, or one row that is larger."""
+    with rows.reading() as reader:
+        offsets, schema = rows.offsets(reader), Schema(reader.gatherer)
+        encoding = reader.document.options.encoding
+        done = schema.survey(offsets, budget)
+        if done == 0 and schema.problem is None:
+            done = schema.keep(offsets, 0, budget)
+        while schema.problem is None:
+            yield _array(schema.root(with_values=True), rows, encoding)
+            if done == len(offsets):
+                return
+            done = schema.keep(offsets, done, budget)
+        raise rows.error(schema.problem)
+
+
+def _array(place: Place, rows: Rows, encoding: str | None) -> Any:
+    if place.kind == "nothing":
+        return pa.nulls(place.count)
+    if place.kind == "string":
+        return _strings(place, rows, encoding)
+    if place.kind == "boolean":
+        return pa.Array.from_buffers(pa.bool_(), place.count, [_validity(place), _bits(place.values)])
+    if place.dtype is not None:
+        if place.dtype.kind == "c":
+            raise rows.refusal("holds complex numbers, which Arrow has no type for")
+        kind = pa.from_numpy_dtype(place.dtype)
+        return pa.Array.from_buffers(kind, place.count, [_validity(place), pa.py_buffer(place.values)])
+    if place.item is not None:
+        item, (is_large, bounds) = _array(place.item, rows, encoding), _bounds(place)
+        kind = (pa.large_list if is_large else pa.list_)(item.type)
+        return pa.Array.from_buffers(kind, place.count, [_validity(place), bounds], children=[item])
+    fields = {_field_name(key, encoding): _array(field, rows, encoding) for key, field in place.fields}
+    if len(fields) < len(place.fields):
+        raise rows.refusal("has tables with two keys that are spelled alike, such as 1 and '1'")
+    kind = pa.struct([(name, field.type) for name, field in fields.items()])
+    return pa.Array.from_buffers(kind, place.count, [_validity(place)], children=list(fields.values()))
+
+
+def _strings(place: Place, rows: Rows, encoding: str | None) -> Any:
+    """Bytes that are not UTF-8 stay bytes, since Arrow has no escape for them."""
+    is_large, bounds = _bounds(place)
+    binary, string = (pa.large_binary(), pa.large_string()) if is_large else (pa.binary(), pa.string())
+    buffers = [_validity(place), bounds, pa.py_buffer(place.values)]
+    array = pa.Array.from_buffers(string if encoding == "utf-8" and place.is_utf8 else binary, place.count, buffers)
+    if encoding in (None, "utf-8"):
+        return array
+    try:
+        return pa.array([text if text is None else text.decode(encoding) for text in array.to_pylist()], string)
+    except UnicodeDecodeError as error:
+        raise rows.refusal(f"has a string that is not valid {encoding}: {printable(repr(error.object), 60)}") from None
+
+
+def _field_name(key: bytes | float, encoding: str | None) -> str:
+    return key.decode(encoding or "utf-8", "backslashreplace") if isinstance(key, bytes) else spell_key(key)
+
+
+def _bounds(place: Place) -> tuple[bool, Any]:
+    assert place.bounds is not None
+    is_large = bool(place.bounds[-1] > MAX_SMALL_OFFSET)
+    return is_large, pa.py_buffer(place.bounds if is_large else place.bounds.astype(np.int32))
+
+
+def _validity(place: Place) -> Any:
+    return None if place.is_missing is None else _bits(~place.is_missing)
+
+
+def _bits(flags: Any) -> Any:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))

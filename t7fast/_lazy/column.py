@@ -1,0 +1,228 @@
+"""One field of all the entries of a table, read straight into arrays."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._base.key_paths import spell_key
+from .._base.printing import printable
+from .._decode.column import ColumnReader
+from .._decode.float_places import apply_float_places, float_places_in
+from .._decode.places import Problem
+from .._decode.schema import Schema
+from .indexing import split_index
+from .reader import Reader
+from .rows import Rows
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+MAX_FIELDS_LISTED = 30
+
+
+class Survey:
+    """What one pass over all the rows found, and the index that reading them needs: at most 16 bytes a row."""
+
+    def __init__(self, rows: Rows, reader: Reader) -> None:
+        offsets, schema = rows.offsets(reader), Schema(reader.arrays())
+        schema.survey(offsets)
+        self.place = schema.root()
+        self.problem = schema.problem or schema.first_missing
+        self.first_missing_row = int(offsets.argmin()) if len(offsets) and offsets.min() < 0 else None
+        self.is_all_missing = len(offsets) > 0 and offsets.max() < 0
+        *lists, self.leaf = self.place.levels()
+        self.row_shape = tuple(place.size for place in lists)
+        self.dtype = self.leaf.dtype or np.dtype(object if self.leaf.kind == "string" else np.float64)
+        self.is_array = self.problem is None and self.leaf.kind != "table"
+        self.float_places = float_places_in(self.place, reader.document.options.encoding)
+        self.index = self.new_reader(reader).index(offsets) if self.is_array else offsets
+        self.values = None
+        if self.is_array and not lists and self.leaf.kind != "string":  # They are smaller than their index.
+            self.index = self.values = self.new_reader(reader).stack(self.index, np.arange(len(offsets)))
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def new_reader(self, reader: Reader) -> ColumnReader:
+        encoding = reader.document.options.encoding
+        return ColumnReader(reader.gatherer, self.row_shape, self.dtype, self.leaf.kind == "element", encoding)
+
+
+class Column:
+    """The values that a key path with a `*` leads to, such as `f["records/*/area"]`. Rows come as new arrays."""
+
+    __module__ = "t7fast"
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+        self._surveyed: Survey | None = None
+        self._offsets: NDArray[np.int64] | None = None
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        """With None for an axis whose length differs from row to row."""
+        return len(self._arrays), *self._arrays.row_shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._arrays.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __len__(self) -> int:
+        return len(self._survey)
+
+    def row_keys(self) -> list[Any]:
+        """The key of each row: a list's positions from 0, or a table's keys, numbers before strings."""
+        return self._rows.keys()
+
+    def lengths(self) -> NDArray[np.int64]:
+        """The length of each row's first axis."""
+        if not self._arrays.row_shape and len(self):
+            raise self._rows.refusal("has a single value in each row, so its rows have no lengths")
+        return self._arrays.index[:, 1].copy() if len(self) else np.empty(0, np.int64)
+
+    def padded(self, rows: ArrayLike | slice, value: Any = 0) -> NDArray[Any]:
+        """One array of these rows. Each ragged axis is as long as in the longest of them, and ends in `value`s."""
+        survey, positions = self._arrays, self._positions(rows)
+        if None not in survey.row_shape:
+            return np.asarray(self[positions])
+        if survey.dtype.kind in "biu" and not _fits(value, survey.dtype):
+            raise self._rows.refusal(f"is {survey.dtype}, which cannot hold the padding {value!r}")
+        with self._rows.reading() as reader:
+            return survey.new_reader(reader).stack(survey.index, positions, value)
+
+    def __getitem__(self, index: Any) -> Any:
+        survey = self._arrays
+        if survey.values is not None:
+            self._rows.handle.reader  # noqa: B018  It raises if the file is closed.
+            return survey.values[index].copy()
+        if isinstance(index, tuple) or index is Ellipsis or index is None:
+            return self._through_numpy(index)
+        is_one = isinstance(index, int | np.integer) and not isinstance(index, bool)
+        positions = [index] if is_one else self._positions(index)
+        with self._rows.reading() as reader:
+            if None in survey.row_shape:
+                rows: Any = survey.new_reader(reader).each(survey.index, positions)
+            else:
+                rows = survey.new_reader(reader).stack(survey.index, positions)
+        return rows[0] if is_one else rows
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("reading a Column makes a copy")
+        self._require_rectangular()
+        return np.asarray(self[:], dtype)
+
+    def __eq__(self, other: object) -> Any:
+        return np.asarray(self) == other  # Or `labels == 3` would be a plain, misleading False.
+
+    def __ne__(self, other: object) -> Any:
+        return np.asarray(self) != other
+
+    def __arrow_c_array__(self, requested_schema: object = None) -> Any:
+        from .arrow import whole_array
+
+        return whole_array(self._rows).__arrow_c_array__(requested_schema)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Column, (self._rows,)
+
+    def __dask_tokenize__(self) -> tuple[Any, ...]:
+        handle, steps = self._rows.handle, tuple(map(tuple, self._rows.steps))
+        return "t7fast", *handle.identity(), self._rows.number, steps, handle.stamp is None and id(handle)
+
+    def __repr__(self) -> str:
+        holds = f"{self.dtype}[{', '.join(map(str, self.shape))}]" if self._is_array else f"{len(self):,} rows"
+        return f"<Column {printable(self._rows.spelled(), 200)}: {holds}>"
+
+    # For datasets
+
+    @property
+    def _is_array(self) -> bool:
+        return self._survey.is_array
+
+    @property
+    def _float_places(self) -> dict[Any, Any]:
+        return self._survey.float_places
+
+    def _items(self, rows: ArrayLike | slice, float_places: dict[Any, Any] | None = None) -> list[Any]:
+        """Rows of any kind, built in full with arrays of their own. The numbers at one place have one type."""
+        if (row := self._survey.first_missing_row) is not None:
+            raise self._rows.error(Problem(row, [], -1, "is missing"))
+        with self._rows.reading() as reader:
+            if self._offsets is None:
+                self._offsets = self._rows.offsets(reader) if self._is_array else self._survey.index
+            items = reader.copy_each(self._offsets[self._positions(rows)].tolist())
+        apply_float_places(items, self._float_places if float_places is None else float_places)
+        return items
+
+    # Its parts
+
+    @property
+    def _survey(self) -> Survey:
+        if self._surveyed is None:
+            rows = self._rows
+            with rows.reading() as reader:
+                self._surveyed = reader.index(rows.number, rows.steps, lambda: Survey(rows, reader))
+        return self._surveyed
+
+    @property
+    def _arrays(self) -> Survey:
+        survey = self._survey
+        if survey.is_array:
+            return survey
+        if survey.problem is not None:
+            raise self._rows.error(survey.problem)
+        names = [printable(spell_key(key), 60) for key, _ in survey.leaf.fields[:MAX_FIELDS_LISTED]]
+        if survey.row_shape:
+            raise self._rows.refusal("holds lists of tables, which make no array. Arrow can take them")
+        raise self._rows.refusal(f"holds tables, which make no array. Add one of their keys: {', '.join(names)}")
+
+    def _require_rectangular(self) -> None:
+        if None in self.shape:
+            raise self._rows.refusal(
+                f"is ragged, with shape {self.shape}, so it makes no one array. "
+                "Use padded(rows), or [rows] for a list of arrays"
+            )
+
+    def _positions(self, rows: Any) -> NDArray[Any]:
+        if isinstance(rows, slice):
+            return np.arange(*rows.indices(len(self)))
+        positions = np.asarray(rows)
+        if positions.dtype == bool and positions.shape == (len(self),):
+            return np.flatnonzero(positions)
+        if positions.ndim != 1 or (positions.dtype.kind not in "iu" and positions.size):
+            raise IndexError("rows are a slice, a 1-D sequence of integers, or a boolean for each row")
+        if positions.dtype == np.uint64 and positions.size and positions.max() >= len(self):
+            raise IndexError(f"row {positions.max()} is outside a column of {len(self):,}")
+        return positions if positions.size else np.empty(0, np.int64)
+
+    def _through_numpy(self, index: Any) -> Any:
+        if isinstance(index, tuple) and index and isinstance(index[0], int | np.integer) and None in self.shape:
+            return self[operator.index(index[0])][index[1:]]
+        self._require_rectangular()
+        rows, rest = split_index(index, len(self)) or (slice(None), index)
+        picked = self[rows][rest]
+        return np.ascontiguousarray(picked) if np.ndim(picked) else picked
+
+
+def _fits(value: Any, dtype: np.dtype[Any]) -> bool:
+    low, high = _limits_of(dtype)
+    return bool(low <= value <= high and value == int(value))
+
+
+@cache
+def _limits_of(dtype: np.dtype[Any]) -> tuple[int, int]:
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)

@@ -1,0 +1,117 @@
+"""Which values of a file are the rows of a column, and how messages name them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.errors import T7Error
+from .._base.key_paths import join_path, name_of_value, spell_key
+from .._base.printing import printable
+from .._decode.places import Problem
+from .._decode.row_reader import RowTooLarge
+from .._decode.rows import RowFinder
+from .._objects.describe import describe
+from .._objects.keys import plain_key
+from .handles import Handle
+from .reader import Reader
+
+
+class Step(NamedTuple):
+    """One step of a key path, with each key that it may stand for."""
+
+    shown: str
+    text: bytes | None
+    boolean: bool | None
+    number: float | None
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What `steps` lead to from each entry of the table with this `number`."""
+
+    handle: Handle
+    number: int
+    is_list: bool
+    path: str | None = None  # Of the table. None finds it when a message needs it.
+    steps: tuple[Step, ...] = ()
+
+    def entry_offsets(self, reader: Reader) -> NDArray[np.int64]:
+        if self.is_list:
+            return np.asarray(reader.navigator.item_offsets(self.number), np.int64)
+        return RowFinder(reader.arrays()).entries_by_key(self.number)[1]
+
+    def offsets(self, reader: Reader) -> NDArray[np.int64]:
+        """Where each row's value is, or -1."""
+        offsets = self.entry_offsets(reader)
+        if self.steps:
+            offsets, finder = offsets.copy(), RowFinder(reader.arrays())
+            for step in self.steps:
+                finder.follow(offsets, *step[1:])
+        return offsets
+
+    def keys(self, positions: slice = slice(None)) -> list[Any]:
+        with self.handle.reader as reader:
+            if self.is_list:
+                return list(range(reader.navigator.size(self.number))[positions])
+            offsets = RowFinder(reader.arrays()).entries_by_key(self.number)[0][positions]
+        return [self._value_at(offset) for offset in offsets.tolist()]
+
+    @contextmanager
+    def reading(self) -> Iterator[Reader]:
+        with self.handle.reader as reader:
+            try:
+                yield reader
+            except RowTooLarge as error:
+                reason = f"would take over {error.args[1]:,} bytes once its shared tables and strides are written out"
+                raise self.error(Problem(error.args[0], [], -1, reason)) from None
+
+    def spelled(self, row: str = "*") -> str:
+        reader = self.handle.reader
+        path = reader.document.path_to(reader.navigator.start(self.number)) if self.path is None else self.path
+        return "/".join([join_path(path, row), *(step.shown for step in self.steps)])
+
+    def refusal(self, reason: str, path: str | None = None, offset: int | None = None) -> T7Error:
+        """`reason` is worded to follow the key path, by default the column's own."""
+        path = self.spelled() if path is None else path
+        return T7Error(f"{self.handle.reader.document.source.name}: {name_of_value(path)} {reason}.", offset, path)
+
+    def error(self, problem: Problem) -> T7Error:
+        row = spell_key(plain_key(self.keys(slice(problem.row, problem.row + 1))[0]))
+        path = "/".join([self.spelled(row), *self._steps_to(problem)])
+        found = describe(self._value_at(problem.offset)) if problem.offset >= 0 else ""
+        reason = problem.reason.format(found) + self._what_the_row_has(problem)
+        return self.refusal(reason, path, problem.offset if problem.offset >= 0 else None)
+
+    def _steps_to(self, problem: Problem) -> Sequence[str]:
+        """With positions for the items of lists, if the value is written inside its row."""
+        steps = ["*" if key is None else spell_key(key) for key in problem.keys]
+        if None in problem.keys and problem.offset >= 0:
+            written = self.handle.reader.document.path_to(problem.offset).split("/")[-len(steps) :]
+            if len(written) == len(steps) and all(a in ("*", b) for a, b in zip(steps, written, strict=True)):
+                return written
+        return steps
+
+    def _what_the_row_has(self, problem: Problem) -> str:
+        from .keys import follow_step
+
+        if problem.offset >= 0 or problem.reason != "is missing":
+            return ""
+        with self.handle.reader as reader:
+            value = self._value_at(self.entry_offsets(reader)[problem.row])
+        try:
+            for place, step in zip(("that row", *(step.shown for step in self.steps)), self.steps, strict=False):
+                value = follow_step(value, step.shown, True, printable(place))
+        except KeyError as error:
+            return f": {error.args[0]}"
+        return ""
+
+    def _value_at(self, offset: int) -> Any:
+        from .values import value_at
+
+        return value_at(self.handle, offset)

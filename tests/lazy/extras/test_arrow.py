@@ -1,0 +1,141 @@
+import io
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.columns import draw_list, draw_value, plain, record_kinds
+from support.writer import DIALECTS, Store, Table, Tensor, encode, write
+
+import t7fast
+from t7fast import T7Error
+from t7fast._cli import main
+from t7fast._lazy import arrow
+
+RECORDS = [
+    {"id": 1, "name": "a", "box": [1, 2], "size": {"w": 3}},
+    {"box": [], "id": 2, "size": {}, "hard": True},
+    {"id": 3, "name": "é", "box": [0.5], "size": {"h": 4, "w": 5}},
+]
+
+
+def opened(value, **options):
+    return t7fast.open(io.BytesIO(encode(value)), **options)
+
+
+def without_nulls(value):
+    if isinstance(value, dict):
+        return {key: without_nulls(each) for key, each in value.items() if each is not None} or []
+    return [without_nulls(each) for each in value] if isinstance(value, list) else value
+
+
+@settings(max_examples=200)
+@given(st.data(), record_kinds(), st.sampled_from(list(DIALECTS)), st.sampled_from([1, 200, 1 << 20]))
+def test_arrow_equals_what_load_gives(data, kind, dialect, budget):
+    draw, made = data.draw, {}
+    rows = [draw_value(draw, kind, made) for _ in range(draw(st.integers(1, 5)))]
+    written = encode(draw_list(draw, rows), dialect)
+    f = t7fast.open(io.BytesIO(written))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(arrow, "BATCH_BYTES", budget)
+        table = pa.table(f.root)
+    table.validate(full=True)
+    assert without_nulls(table.to_pylist()) == plain(t7fast.loads(written))
+    assert pa.array(f["*"]).to_pylist() == table.to_pylist()
+
+
+def test_fields_are_the_union_and_an_empty_table_takes_its_neighbours_type():
+    f = opened(RECORDS)
+    table = pa.table(f.root)
+    size = pa.struct({"w": pa.int64(), "h": pa.int64()})
+    types = {"id": pa.int64(), "name": pa.string(), "box": pa.list_(pa.float64()), "size": size, "hard": pa.bool_()}
+    assert table.schema == pa.schema(types)
+    assert table.to_pylist()[1] == {"id": 2, "name": None, "box": [], "size": {"w": None, "h": None}, "hard": True}
+    assert pa.array(f["*/size/h"]).to_pylist() == [None, None, 4]
+
+
+def test_data_frames():
+    records = opened(RECORDS).root
+    assert pa.table(records).to_pandas()["id"].tolist() == pl.from_arrow(records)["id"].to_list() == [1, 2, 3]
+    assert duckdb.sql("select sum(size.w) from records").fetchall() == [(8,)]
+
+
+def test_batches_are_bounded(monkeypatch):
+    monkeypatch.setattr(arrow, "BATCH_BYTES", 10_000)
+    rows = [{"image": np.full(1_000, i, np.uint8), "n": 0.5 if i == 99 else i} for i in range(100)]
+    batches = list(pa.RecordBatchReader.from_stream(opened(rows).root))
+    assert [batch.num_rows for batch in batches] == [10] * 10
+    assert batches[0]["n"].type == pa.float64()
+
+
+def test_pairs_of_input_and_target_are_records():
+    table = pa.table(opened([[np.ones((1, 2), np.float32), label] for label in (3, 4)]).root)
+    assert table.to_pydict() == {"0": [[[1, 1]]] * 2, "1": [3, 4]}
+
+
+@given(st.lists(st.binary(max_size=4) | st.text(max_size=2).map(str.encode), min_size=1, max_size=3))
+def test_strings_are_binary_unless_all_are_utf8(strings):
+    is_text = all(each.decode("utf-8", "ignore").encode() == each for each in strings)
+    assert pa.array(opened(strings)["*"]).to_pylist() == [each.decode() if is_text else each for each in strings]
+
+
+@pytest.mark.parametrize(
+    "raw", [b"\xed\xa0\x80", b"\xe0\x9f\xbf", b"\xf0\x8f\xbf\xbf", b"\xf4\x90\x80\x80", b"\xc1\xbf"]
+)
+def test_surrogates_and_overlong_forms_are_not_utf8(raw):
+    assert pa.array(opened([raw])["*"]).type == pa.binary()
+
+
+def test_encodings():
+    assert pa.table(opened([{b"\xe9": b"\xe8"}], encoding="latin-1").root).to_pydict() == {"é": ["è"]}
+    assert pa.table(opened([{"a": "b"}], encoding=None).root).to_pydict() == {"a": [b"b"]}
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([{"a": 1}, {"a": "x"}], 'rows/1/a is "x", unlike'),
+        ([1, 2], r"rows/\* holds int64 and not records"),
+        ([{"a": np.ones(1, np.complex64)}], "complex numbers"),
+        ([{2: 1, "2": 1}], "spelled alike"),
+        ([{True: 1}], "rows/0 has a key that is neither"),
+        ([Table([("a", 1), ("a", 2)])], "rows/0/a is in its table twice"),
+        ([{f"k{i}": 1} for i in range(17_000)], "over 16,384 fields"),
+        ([{"a": Tensor(Store(np.ones(1)), (2**40,), (0,))}], "rows/0 would take over"),
+    ],
+)
+def test_what_arrow_cannot_hold(rows, message):
+    with pytest.raises(T7Error, match=message):
+        pa.table(opened({"rows": rows})["rows"])
+
+
+def test_parquet(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(arrow, "BATCH_BYTES", 1)
+    named = {"b": {"key": 1}, "a": {"key": 2}}
+    source = write(tmp_path / "in.t7", {"records": RECORDS, "named": named, "words": [np.arange(2), np.arange(1)]})
+    output = tmp_path / "out.parquet"
+
+    def convert(key):
+        return main(["convert", str(source), str(output), "--key", key, "--force"])
+
+    assert convert("records") == 0
+    assert pl.read_parquet(output).to_dicts() == pa.table(t7fast.open(source)["records"]).to_pylist()
+    assert pd.read_parquet(output)["id"].tolist() == [1, 2, 3]
+    for key, wanted in [
+        ("named/*", {"_key": ["a", "b"], "key": [2, 1]}),
+        ("words", {"words": [[0, 1], [0]]}),
+        ("records/*/name", {"name": ["a", None, "é"]}),
+    ]:
+        assert convert(key) == 0
+        assert pl.read_parquet(output).to_dict(as_series=False) == wanted
+    assert convert("named") == 1
+    assert "named/*" in capsys.readouterr().err
+
+
+def test_a_column_goes_to_the_other_formats(tmp_path):
+    assert main(["convert", str(write(tmp_path / "in.t7", RECORDS)), str(tmp_path / "ids.npz"), "--key", "*/id"]) == 0
+    assert np.load(tmp_path / "ids.npz")["id"].tolist() == [1, 2, 3]
