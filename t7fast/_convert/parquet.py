@@ -1,18 +1,17 @@
 """Streams a list, or a column, into a Parquet file."""
 
-import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from .._base.errors import T7Error
 from .._base.extras import import_extra
 from .._base.key_paths import spell_key
-from .._base.space import require_space
 from .._lazy.column import Column
 from .._lazy.values import LazyList
 from .._objects.describe import describe
 from .._objects.keys import plain_key
 from .losses import Losses
+from .plan import excess_of, require_room
 
 
 def write_parquet(value: Any, root_name: str, target: str, losses: Losses, progress: Callable[[int], object]) -> None:
@@ -27,10 +26,13 @@ def write_parquet(value: Any, root_name: str, target: str, losses: Losses, progr
     column = value._column() if isinstance(value, LazyList) else value
     batches = record_batches(column._rows, root_name)
     batches = batches if column._rows.is_list else _with_keys(batches, column.row_keys())
-    writer = None
+    writer, size = None, 0
     try:
         for batch in batches:
-            require_space(os.path.dirname(target) or ".", batch.nbytes, "the next rows")
+            size += batch.nbytes
+            if reason := excess_of(size, column._rows.handle.size):
+                raise column._rows.refusal(f"cannot be exported: {reason}")
+            require_room(target, batch.nbytes)
             writer = writer or parquet.ParquetWriter(target, batch.schema)
             writer.write_batch(batch)
             progress(batch.nbytes)

@@ -37,7 +37,7 @@ class Capacity(NamedTuple):
 def plan(root: Any, target: str, capacity: Capacity) -> Tree:
     """The surveyed tree of `root`. Sizes are lower bounds, so what fits is never refused for lack of space."""
     tree = Tree(root, escaped=not capacity.is_nested_text, linked=capacity.has_links)
-    input_size = root.__t7_handle__.reader.document.source.memory.size if isinstance(root, Lazy) else math.inf
+    input_size = root.__t7_handle__.size if isinstance(root, Lazy) else math.inf
     size = paths = 0
     for kind, place, value, home in tree.survey():
         is_array = kind == "leaf" and is_tensor(value)
@@ -57,12 +57,20 @@ def plan(root: Any, target: str, capacity: Capacity) -> Tree:
         if place.class_name and (home is None or home.class_name != place.class_name):
             size += len(place.class_name) if capacity.has_links or capacity.is_nested_text else 0
         size += capacity.tensor_size(value) if is_array else len(value) if isinstance(value, str | bytes) else 0
-        if size > OUTPUT_ALLOWANCE + OUTPUT_GROWTH * input_size:
-            limit = f"{byte_size(OUTPUT_ALLOWANCE)} plus {OUTPUT_GROWTH:,} times the input"
-            reason = f"with views and shared values in full, the output would be {byte_size(size)} or more"
-            raise _refusal(place, capacity, f"{reason}, and the limit is {limit}")
+        if reason := excess_of(size, input_size):
+            raise _refusal(place, capacity, reason)
     require_room(target, size)
     return tree
+
+
+def excess_of(size: int, input_size: float) -> str:
+    """Why an output of this size is refused, if it is."""
+    if size <= OUTPUT_ALLOWANCE + OUTPUT_GROWTH * input_size:
+        return ""
+    limit = f"{byte_size(OUTPUT_ALLOWANCE)} plus {OUTPUT_GROWTH:,} times the input"
+    return (
+        f"with views and shared values in full, the output would be {byte_size(size)} or more, and the limit is {limit}"
+    )
 
 
 def require_room(target: str, size: int) -> None:

@@ -130,7 +130,7 @@ class Tree:
     def _home(self, place: Place, value: Any) -> Place:
         """The first place at which the survey met the contents of `value`. Only what may recur is remembered."""
         number = value.__t7_number__
-        may_recur = place.parent is None or value.__t7_handle__.shared_values.get(number) is value
+        may_recur = place.parent is None or value.__t7_is_shared__()
         if isinstance(value, FieldAccess):
             place.class_name = value.__t7_name__
             if isinstance(value.__t7_fields__, Lazy):  # Distinct instances can have one table between them.

@@ -19,16 +19,16 @@ class ListForm(NamedTuple):
 class ListField:
     def __init__(self, items: LazyList) -> None:
         self.form = ListForm()
-        self._list = items
+        self._list = items._column()
 
     def __len__(self) -> int:
         return len(self._list)
 
     def item(self, position: int) -> Any:
-        return self._list._copies([position])[0]
+        return self._list._items([position])[0]
 
     def items(self, positions: Positions) -> Sequence[Any]:
-        return self._list._copies(positions.tolist())
+        return self._list._items(positions)
 
     def batch(self, positions: Positions, pad_value: Any) -> Any:
         return stack(self.items(positions), pad_value)

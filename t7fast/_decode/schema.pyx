@@ -84,6 +84,7 @@ cdef class Schema(RowReader):
     cdef int64_t furthest  # The start of the last table in the file that has been entered.
     cdef const Record* ancestors[MAX_DEPTH]
     cdef int depth
+    cdef const Tally* in_tensor  # The place of the tensor that is being added. Its axes are no steps of a path.
     cdef bint keeping
     cdef int64_t kept_rows
     cdef readonly object problem  # It rules out Arrow as well as arrays.
@@ -219,7 +220,9 @@ cdef class Schema(RowReader):
         cdef const uint8_t* resume = self.cursor.at
         cdef const Record* table
         if record.kind == TENSOR or record.kind == STORAGE:
+            self.in_tensor = tally
             self.add_tensor(tally, slot, record, token.start)
+            self.in_tensor = NULL
         elif (table := table_in(self.catalog, &self.cursor, record)) == NULL:
             self.give_up(tally, token.start, "is {}, which a column cannot hold")
         elif unlikely(self.depth == MAX_DEPTH):
@@ -388,9 +391,9 @@ cdef class Schema(RowReader):
 
     cdef object problem_at(self, const Tally* tally, const uint8_t* start, str reason):
         keys = []
+        tally = tally if self.in_tensor == NULL else self.in_tensor
         while tally.parent != NULL:
-            if tally.key.size != ITEM_KEY or tally.parent.found.has_lua_list:  # The axes of a tensor are no steps.
-                keys.append(key_of(tally))
+            keys.append(key_of(tally))
             tally = tally.parent
         return Problem(self.row, keys[::-1], -1 if start == NULL else start - self.catalog.base, reason)
 

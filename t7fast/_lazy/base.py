@@ -25,6 +25,10 @@ class Lazy(StandIn):
                 cache[reader] = Builder(reader.arrays(), reader.document.options.encoding, remember_all=True)
             return cache[reader].build(reader.navigator.start(self.__t7_number__), nested=True)
 
+    def __t7_is_shared__(self) -> bool:
+        """Whether the file refers to it more than once."""
+        return self.__t7_handle__.shared_values.get(self.__t7_number__) is self
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.__t7_handle__, self.__t7_number__)
 

@@ -57,6 +57,11 @@ class Handle:
             reader = self._reader = self._reopen()
         return reader
 
+    @property
+    def size(self) -> int:
+        """In bytes, once any compression is undone."""
+        return self.reader.document.source.memory.size
+
     def close(self) -> None:
         self._reader, self._closed = None, True
 

@@ -60,7 +60,7 @@ def test_fields_are_the_union_and_an_empty_table_takes_its_neighbours_type():
 
 def test_data_frames():
     records = opened(RECORDS).root
-    assert pa.table(records).to_pandas()["id"].tolist() == pl.from_arrow(records)["id"].to_list() == [1, 2, 3]
+    assert pa.table(records).to_pandas()["id"].tolist() == pl.from_arrow(pa.table(records))["id"].to_list() == [1, 2, 3]
     assert duckdb.sql("select sum(size.w) from records").fetchall() == [(8,)]
 
 
