@@ -1,4 +1,4 @@
-from . import bulk, lazy, objects, startup, writing
+from . import bulk, lazy, objects, startup, training, writing
 
 WORKLOADS = {
     workload.name: workload
@@ -17,6 +17,10 @@ WORKLOADS = {
         lazy.FeaturesCold,
         lazy.FeaturesWarm,
         lazy.Epoch,
+        training.Padded,
+        training.Tables,
+        training.WholeBatches,
+        training.SampleFiles,
         writing.Save,
         writing.ToT7,
         writing.ToNpz,

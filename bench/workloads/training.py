@@ -1,0 +1,169 @@
+"""Batches from datasets, in the layouts that people used."""
+
+import inputs
+import numpy as np
+import pytest
+
+import t7fast
+
+from .base import Workload
+from .objects import Ragged
+
+BATCH_SIZE = 256
+
+
+def shuffled_batches(count):
+    """The rows that `Dataset.batches` takes with its default seed."""
+    order = np.random.default_rng(0).permutation(count)
+    return [order[first : first + BATCH_SIZE] for first in range(0, count, BATCH_SIZE)]
+
+
+def last_of(batches):
+    for batch in batches:  # noqa: B007
+        pass
+    return batch
+
+
+class Padded(Workload):
+    name = "ragged: padded batches"
+    targets = {"ram": 1.5}
+
+    def __init__(self, inputs):
+        super().__init__(inputs)
+        self.ragged = Ragged(inputs)
+        self.count = self.ragged.count
+
+    def file_for(self, contender):
+        return self.ragged.file_for("t7fast")
+
+    def prepare(self, contender):
+        super().prepare(contender)
+        self.lengths = np.array(inputs.ragged_lengths(self.count))
+        if contender == "t7fast":
+            self.dataset = t7fast.Dataset(self.path, "")
+        else:
+            self.flat, self.starts = np.concatenate(t7fast.load(self.path)), self.lengths.cumsum() - self.lengths
+
+    def run_t7fast(self):
+        return last_of(self.dataset.batches(BATCH_SIZE, shuffle=True, pad_value=0))[0]
+
+    def run_ram(self):
+        def padded(rows):
+            lengths = self.lengths[rows]
+            steps = np.arange(lengths.max())
+            return np.where(steps < lengths[:, None], self.flat.take(self.starts[rows, None] + steps, mode="clip"), 0)
+
+        return last_of(map(padded, shuffled_batches(self.count)))
+
+    def check(self, result, contender):
+        rows = shuffled_batches(self.count)[-1]
+        for row, length, padded in zip(rows, self.lengths[rows], result.tolist(), strict=True):
+            assert padded == [*range(row, row + length), *[0] * (self.lengths[rows].max() - length)]
+
+
+class Tables(Workload):
+    """A list of tables, each with an image, a label and a name."""
+
+    name = "tables: shuffled batches"
+    targets = {"ram": 0.7}
+
+    def __init__(self, inputs):
+        super().__init__(inputs)
+        self.count = inputs.scaled(40_000)
+
+    def columns(self):
+        numbers = np.arange(self.count)
+        names = np.array([f"face_{number:06d}.jpg" for number in numbers], object)
+        return np.ascontiguousarray(inputs.images(self.count)[:, :, :28, :28]), numbers % 10 + 1, names
+
+    def file_for(self, contender):
+        def make():
+            rows = zip(*self.columns(), strict=True)
+            return [{"image": image.copy(), "label": int(label), "name": name} for image, label, name in rows]
+
+        return self.inputs.small_objects_t7("tables", make)
+
+    def prepare(self, contender):
+        super().prepare(contender)
+        self.data = self.columns() if contender == "ram" else t7fast.Dataset(self.path, "*/image", "*/label", "*/name")
+
+    def run_t7fast(self):
+        return last_of(self.data[rows] for rows in shuffled_batches(self.count))
+
+    def run_ram(self):
+        return last_of([column[rows] for column in self.data] for rows in shuffled_batches(self.count))
+
+    def check(self, result, contender):
+        rows = shuffled_batches(self.count)[-1]
+        assert all(np.array_equal(got, column[rows]) for got, column in zip(result, self.columns(), strict=True))
+
+
+class WholeBatches(Workload):
+    """Against the same images in RAM, which DataLoader stacks from single samples unless it is told otherwise."""
+
+    name = "images: DataLoader, whole batches"
+    targets = {"tensordataset": 5}
+
+    def __init__(self, inputs):
+        super().__init__(inputs)
+        self.count = inputs.scaled(50_000)
+
+    def columns(self):
+        return {"data": inputs.images(self.count), "labels": np.arange(self.count)}
+
+    def file_for(self, contender):
+        return self.inputs.t7("labelled", self.columns)
+
+    def prepare(self, contender):
+        super().prepare(contender)
+        torch = pytest.importorskip("torch")
+        data = torch.utils.data
+        if contender == "t7fast":
+            dataset = t7fast.Dataset(self.path, "data", "labels")
+            sampler = data.BatchSampler(data.RandomSampler(dataset), BATCH_SIZE, drop_last=False)
+            self.loader = data.DataLoader(dataset, batch_size=None, sampler=sampler)
+        else:
+            dataset = data.TensorDataset(*map(torch.from_numpy, self.columns().values()))
+            self.loader = data.DataLoader(dataset, BATCH_SIZE, shuffle=True)
+
+    def run_t7fast(self):
+        return last_of(self.loader)
+
+    run_tensordataset = run_t7fast
+
+    def check(self, result, contender):
+        images, labels = (tensor.numpy() for tensor in result)
+        assert np.array_equal(images, inputs.images(self.count)[labels])
+
+
+class SampleFiles(Workload):
+    """A file for each sample, with the name of a picture and ten embeddings."""
+
+    name = "files of one sample"
+    targets = {"torchfile": 2}
+
+    def __init__(self, inputs):
+        super().__init__(inputs)
+        self.embeddings = np.arange(1280, dtype=np.float32).reshape(10, 128)
+        self.count = inputs.scaled(10_000)
+
+    def prepare(self, contender):
+        self.paths = [
+            self.inputs.t7(f"sample-{n}", lambda n=n: {"img": f"{n}.jpg", "txt": self.embeddings + n})
+            for n in range(self.count)
+        ]
+        for path in self.paths:
+            inputs.warm(path)
+
+    def run_t7fast(self):
+        dataset = t7fast.Dataset.from_files(self.paths, "txt", "img")
+        return last_of(dataset[index] for index in range(len(dataset)))
+
+    def run_torchfile(self):
+        import torchfile
+
+        return last_of((sample[b"txt"], sample[b"img"].decode()) for sample in map(torchfile.load, self.paths))
+
+    def check(self, result, contender):
+        assert np.array_equal(result[0], self.embeddings + self.count - 1)
+        assert result[1] == f"{self.count - 1}.jpg"
