@@ -2,19 +2,21 @@
 
 import operator
 from collections.abc import Sequence
+from itertools import filterfalse, pairwise
 from typing import Any, Protocol
 
 import numpy as np
 
 from .._base.errors import T7Error
+from .._lazy.column import Column
 from .._lazy.file import File
 from .._lazy.handles import Handle
 from .._lazy.keys import KeyPath
 from .._lazy.tensor import LazyTensor
-from .._lazy.values import LazyList
+from .._lazy.values import LazyList, LazyTable
 from .._objects.describe import describe
+from .column_field import ColumnField, ListField, require_usable
 from .keys import find, spelled
-from .list_field import ListField
 from .rows import Positions
 from .tensor_field import TensorField
 
@@ -49,6 +51,7 @@ def fields_of(handle: Handle, keys: tuple[KeyPath, ...], axis: Axis) -> list[Fie
     root, name = File(handle).root, handle.reader.document.source.name
     values = [find(root, key, name) for key in keys]
     axes = axis if isinstance(axis, tuple) else [axis if isinstance(value, LazyTensor) else 0 for value in values]
+    _require_same_rows(values, keys, name)
     fields = [_field(*each, name) for each in zip(values, keys, axes, strict=True)]
     for key, field in zip(keys, fields, strict=True):
         if len(field) != len(fields[0]):
@@ -67,15 +70,41 @@ def _field(value: Any, key: KeyPath, axis: int, file_name: str) -> Field:
         if -value.ndim <= axis < value.ndim:
             return TensorField(value, axis % value.ndim)
         problem = f"is {describe(value)}, which has no axis {axis}"
-    elif isinstance(value, LazyList):
-        if axis in (0, -1):
-            return ListField(value)
+    elif isinstance(value, LazyList | Column) and axis not in (0, -1):
         problem = f"is no tensor, so its axis must be 0, not {axis}"
+    elif isinstance(value, LazyList):
+        return ListField(value)
+    elif isinstance(value, Column):
+        require_usable(value)
+        return ColumnField(value)
     elif isinstance(value, list | np.ndarray):
         problem = "comes from its class's layout, and Dataset cannot read such a field lazily"
     else:
         problem = f"must be a tensor or a list, but it is {describe(value)}"
+        if isinstance(value, LazyTable):
+            problem += f". {f'{spelled(key)}/*'.lstrip('/')!r} takes its entries"
     raise T7Error(f"in {file_name}, {key!r} {problem}.", path=spelled(key))
+
+
+def _require_same_rows(values: list[Any], keys: tuple[KeyPath, ...], file_name: str) -> None:
+    """Rows of tables are in the order of their keys, so with other keys they would be paired up wrongly."""
+    by_table = {
+        value._rows.number: (key, value)
+        for key, value in zip(keys, values, strict=True)
+        if isinstance(value, Column) and not value._rows.is_list
+    }
+    if len(by_table) < 2:
+        return
+    row_keys = [(key, column.row_keys()) for key, column in by_table.values()]
+    for first, second in pairwise(row_keys):
+        if first[1] == second[1]:
+            continue
+        for (key, names), (other_key, other_names) in ((first, second), (second, first)):
+            for name in filterfalse(set(other_names).__contains__, names):
+                raise T7Error(
+                    f"in {file_name}, the rows differ: {key!r} has the row {describe(name)} and {other_key!r} has not.",
+                    path=spelled(other_key),
+                )
 
 
 def _advice_on_axis(values: list[Any]) -> str:

@@ -11,12 +11,14 @@ from .._decode.gather import Gatherer
 from .._decode.navigate import Navigator
 from .._format.kinds import Kind
 from .._lazy.base import Lazy
+from .._lazy.column import Column
 from .._lazy.file import file_of
 from .._lazy.keys import KeyPath
 from .._read.document import Document
 from .._read.scanning import scan_first
 from .._sources.opening import open_source
 from .collate import stack, widen_numbers
+from .column_field import require_usable
 from .keys import find
 from .rows import Positions
 
@@ -96,6 +98,9 @@ def _own_copy(value: Any) -> Any:
     if isinstance(value, Lazy):
         reader = value.__t7_handle__.reader
         return reader.copy(reader.navigator.start(value.__t7_number__))
+    if isinstance(value, Column):
+        require_usable(value)
+        return value[:] if value._is_array else value._items(slice(None))
     if isinstance(value, list):  # This and an array come from a class's layout.
         return list(map(_own_copy, value))
     return value.copy() if isinstance(value, np.ndarray) else value
