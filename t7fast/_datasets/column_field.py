@@ -65,7 +65,7 @@ class ListField(ColumnField):
         form = self.form
         if form.kind == "element":
             # An empty item may be a table, or a tensor without the rank of the others.
-            self._is_like_column = (
+            self._is_like_column = bool(
                 isinstance(items[0], LazyTensor) and not is_storage(items[0]) and self._column.lengths().all()
             )
         else:

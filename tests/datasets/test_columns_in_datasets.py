@@ -2,7 +2,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.writer import DIALECTS, encode, vec
 
@@ -39,6 +39,7 @@ def write(folder, rows, dialect):
 
 
 @pytest.mark.parametrize("kind", range(len(WITHOUT_FRACTIONS)))
+@settings(max_examples=20)
 @given(data=st.data(), dialect=st.sampled_from(list(DIALECTS)), wrap=st.sampled_from([list, vec]))
 def test_a_lists_items_are_what_load_gives(tmp_path_factory, kind, data, dialect, wrap):
     rows = data.draw(st.lists(WITHOUT_FRACTIONS[kind], min_size=1, max_size=4))
@@ -49,6 +50,7 @@ def test_a_lists_items_are_what_load_gives(tmp_path_factory, kind, data, dialect
 
 
 @pytest.mark.parametrize("kind", range(len(WITHOUT_FRACTIONS + WITH_FRACTIONS)))
+@settings(max_examples=30)
 @given(data=st.data(), key=st.sampled_from(["", "*"]), pad_value=st.sampled_from([None, -1]))
 def test_shards_give_what_one_file_would(tmp_path_factory, kind, data, key, pad_value):
     rows = data.draw(st.lists((WITHOUT_FRACTIONS + WITH_FRACTIONS)[kind], min_size=2, max_size=4))

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 from support.listing import FIXTURES, ROOT
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
 
 import t7fast
 
@@ -39,3 +39,22 @@ def test_the_manuals_classifier_learns():
     output = subprocess.check_output([sys.executable, ROOT / "docs/examples/train.py", TRAIN], text=True)
     losses = [float(line.split()[-1]) for line in output.splitlines()]
     assert losses[-1] < losses[0] / 2
+
+
+@pytest.mark.parametrize("method", ["spawn", *{"fork"} & set(multiprocessing.get_all_start_methods())])
+def test_a_worker_delivers_whole_batches_of_shards(t7_file, method):
+    records = [{"x": np.full(2, n), "y": n / 2, "name": str(n)} for n in range(7)]
+    dataset = t7fast.Dataset([t7_file(records[:1]), t7_file(records[1:])], "*/x", "*/y", "*/name")
+    sampler = BatchSampler([6, 0, 3], 2, drop_last=False)
+    loader = DataLoader(dataset, batch_size=None, sampler=sampler, num_workers=1, multiprocessing_context=method)
+    assert [[column.tolist() for column in batch] for batch in loader] == [
+        [[[6, 6], [0, 0]], [3, 0], ["6", "0"]],
+        [[[3, 3]], [1.5], ["3"]],
+    ]
+
+
+def test_fractions_in_records_are_not_rounded(t7_file):
+    times = [1500000000, 1500000060.5]
+    paths = [t7_file([{"t": time}]) for time in times]
+    for dataset in (t7fast.Dataset(paths, ""), t7fast.Dataset.from_files(paths, "0")):
+        assert next(iter(DataLoader(dataset, 2)))[0]["t"].tolist() == times

@@ -68,6 +68,15 @@ def test_each_worker_maps_the_file(client, t7_file):
     assert [report[1:] for report in reports] == [(DATA[7, 0], True)] * 2
 
 
+def test_shards_and_columns_on_a_cluster(client, t7_file):
+    parts = np.split(DATA[:30, :8], [7, 19])
+    files = [t7fast.open(t7_file({"x": part.T, "rows": [{"x": row} for row in part]})) for part in parts]
+    tensor = da.concatenate([da.from_array(file["x"], chunks=(-1, 5)) for file in files], axis=1)
+    column = da.concatenate([da.from_array(file["rows/*/x"], chunks=(4, 3)) for file in files])
+    for result in client.compute([tensor.T, column], sync=True):
+        np.testing.assert_array_equal(result, DATA[:30, :8], strict=True)
+
+
 def test_a_worker_reports_a_changed_file(client, t7_file):
     path = t7_file(np.arange(1000))
     array = da.from_array(t7fast.open(path).root, chunks=100)
