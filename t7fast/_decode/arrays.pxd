@@ -18,6 +18,7 @@ cdef class Arrays:
     cdef Conversion conversion_for(self, const Run* run) noexcept nogil
     cdef int type_number(self, const Run* run) noexcept nogil
     cdef object tensor(self, Cursor* cursor, const Record* record)
+    cdef object any_tensor(self, Cursor* cursor, const Record* record)
     cdef object storage(self, Cursor* cursor, int64_t number, type kind)
     cdef bint is_kept(self, int64_t number, const Run* run) noexcept
     cdef cnp.ndarray storage_elements(self, int64_t number, const Run* run)

@@ -4,9 +4,9 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t
 
-from .._base.compiler cimport likely, unlikely
+from .._base.compiler cimport likely, saturating_multiply, unlikely
 from .._base.ndarrays cimport new_array
-from .._format.cursor cimport CHANGED, TOO_WIDE, Cursor, bad_number
+from .._format.cursor cimport CHANGED, TOO_WIDE, Cursor, PlainCursor, bad_number, plain_copy
 from .._format.elements cimport (
     HALF_ELEMENT,
     INT_ELEMENT,
@@ -20,8 +20,8 @@ from .._format.elements cimport (
     parts_of,
 )
 from .._format.numerals cimport parse_integer, parse_numbers, skip_numbers
-from .._format.tokens cimport LONG_RUN, MAX_RANK, Run, View, number_count
-from .._scan.directory cimport SHARED, Directory, Record, record_of
+from .._format.tokens cimport LONG_RUN, MAX_RANK, Run, View, begin_run, number_count, read_count, read_rank
+from .._scan.directory cimport SHARED, WHOLE, Catalog, Directory, Record, body_of, class_of, record_of
 
 import numpy
 
@@ -63,6 +63,13 @@ cdef class Arrays:
         return TYPE_NUMBERS[<int>run.element]
 
     cdef object tensor(self, Cursor* cursor, const Record* record):
+        if record.flags & WHOLE and self.zero_copy and cursor.dialect.plain:
+            array = mapped_whole(self, cursor, record)
+            if likely(array is not None):
+                return array
+        return Arrays.any_tensor(self, cursor, record)
+
+    cdef object any_tensor(self, Cursor* cursor, const Record* record):
         cdef View view
         cdef Run run
         cdef cnp.npy_intp[MAX_RANK] shape, strides
@@ -71,21 +78,18 @@ cdef class Arrays:
         cdef int type_number = Arrays.type_number(self, &run)
         cdef int item_size = conversion.target_width * parts_of(run.element)
         cdef int64_t axis, elements = view.rank > 0
-        cdef bint contiguous = True, has_default_strides = True
+        cdef bint contiguous = True
         for axis in reversed(range(view.rank)):
             shape[axis] = view.sizes[axis]
             strides[axis] = view.strides[axis] * item_size
-            if unlikely(view.strides[axis] != elements):
-                has_default_strides = False
-                contiguous &= view.sizes[axis] == 1
+            contiguous &= view.strides[axis] == elements or view.sizes[axis] == 1
             elements *= view.sizes[axis]
         if unlikely(elements == 0):
             shape[0] = view.sizes[0] if view.rank else 0
             return new_array(ndarray, type_number, max(view.rank, 1), shape, NULL, NULL, None)
         if self.zero_copy and not run.is_text and is_plain_copy(&conversion):
-            # NumPy is quicker to work strides out than to check them.
-            return new_array(ndarray, type_number, view.rank, shape, NULL if has_default_strides else &strides[0],
-                             run.data + view.offset * item_size, self.directory.memory)
+            return new_array(ndarray, type_number, view.rank, shape, strides, run.data + view.offset * item_size,
+                             self.directory.memory)
         if contiguous and elements == run.count and not self.is_kept(number, &run):
             return self.decode(&run, ndarray, view.rank, shape, strides)
         cdef cnp.ndarray storage = self.storage_elements(number, &run)
@@ -143,6 +147,32 @@ cdef class Arrays:
 
     cdef object too_wide(self, const uint8_t* at, int64_t value):
         return Failure(<int>TOO_WIDE, at - self.directory.catalog.base, "", value)
+
+
+cdef inline object mapped_whole(Arrays arrays, const Cursor* cursor, const Record* tensor):
+    """A view on a whole storage, of which the records tell all but the sizes. None if it takes more than that."""
+    cdef const Catalog* catalog = &arrays.directory.catalog
+    cdef const Record* storage = tensor + 1
+    cdef PlainCursor header = plain_copy(cursor)
+    cdef cnp.npy_intp[MAX_RANK] shape
+    cdef int64_t axis, rank, size
+    cdef Run run
+    header.at = body_of(catalog, tensor)
+    begin_run(&header, class_of(catalog, tensor).element, 0, &run)
+    cdef Conversion conversion = Arrays.conversion_for(arrays, &run)
+    if unlikely(parts_of(run.element) == 2 or not is_plain_copy(&conversion)
+                or not read_rank(&header, False, arrays.directory.max_rank, &rank)):
+        return None
+    cdef int64_t total = run.width
+    for axis in range(rank):
+        if unlikely(not read_count(&header, True, &size, "")):
+            return None
+        shape[axis] = size
+        total = saturating_multiply(total, size)
+    cdef const uint8_t* data = body_of(catalog, storage) + header.long_size
+    if unlikely(rank == 0 or total != catalog.base + storage.end - data):  # The file has changed.
+        return None
+    return new_array(ndarray, Arrays.type_number(arrays, &run), rank, shape, NULL, data, arrays.directory.memory)
 
 
 cdef int fill(Arrays arrays, cnp.ndarray array, const Run* run, Conversion conversion) except -1:

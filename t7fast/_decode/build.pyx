@@ -8,7 +8,7 @@ from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF
 from libc.stdint cimport int64_t, uint64_t
 
 from .._base.compiler cimport likely, load64, prefetch, same_bytes, unlikely
-from .._format.cursor cimport UNDECODABLE, Cursor, PlainCursor, look_ahead, plain_copy, take
+from .._format.cursor cimport UNDECODABLE, Cursor, PlainCursor, plain_copy, take
 from .._format.kinds cimport FUNCTION, HASH, INSTANCE, STORAGE, TABLE, TENSOR, VEC
 from .._format.tokens cimport (
     BOOLEAN_TAG,
@@ -26,6 +26,7 @@ from .._scan.directory cimport (
     CUSTOM,
     LIST,
     SHARED,
+    Catalog,
     Record,
     body_of,
     changed,
@@ -248,8 +249,7 @@ cdef object object_of(Builder self, const Token* token, int depth):
         value = self.built.get(number)
         if value is not None:
             return value
-    look_ahead(&self.cursor)
-    prefetch(record_of(self.catalog, min(number + 32, self.catalog.records.size)))
+    fetch_later_headers(self.catalog, number)
     if record.kind == TENSOR:
         value = self.arrays.tensor(&self.cursor, record)
     elif record.kind == STORAGE:
@@ -265,6 +265,16 @@ cdef object object_of(Builder self, const Token* token, int depth):
         fill_now_or_later(self, value, number, depth)
     self.cursor.at = resume
     return value
+
+
+cdef inline void fetch_later_headers(const Catalog* catalog, int64_t number) noexcept:
+    """Hops over storages defeat the processor's own prefetching."""
+    cdef const unsigned char* header
+    if number + 64 < catalog.records.size:
+        prefetch(record_of(catalog, number + 64))
+        header = catalog.base + record_of(catalog, number + 16).start
+        prefetch(header)
+        prefetch(header + 64)
 
 
 cdef inline object empty_object(Builder self, int64_t number, const Record* record):

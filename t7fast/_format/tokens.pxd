@@ -99,6 +99,18 @@ cdef inline bint is_object(const Token* token) noexcept nogil:
 cdef inline bint read_token(AnyCursor* cursor, Token* token) noexcept nogil:
     """A whole scalar, or the tag and index of an object."""
     token.start = cursor.at
+    if AnyCursor is PlainCursor:  # One bounds check will do for the commonest tokens.
+        if unlikely(cursor.end - cursor.at < 12):
+            return False
+        token.tag = <int32_t>load32(cursor.at)
+        if token.tag == NUMBER_TAG:
+            memcpy(&token.number, cursor.at + 4, 8)
+            cursor.at += 12
+            return True
+        if likely(token.tag == STRING_TAG):
+            token.text = Text(cursor.at + 8, <int32_t>load32(cursor.at + 4))
+            cursor.at += 8
+            return take(cursor, token.text.size, "") != NULL
     if unlikely(not read_int(cursor, &token.tag, "a type tag from 0 to 8")):
         return False
     if token.tag == NUMBER_TAG:

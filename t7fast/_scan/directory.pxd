@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
-from .._base.compiler cimport likely, unlikely
+from .._base.compiler cimport likely, saturating_multiply, unlikely
 from .._base.containers cimport IntegerMap, Vector, map_get
 from .._format.cursor cimport CHANGED, AnyCursor, Cursor, Dialect, fail
 from .._format.elements cimport Element
@@ -17,6 +17,7 @@ cdef enum:
     RAW_HALVES = 16  # An ascii CudaHalfStorage in its older, binary encoding.
     CUSTOM = 32  # An instance whose payload follows its class's layout.
     IN_ORDER = 64  # A list whose keys also come as 1, 2, 3...
+    WHOLE = 128  # A tensor that is all of the next record's storage, in row-major order, as most are.
 
 cdef struct Record:
     int64_t start
@@ -113,6 +114,15 @@ cdef inline int64_t gap_between_items(const Cursor* cursor, const Record* record
     if cursor.dialect.ascii or not (record.kind == VEC or record.flags & IN_ORDER):
         return -1
     return 0 if record.kind == VEC else cursor.dialect.int_size + sizeof(double)
+
+
+cdef inline bint is_whole(const View* view, int64_t storage_count) noexcept nogil:
+    cdef int64_t axis, elements = 1
+    for axis in reversed(range(view.rank)):
+        if view.strides[axis] != elements:
+            return False
+        elements = saturating_multiply(elements, view.sizes[axis])
+    return view.rank > 0 and view.offset == 0 and elements == storage_count > 0
 
 
 cdef inline bint is_confusable(int table_flags, bint key) noexcept nogil:

@@ -1,7 +1,7 @@
 """The validating pass from tokens to a directory. It needs no GIL and no recursion, and builds no values."""
 
 cimport cython
-from libc.stdint cimport UINT32_MAX, int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT64_MAX, UINT32_MAX, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free
 
 from .._base.compiler cimport likely, saturating_multiply, unlikely
@@ -17,7 +17,7 @@ from .._format.cursor cimport (
     read_integer,
     unexpected,
 )
-from .._format.elements cimport Element, element_width, is_real
+from .._format.elements cimport BYTE_ELEMENT, Element, element_width, is_real
 from .._format.kinds cimport (
     FUNCTION,
     GENERATOR_ITEM,
@@ -62,6 +62,7 @@ from .directory cimport (
     CUSTOM,
     RAW_HALVES,
     SHARED,
+    WHOLE,
     Catalog,
     Directory,
     Record,
@@ -69,12 +70,13 @@ from .directory cimport (
     body_of,
     class_of,
     find_index,
+    is_whole,
     record_of,
 )
 from .fault_path cimport key_path
 from .frames cimport Frame, classify_keys, note_key, open_frame
 from .pacing cimport Pace, note_long_hop, pass_checkpoint, set_checkpoints, set_hopping
-from .skim cimport Skim, skim
+from .skim cimport Expected, Skim, skim
 
 __all__ = ["Scan"]
 
@@ -160,8 +162,9 @@ cdef class Scan:
     cdef bint scan_root(self) noexcept nogil:
         cdef Token token
         cdef Frame* frame
+        cdef Expected nothing = Expected(Text(NULL, INT64_MAX), 0, BYTE_ELEMENT)
         cdef Skim state = Skim(self.catalog, &self.cursor, &self.frames, &self.scratch, self.max_depth,
-                               self.directory.max_rank)
+                               self.directory.max_rank, nothing, nothing)
         self.frames.size = 0
         if not self.push_frame(-1, 1, False):
             return False
@@ -347,7 +350,10 @@ cdef class Scan:
             count = self.scan_storage_of_tensor(&token, element)
         if unlikely(count < 0 or not check_view(&self.cursor, &view, count)):
             return False
-        record_of(self.catalog, number).end = self.cursor.at - self.catalog.base
+        cdef Record* record = record_of(self.catalog, number)
+        record.end = self.cursor.at - self.catalog.base
+        if self.catalog.records.size == number + 2 and is_whole(&view, count):
+            record.flags |= WHOLE
         return True
 
     cdef inline int64_t scan_storage_of_tensor(self, const Token* token, Element element) noexcept nogil:

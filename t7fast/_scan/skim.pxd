@@ -9,12 +9,14 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from .._base.compiler cimport likely, unlikely
 from .._base.containers cimport Vector
 from .._format.cursor cimport Cursor, PlainCursor, look_ahead, plain_copy
-from .._format.kinds cimport STORAGE, TABLE, TENSOR
+from .._format.elements cimport Element
+from .._format.kinds cimport STORAGE, TABLE, TENSOR, Kind
 from .._format.tokens cimport (
     LONG_RUN,
     TABLE_TAG,
     TORCH_TAG,
     Run,
+    Text,
     Token,
     View,
     begin_run,
@@ -26,13 +28,18 @@ from .._format.tokens cimport (
     read_token,
     read_view,
 )
-from .class_cache cimport guess_class
-from .directory cimport SHARED, Catalog, Record, TorchClass, body_of, record_of
+from .class_cache cimport guess_class, is_at
+from .directory cimport SHARED, WHOLE, Catalog, Record, TorchClass, body_of, class_of, is_whole, record_of
 from .frames cimport Frame, classify_keys, note_key, open_frame
 
 
 cdef enum:
     TOKEN_SIZE = 8  # Of an object's tag and index.
+
+cdef struct Expected:  # The class that the last tensor or storage had, close at hand.
+    Text header
+    int64_t number
+    Element element
 
 cdef struct Skim:
     Catalog* catalog
@@ -41,9 +48,11 @@ cdef struct Skim:
     Vector* scratch
     int64_t max_depth
     int max_rank
+    Expected tensor
+    Expected storage
 
 
-cdef inline void skim(const Skim* scan, const uint8_t* checkpoint) noexcept nogil:
+cdef inline void skim(Skim* scan, const uint8_t* checkpoint) noexcept nogil:
     """Go as far as possible, but not beyond `checkpoint`."""
     cdef PlainCursor cursor = plain_copy(scan.cursor)
     cursor.end = max(cursor.at, min(cursor.end, checkpoint))
@@ -54,24 +63,26 @@ cdef inline void skim(const Skim* scan, const uint8_t* checkpoint) noexcept nogi
     token.integer = 0  # Or GCC warns that it may be unset.
     if remaining & frame.has_keys:  # The loop takes whole pairs.
         return
+    cdef bint has_keys = frame.has_keys
     while True:
-        if remaining == 0:
+        if unlikely(remaining == 0):
             token.start = cursor.at
             if not close_table(scan, frame, cursor.at):
                 break
             frame -= 1
             remaining = frame.remaining
-            if unlikely(remaining & frame.has_keys):  # The table was a key.
+            has_keys = frame.has_keys
+            if unlikely(remaining & has_keys):  # The table was a key.
                 break
             continue
-        if frame.has_keys:
+        if likely(has_keys):
             if unlikely(not read_token(&cursor, &token) or is_object(&token)
                         or not note_key(scan.cursor, scan.scratch, frame, &token)):
                 break
             remaining -= 1
         if unlikely(not read_token(&cursor, &token)):
             break
-        if not is_object(&token):
+        if likely(not is_object(&token)):
             remaining -= 1
             continue
         look_ahead(&cursor)
@@ -81,9 +92,7 @@ cdef inline void skim(const Skim* scan, const uint8_t* checkpoint) noexcept nogi
             if not note_reference(scan.catalog, token.integer):
                 break
         elif token.tag == TORCH_TAG:
-            # With a constant width, the compiler makes a shorter version for the usual dialect.
-            after = (skim_tensor(scan, token.start, cursor.end, 8) if likely(cursor.long_size == 8) else
-                     skim_tensor(scan, token.start, cursor.end, 4))
+            after = skim_tensor(scan, token.start, cursor.end, cursor.long_size)
             if unlikely(after == NULL):
                 break
             cursor.at = after
@@ -96,7 +105,7 @@ cdef inline void skim(const Skim* scan, const uint8_t* checkpoint) noexcept nogi
             scan.frames.size += 1
             open_frame(frame, scan.catalog.records.size, count, True, scan.scratch)
             append(scan.catalog, Record(token.start - scan.catalog.base, 0, TOKEN_SIZE, 0, TABLE, 0))
-            remaining = frame.remaining
+            remaining, has_keys = frame.remaining, True
             continue
         remaining -= 1
     frame.remaining = remaining
@@ -126,7 +135,7 @@ cdef inline bint note_reference(Catalog* catalog, int64_t index) noexcept nogil:
     return True
 
 
-cdef inline bint close_table(const Skim* scan, Frame* frame, const uint8_t* end) noexcept nogil:
+cdef inline bint close_table(Skim* scan, Frame* frame, const uint8_t* end) noexcept nogil:
     if unlikely(not frame.has_keys):
         return False
     cdef Record* record = record_of(scan.catalog, frame.number)
@@ -138,55 +147,75 @@ cdef inline bint close_table(const Skim* scan, Frame* frame, const uint8_t* end)
     return True
 
 
+cdef inline bint pass_class(const Catalog* catalog, PlainCursor* cursor, Expected* expected, Kind kind) noexcept nogil:
+    """Pass the header of a known class of this kind, which `expected` then describes."""
+    if unlikely(not is_at(&expected.header, cursor.at, cursor.end)):
+        if not expect_another(catalog, cursor.at, cursor.end, expected, kind):
+            return False
+    cursor.at += expected.header.size
+    return True
+
+
+cdef inline bint expect_another(
+    const Catalog* catalog, const uint8_t* at, const uint8_t* end, Expected* expected, Kind kind
+) noexcept nogil:
+    cdef int64_t number = guess_class(catalog, catalog.last_class, at, end)
+    cdef const TorchClass* classes = <TorchClass*>catalog.classes.items
+    if number < 0 or classes[number].kind != kind:
+        return False
+    expected[0] = Expected(classes[number].header, number, classes[number].element)
+    return True
+
+
 cdef inline const uint8_t* skim_tensor(
-    const Skim* scan, const uint8_t* start, const uint8_t* limit, int long_size
+    Skim* scan, const uint8_t* start, const uint8_t* limit, int long_size
 ) noexcept nogil:
     """Add the records of a tensor whose token has been read, and return its end; or change nothing, and return NULL."""
     cdef PlainCursor cursor = PlainCursor(start + TOKEN_SIZE, limit, long_size)
     cdef Catalog* catalog = scan.catalog
-    cdef const TorchClass* classes = <TorchClass*>catalog.classes.items
     cdef View view
     cdef Run run
     cdef Token token
-    cdef PlainCursor earlier
-    cdef Record* storage
-    cdef int64_t count, storage_class
-    cdef int64_t tensor_class = guess_class(catalog, catalog.last_class, cursor.at, cursor.end)
-    if unlikely(tensor_class < 0 or classes[tensor_class].kind != TENSOR):
-        return NULL
-    cdef const TorchClass* kind = classes + tensor_class
-    cursor.at += kind.header.size
-    if unlikely(not (read_view(&cursor, kind.element, scan.max_rank, &view)
+    cdef int64_t count
+    if unlikely(not (pass_class(catalog, &cursor, &scan.tensor, TENSOR)
+                     and read_view(&cursor, scan.tensor.element, scan.max_rank, &view)
                      and read_storage_token(&cursor, &view, &token) and token.tag == TORCH_TAG)):
         return NULL
+    cdef Record tensor = Record(start - catalog.base, 0, view.start - start, scan.tensor.number, TENSOR, 0)
     cdef uint64_t number = number_for(catalog, token.integer)
-    cdef bint is_new = number == <uint64_t>catalog.records.size + 1
-    if is_new:
-        storage_class = guess_class(catalog, tensor_class, cursor.at, cursor.end)
-        if unlikely(storage_class < 0 or classes[storage_class].kind != STORAGE):
+    if number != <uint64_t>catalog.records.size + 1:
+        count = size_of_earlier_storage(catalog, number, scan.tensor.element, long_size)
+        if unlikely(count < 0 or not check_view(&cursor, &view, count)):
             return NULL
-        cursor.at += classes[storage_class].header.size
-        if unlikely(not read_count(&cursor, True, &count, "")):
-            return NULL
-        begin_run(&cursor, kind.element, count, &run)
-        if unlikely(not pass_run(&cursor, &run) or run.end - run.data >= LONG_RUN):
-            return NULL
-    else:
-        if unlikely(number >= <uint64_t>catalog.records.size or record_of(catalog, number).kind != STORAGE):
-            return NULL
-        storage = record_of(catalog, number)
-        storage_class = storage.class_number
-        earlier = PlainCursor(body_of(catalog, storage), catalog.base + storage.end, cursor.long_size)
-        if unlikely(not read_count(&earlier, True, &count, "")):
-            return NULL
-    if unlikely(classes[storage_class].element != kind.element or not check_view(&cursor, &view, count)):
-        return NULL
-    cdef int64_t end = cursor.at - catalog.base
-    append(catalog, Record(start - catalog.base, end, TOKEN_SIZE + kind.header.size, tensor_class, TENSOR, 0))
-    if is_new:
-        append(catalog, Record(token.start - catalog.base, end, TOKEN_SIZE + classes[storage_class].header.size,
-                               storage_class, STORAGE, 0))
-    else:
         record_of(catalog, number).flags |= SHARED
-    catalog.last_class = storage_class if is_new else tensor_class
+        tensor.end = cursor.at - catalog.base
+        append(catalog, tensor)
+        return cursor.at
+    if unlikely(not (pass_class(catalog, &cursor, &scan.storage, STORAGE) and read_count(&cursor, True, &count, ""))):
+        return NULL
+    begin_run(&cursor, scan.storage.element, count, &run)
+    if unlikely(run.element != scan.tensor.element or not pass_run(&cursor, &run) or run.end - run.data >= LONG_RUN):
+        return NULL
+    if likely(is_whole(&view, count)):
+        tensor.flags = WHOLE
+    elif not check_view(&cursor, &view, count):
+        return NULL
+    tensor.end = cursor.at - catalog.base
+    append(catalog, tensor)
+    append(catalog, Record(token.start - catalog.base, tensor.end, TOKEN_SIZE + scan.storage.header.size,
+                           scan.storage.number, STORAGE, 0))
     return cursor.at
+
+
+cdef inline int64_t size_of_earlier_storage(
+    const Catalog* catalog, uint64_t number, Element element, int long_size
+) noexcept nogil:
+    """Its number of elements, or -1 if the record is not that of such a storage."""
+    if unlikely(number >= <uint64_t>catalog.records.size):
+        return -1
+    cdef const Record* record = record_of(catalog, number)
+    if unlikely(record.kind != STORAGE or class_of(catalog, record).element != element):
+        return -1
+    cdef PlainCursor cursor = PlainCursor(body_of(catalog, record), catalog.base + record.end, long_size)
+    cdef int64_t count = 0
+    return count if read_count(&cursor, True, &count, "") else -1

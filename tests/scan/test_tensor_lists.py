@@ -7,6 +7,9 @@ import pytest
 from support.writer import STEMS, Store, Table, Tensor, encode, vec
 
 import t7fast
+from t7fast._base.options import check_options
+from t7fast._read.scanning import scan_first
+from t7fast._sources.opening import open_source
 
 NATIVE = ["b64", "b32"] if sys.byteorder == "little" else ["be", "be32"]
 
@@ -87,3 +90,16 @@ def test_keys_that_differ_in_one_byte_stay_apart(dialect):
         for letter in "ab"
     ]
     assert t7fast.loads(encode(rows * 2 + [dict(row) for row in rows], dialect)) == rows * 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="A private mapping need not show later writes elsewhere")
+@pytest.mark.parametrize("size", [-1, 8, 2**62])
+def test_a_size_that_changes_after_the_scan_is_not_trusted(t7_file, size):
+    path = t7_file([np.ones((7, 3), np.float32)], NATIVE[0])
+    options = check_options({"mmap": True})
+    document = scan_first(open_source(path, options), options)
+    with open(path, "r+b") as file:
+        file.seek(path.read_bytes().index(np.int64([7, 3]).tobytes()))
+        file.write(np.int64(size).tobytes())
+    with pytest.raises(t7fast.T7Error, match="changed"):
+        document.build_first()
