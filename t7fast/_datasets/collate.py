@@ -14,6 +14,8 @@ def collate(samples: Sequence[Any], pad_value: Any) -> tuple[Any, ...]:
 def stack(items: Sequence[Any], pad_value: Any) -> Any:
     """One array for numbers, and for arrays that have one shape or can be padded to one. Otherwise a list."""
     kinds = set(map(type, items))
+    if not kinds:
+        return []
     if all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
         return np.array(items)
     if pad_value is not None and kinds == {list} and all(map(_is_numbers, items)):

@@ -37,6 +37,10 @@ def test_a_whole_batch_is_transformed_sample_by_sample(t7_file):
     assert listed([dataset[1:], dataset[:0]]) == [[5, 9], []]
 
 
+def test_no_rows_of_tables_are_an_empty_list(t7_file):
+    assert t7fast.Dataset(t7_file([{"a": 1}]), "")[[]] == ([],)
+
+
 def test_the_shuffle_is_numpys_permutation(numbers):
     assert listed(numbers.batches(10, shuffle=True, seed=3)) == [np.random.default_rng(3).permutation(10).tolist()]
 
