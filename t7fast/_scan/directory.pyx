@@ -245,6 +245,7 @@ cdef inline int64_t find_tensor(
     cdef const Catalog* catalog = &directory.catalog
     cdef Element element = class_of(catalog, record).element
     cdef Token token
+    token.integer = 0  # Or GCC warns that it may be unset.
     cursor.at = body_of(catalog, record)
     if unlikely(not (read_view(cursor, element, directory.max_rank, view)
                      and read_storage_token(cursor, view, &token))):
