@@ -10,6 +10,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memchr, memcpy, memset
 
 from .._base.platform cimport (
+    T7_HUGE_PAGES,
     T7_NORMAL,
     T7_RANDOM,
     T7_WILL_NEED,
@@ -35,6 +36,7 @@ cdef enum:
     # How many scattered reads keep asking for their pages after one of them needed the disk.
     COLD_SPELL = 4
     BLOCK_SIZE = 4096
+    MIN_HUGE_READ = 4 * 1024 * 1024  # From here on, a fault for each small page costs more than the read.
     MAX_WINDOW_SIZE = 16 * 1024 * 1024
     MIN_SPARE_SIZE = 128 * 1024
     MAX_SPARE_SIZE = 16 * 1024 * 1024
@@ -183,6 +185,8 @@ cdef class Memory:
                 count += 1
             if count:
                 size = min(count * BLOCK_SIZE, self.size - first * BLOCK_SIZE)
+                if self.reserved and size >= MIN_HUGE_READ:
+                    t7_advise(self.region + first * BLOCK_SIZE, size, T7_HUGE_PAGES)
                 self.read_spans(self.region + first * BLOCK_SIZE, [(first * BLOCK_SIZE, size)], size)
                 memset(self.filled + first, True, count)
             first += count + 1
