@@ -2,11 +2,10 @@
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t
-from libc.stdlib cimport free
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from .._base.compiler cimport likely, unlikely
-from .._base.containers cimport Vector, grow
+from .._base.containers cimport Vector
 from .._format.elements cimport HALF_ELEMENT, is_real, load_integer
 from .._format.numerals cimport parse_numbers
 from .._format.tokens cimport Run, number_count
@@ -14,6 +13,8 @@ from .._scan.directory cimport SHARED, changed, record_of
 from .arrays cimport Arrays
 from .blocks cimport Block, Walk, is_thin, place_block, plan_walk
 from .tables cimport index_items
+
+import numpy
 
 __all__ = ["RowReader", "RowTooLarge"]
 
@@ -39,10 +40,7 @@ cdef class RowReader:
         self.catalog = &self.directory.catalog
         self.cursor = self.directory.cursor_at(0)
         self.row_limit = ROW_ALLOWANCE + MAX_GROWTH * self.directory.memory.size
-
-    def __dealloc__(self):
-        free(self.offsets.items)
-        free(self.elements.items)
+        self.allocate, self.buffers = bytearray, {}
 
     cdef int raise_changed(self) except -1 with gil:
         changed(&self.cursor)
@@ -53,15 +51,12 @@ cdef class RowReader:
 
     cdef int reserve(self, Vector* vector, int64_t size) except -1 nogil:
         """Give a vector of bytes room for this many."""
-        while vector.capacity < size:
-            if not grow(vector, 1):
-                raise_no_memory()
-        return 0
+        return move_vector(self, vector, max(size, 2 * vector.capacity, 64)) if size > vector.capacity else 0
 
     cdef int sort_items(self, Items* items) except -1 nogil:
-        items.first_offset = self.offsets.size
-        self.reserve(&self.offsets, (items.first_offset + items.count) * sizeof(int64_t))
-        self.offsets.size += items.count
+        items.first_offset = self.offsets.size // sizeof(int64_t)
+        self.reserve(&self.offsets, self.offsets.size + items.count * sizeof(int64_t) + 1)
+        self.offsets.size += items.count * sizeof(int64_t)
         cdef int64_t* offsets = <int64_t*>self.offsets.items + items.first_offset
         memset(offsets, 0xFF, items.count * sizeof(int64_t))
         if not index_items(self.catalog, &self.cursor, offsets, 0, items.count, items.count, True):
@@ -85,6 +80,15 @@ cdef class RowReader:
                 raise self.arrays.too_wide(overflow if block.in_file else self.cursor.at,
                                            load_integer(overflow, 8, block.conversion.swap))
         return 0
+
+
+cdef int move_vector(RowReader reader, Vector* vector, int64_t capacity) except -1 with gil:
+    array = numpy.frombuffer(reader.allocate(capacity), numpy.uint8, capacity)
+    if vector.size:
+        memcpy(cnp.PyArray_DATA(array), vector.items, vector.size)
+    reader.buffers[<size_t>vector] = array
+    vector.items, vector.capacity = <char*>cnp.PyArray_DATA(array), capacity
+    return 0
 
 
 cdef const uint8_t* parse_storage(RowReader reader, const Run* run, int64_t storage, int width) except NULL nogil:

@@ -7,13 +7,13 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport calloc, free, qsort
 from libc.string cimport memcmp
 
-from .._base.compiler cimport same_bytes, unlikely
+from .._base.compiler cimport same_bytes
 from .._base.containers cimport IntegerMap, map_add, map_get
 from .._format.cursor cimport look_ahead
 from .._format.kinds cimport INSTANCE, VEC
 from .._format.tokens cimport BOOLEAN_TAG, NIL_TAG, NUMBER_TAG, STRING_TAG, Text, Token, is_object
-from .._scan.directory cimport Record, pass_value, record_of
-from .row_reader cimport ROWS_PER_SIGNAL_CHECK, RowReader, begin_row, next_token, passed_object
+from .._scan.directory cimport Record, record_of
+from .row_reader cimport ROWS_PER_SIGNAL_CHECK, RowReader, begin_row, enter, next_token, pass_over, passed_object
 from .tables cimport is_list, table_in
 
 import numpy
@@ -93,7 +93,7 @@ cdef class RowFinder(RowReader):
     cdef int read_entry(self, Entry* entry) except -1 nogil:
         cdef Token token
         entry.key_offset = self.cursor.at - self.catalog.base
-        self.skip(&token)
+        pass_over(self, &token)
         if token.tag == NUMBER_TAG:
             entry.rank, entry.number = 0, token.number
         elif token.tag == STRING_TAG:
@@ -103,10 +103,7 @@ cdef class RowFinder(RowReader):
         else:
             entry.rank, entry.number = 3, entry.key_offset
         entry.value_offset = self.cursor.at - self.catalog.base
-        return self.skip(&token)
-
-    cdef inline int skip(self, Token* token) except -1 nogil:
-        return self.raise_changed() if unlikely(not pass_value(self.catalog, &self.cursor, token)) else 0
+        return pass_over(self, &token)
 
     cdef inline int64_t take_step(self, const Step* step) except -2 nogil:
         cdef Token token
@@ -117,7 +114,7 @@ cdef class RowFinder(RowReader):
         cdef const Record* table = table_in(self.catalog, &self.cursor, record)
         if table == NULL:
             return MISSING
-        cdef int64_t offset, count = self.directory.entry_count(&self.cursor, table)
+        cdef int64_t offset, count = enter(self, table)
         cdef int64_t number = record - record_of(self.catalog, 0)
         if count <= MAX_ENTRIES_SEARCHED_AGAIN:
             return self.search(table, count, step, record.kind != INSTANCE and is_list(table))
@@ -143,8 +140,8 @@ cdef class RowFinder(RowReader):
             if table.kind == VEC:
                 key.tag, key.number = NUMBER_TAG, i + 1
             else:
-                self.skip(&key)
-            self.skip(&value)
+                pass_over(self, &key)
+            pass_over(self, &value)
             if key.tag == STRING_TAG:
                 is_best = key.text.size == step.text.size and same_bytes(key.text.data, step.text.data, key.text.size)
                 if not is_best:

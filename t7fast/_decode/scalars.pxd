@@ -26,14 +26,13 @@ cdef struct Codec:
     bint is_utf8
 
 
-cdef inline bint is_whole(double number) noexcept nogil:
-    """Whether it loads as an int."""
+cdef inline bint loads_as_int(double number) noexcept nogil:
     return (likely(fabs(number) <= 9007199254740992.0) and <int64_t>number == number
             and (number != 0 or not signbit(number)))
 
 
 cdef inline object number_value(double number):
-    return PyLong_FromLongLong(<int64_t>number) if is_whole(number) else PyFloat_FromDouble(number)
+    return PyLong_FromLongLong(<int64_t>number) if loads_as_int(number) else PyFloat_FromDouble(number)
 
 
 cdef inline bint is_ascii(const uint8_t* data, int64_t size) noexcept nogil:

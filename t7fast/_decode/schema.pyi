@@ -1,8 +1,10 @@
-from typing import final
+from collections.abc import Callable
+from typing import Self, final
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .arrays import Arrays
 from .places import Place, Problem
 from .row_reader import RowReader
 
@@ -10,6 +12,7 @@ __all__ = ["Schema"]
 
 @final
 class Schema(RowReader):
+    def __new__(cls, arrays: Arrays, allocate: Callable[[int], object] = ...) -> Self: ...
     @property
     def problem(self) -> Problem | None: ...
     @property

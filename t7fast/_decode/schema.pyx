@@ -3,7 +3,6 @@
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
@@ -11,11 +10,10 @@ from libc.string cimport memcpy, memset
 
 from .._base.compiler cimport likely, same_bytes, saturating_multiply, unlikely
 from .._base.containers cimport IntegerMap, Vector, map_add, map_get, mix
-from .._base.ndarrays cimport new_array
-from .._format.cursor cimport look_ahead
+from .._format.cursor cimport PlainCursor, look_ahead
 from .._format.kinds cimport INSTANCE, STORAGE, TENSOR, VEC
-from .._format.tokens cimport BOOLEAN_TAG, NIL_TAG, NUMBER_TAG, STRING_TAG, Run, Text, Token, is_object
-from .._scan.directory cimport Record, record_of
+from .._format.tokens cimport BOOLEAN_TAG, NIL_TAG, NUMBER_TAG, STRING_TAG, Run, Text, Token, is_object, read_token
+from .._scan.directory cimport Record, pass_object, record_of
 from .blocks cimport Block, Walk, copy_row, locate_block, plan_walk
 from .row_reader cimport (
     ROWS_PER_SIGNAL_CHECK,
@@ -24,13 +22,14 @@ from .row_reader cimport (
     begin_items,
     begin_row,
     end_items,
+    enter,
     move_to_item,
     next_token,
+    pass_over,
     passed_object,
-    raise_no_memory,
     spend,
 )
-from .scalars cimport is_ascii, is_utf8, is_whole
+from .scalars cimport is_ascii, is_utf8, loads_as_int
 from .tables cimport is_list, table_in
 from .tallies cimport (
     BOOLEANS,
@@ -61,11 +60,22 @@ __all__ = ["Schema"]
 
 cnp.import_array()
 
+# Left to itself, GCC makes a call for each value, which takes the cursors out of the registers.
+cdef extern from *:
+    """
+    #if defined(__GNUC__) && defined(__OPTIMIZE__)
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE __inline__ __attribute__((always_inline))
+    #endif
+    """
+
 
 cdef enum:
     MAX_DEPTH = 64
     MAX_PLACES = 1 << 14
     MAX_POSITIONS = 64  # Of a list that is read as a record.
+    SAMPLE_ROWS = 1024
+    MAX_GUESSED_SIZE = 64 * 1024 * 1024
     NUMBER_KEY = -1
     ITEM_KEY = -2
 
@@ -90,7 +100,9 @@ cdef class Schema(RowReader):
     cdef readonly object problem  # It rules out Arrow as well as arrays.
     cdef readonly object first_missing
 
-    def __cinit__(self, *args, **keywords):
+    def __cinit__(self, arrays, allocate=bytearray):
+        """`allocate(size)` gives the memory for kept values."""
+        self.allocate = allocate
         self.fields.seed = self.visits.seed = self.catalog.other_indices.seed
         self.tallies = <Tally**>calloc(MAX_PLACES, sizeof(Tally*))
         if self.tallies == NULL:
@@ -100,7 +112,6 @@ cdef class Schema(RowReader):
     def __dealloc__(self):
         cdef int64_t i
         for i in range(self.tally_count):
-            drop_values(self.tallies[i])
             free(self.tallies[i])
         free(self.tallies)
         free(self.fields.slots)
@@ -122,7 +133,8 @@ cdef class Schema(RowReader):
         """Keep the values of the rows from `first` on, up to about `budget` bytes. Returns the next row."""
         cdef int64_t i
         for i in range(self.tally_count):
-            drop_values(self.tallies[i])
+            self.tallies[i].count = self.tallies[i].values.size = 0
+            self.tallies[i].is_missing.size = self.tallies[i].bounds.size = 0
         self.spent, self.keeping = 0, True
         self.kept_rows = self.add_rows(offsets, first, len(offsets), budget) - first
         self.keeping = False
@@ -139,19 +151,30 @@ cdef class Schema(RowReader):
 
     cdef int64_t add_rows(self, const int64_t[::1] offsets, int64_t first, int64_t last, int64_t budget) except -1:
         cdef int64_t row = first, stop
+        cdef PlainCursor plain
         while row < last and not 0 < budget <= self.spent:
-            stop = min(row + ROWS_PER_SIGNAL_CHECK, last)
+            if self.keeping and row == first + SAMPLE_ROWS:
+                self.make_room(min((last - first) / <double>SAMPLE_ROWS, budget / (self.spent + 1.0)))
+            stop = min(row + (SAMPLE_ROWS if row == first else <int>ROWS_PER_SIGNAL_CHECK), last)
             with nogil:
                 while row < stop and not 0 < budget <= self.spent:
                     begin_row(self, row, max(offsets[row], 0))
-                    look_ahead(&self.cursor)
-                    if likely(offsets[row] >= 0):
-                        self.add(self.tallies[0], row - first)
-                    else:
+                    plain = plain_cursor(self, True)
+                    if unlikely(offsets[row] < 0):
                         self.add_missing(self.tallies[0], NULL)
+                    elif unlikely(not add_familiar(self, &plain, self.tallies[0], row - first)):
+                        self.add(self.tallies[0], row - first)
                     row += 1
             PyErr_CheckSignals()
         return row
+
+    cdef int make_room(self, double growth) except -1:
+        """The first rows show about how much the rest will need, which saves moving the values again and again."""
+        cdef Tally* tally
+        for tally in self.tallies[:self.tally_count]:
+            self.reserve(&tally.bounds, <int64_t>min(1.1 * growth * tally.bounds.size, <double>MAX_GUESSED_SIZE))
+            self.reserve(&tally.values, <int64_t>min(1.1 * growth * tally.values.size, <double>MAX_GUESSED_SIZE))
+        return 0
 
     cdef bint split_mixed_lists(self) noexcept:
         """Read lists such as {input, target} as records from now on. If there are any, forget all else."""
@@ -178,8 +201,10 @@ cdef class Schema(RowReader):
 
     # Values
 
-    cdef inline int add(self, Tally* tally, int64_t slot) except -1 nogil:
+    cdef int add(self, Tally* tally, int64_t slot) except -1 nogil:
         """Add the value at the cursor, and move past it."""
+        cdef const Record* record
+        cdef const uint8_t* resume
         cdef Token token
         next_token(self, &token)
         if unlikely(token.tag == NIL_TAG):
@@ -190,53 +215,58 @@ cdef class Schema(RowReader):
             tally.count = slot + 1
         if token.tag == NUMBER_TAG:
             self.note_kind(tally, NUMBERS, token.start)
-            if not tally.found.has_fraction and not is_whole(token.number):
+            if not tally.found.has_fraction and not loads_as_int(token.number):
                 tally.found.has_float = True
                 tally.found.has_fraction = not 2.0**53 < fabs(token.number) < 2.0**63
             if self.keeping:
                 (<double*>new_value(self, tally, slot, 8))[0] = token.number
             return 0
         if token.tag == STRING_TAG:
-            return self.add_string(tally, slot, &token)
+            return self.add_string(tally, slot, token.text, token.start)
         if token.tag != BOOLEAN_TAG:
-            return self.add_object(tally, slot, &token)
+            record = passed_object(self, &token)
+            resume = self.cursor.at
+            self.add_object(tally, slot, record, token.start)
+            self.cursor.at = resume
+            return 0
         self.note_kind(tally, BOOLEANS, token.start)
         if self.keeping:
             new_value(self, tally, slot, 1)[0] = token.integer == 1
         return 0
 
-    cdef inline int add_string(self, Tally* tally, int64_t slot, const Token* token) except -1 nogil:
-        self.note_kind(tally, STRINGS, token.start)
-        if not tally.found.beyond_utf8 and not is_ascii(token.text.data, token.text.size):
-            tally.found.beyond_utf8 = not is_utf8(token.text.data, token.text.size)
+    cdef int add_string(self, Tally* tally, int64_t slot, Text text, const uint8_t* start) except -1 nogil:
+        self.note_kind(tally, STRINGS, start)
+        if not tally.found.beyond_utf8 and not is_ascii(text.data, text.size):
+            tally.found.beyond_utf8 = not is_utf8(text.data, text.size)
         if self.keeping:
-            spend(self, token.text.size)
-            new_bounds(self, tally, slot, token.text.size)
-            memcpy(append(self, &tally.values, token.text.size), token.text.data, token.text.size)
+            spend(self, text.size)
+            new_bounds(self, tally, slot, text.size)
+            memcpy(append(self, &tally.values, text.size), text.data, text.size)
         return 0
 
-    cdef int add_object(self, Tally* tally, int64_t slot, const Token* token) except -1 nogil:
-        cdef const Record* record = passed_object(self, token)
-        cdef const uint8_t* resume = self.cursor.at
+    cdef inline int add_object(
+        self, Tally* tally, int64_t slot, const Record* record, const uint8_t* start
+    ) except -1 nogil:
         cdef const Record* table
+        self.cursor.at = start
+        look_ahead(&self.cursor)
         if record.kind == TENSOR or record.kind == STORAGE:
             self.in_tensor = tally
-            self.add_tensor(tally, slot, record, token.start)
+            self.add_tensor(tally, slot, record, start)
             self.in_tensor = NULL
         elif (table := table_in(self.catalog, &self.cursor, record)) == NULL:
-            self.give_up(tally, token.start, "is {}, which a column cannot hold")
+            self.give_up(tally, start, "is {}, which a column cannot hold")
         elif unlikely(self.depth == MAX_DEPTH):
-            self.give_up(tally, token.start, "lies too deep in its row: the limit is 64 levels")
-        elif likely(table.start > self.furthest) or self.is_new_visit(tally, table, token.start):
+            self.give_up(tally, start, "lies too deep in its row: the limit is 64 levels")
+        elif likely(table.start > self.furthest) or self.is_new_visit(tally, table, start):
             self.furthest = max(self.furthest, table.start)
             self.ancestors[self.depth] = table
             self.depth += 1
             if is_list(table) and record.kind != INSTANCE and not tally.by_position:
-                self.add_list(tally, slot, table, token.start)
+                self.add_list(tally, slot, table, start)
             else:
-                self.add_table(tally, slot, table, token.start)
+                self.add_table(tally, slot, table, start)
             self.depth -= 1
-        self.cursor.at = resume
         return 0
 
     cdef int is_new_visit(self, Tally* tally, const Record* table, const uint8_t* start) except -1 nogil:
@@ -251,7 +281,7 @@ cdef class Schema(RowReader):
             return False
         return map_add(&self.visits, visit, 0) or raise_no_memory()
 
-    cdef inline int add_list(
+    cdef int add_list(
         self, Tally* tally, int64_t slot, const Record* table, const uint8_t* start
     ) except -1 nogil:
         cdef Items items
@@ -266,16 +296,22 @@ cdef class Schema(RowReader):
         if self.keeping:
             spend(self, 8 * items.count + 8)
             first = new_bounds(self, tally, slot, items.count)
+        cdef PlainCursor plain = plain_cursor(self, items.first_offset < 0)
+        cdef Token key
         for i in range(items.count if likely(item != NULL) else 0):
-            move_to_item(self, &items, i)
-            self.add(item, first + i)
+            self.cursor.at = plain.at
+            if unlikely(items.has_keys and not read_token(&plain, &key)
+                        or not add_familiar(self, &plain, item, first + i)):
+                move_to_item(self, &items, i)
+                self.add(item, first + i)
+                plain.at = self.cursor.at
         end_items(self, &items)
         return 0
 
-    cdef inline int add_table(
+    cdef int add_table(
         self, Tally* tally, int64_t slot, const Record* table, const uint8_t* start
     ) except -1 nogil:
-        cdef int64_t i, count = self.directory.entry_count(&self.cursor, table)
+        cdef int64_t i, count = enter(self, table)
         cdef Tally** expected = &tally.first_field
         cdef Tally* field
         cdef Token key
@@ -284,29 +320,35 @@ cdef class Schema(RowReader):
         self.note_kind(tally, TABLES, start)
         if self.keeping:
             spend(self, 8 * tally.descendants)  # A field that this table lacks takes room too.
+        cdef PlainCursor plain = plain_cursor(self, table.kind != VEC)
         for i in range(count):
-            if unlikely(table.kind == VEC):
-                key.tag, key.number = NUMBER_TAG, i + 1
-            else:
-                next_token(self, &key)
+            self.cursor.at = plain.at
             field = expected[0]
-            if unlikely(field == NULL or not has_key(field, &key)):
-                field = self.field_of(tally, &key, start)
+            if unlikely(not (field != NULL and read_token(&plain, &key) and has_key(field, &key)
+                             and add_familiar(self, &plain, field, slot))):
+                field = self.add_entry(tally, slot, field, i + 1 if table.kind == VEC else 0, start)
+                plain.at = self.cursor.at
                 if field == NULL:
-                    self.pass_entry(&key)
                     continue
                 expected[0] = field
-            self.add(field, slot)
             expected = &field.next_field
         return 0
 
-    cdef int pass_entry(self, Token* token) except -1 nogil:
-        if is_object(token):
-            passed_object(self, token)
-        next_token(self, token)
-        if is_object(token):
-            passed_object(self, token)
-        return 0
+    cdef Tally* add_entry(
+        self, Tally* tally, int64_t slot, Tally* field, int64_t vec_key, const uint8_t* start
+    ) except? NULL nogil:
+        """Add the entry at the cursor, whose `field` is a guess. Returns the true one, if it can have one."""
+        cdef Token key
+        key.tag, key.number = NUMBER_TAG, vec_key
+        if not vec_key:
+            pass_over(self, &key)
+        if field == NULL or not has_key(field, &key):
+            field = self.field_of(tally, &key, start)
+        if field == NULL:
+            pass_over(self, &key)
+        else:
+            self.add(field, slot)
+        return field
 
     cdef int add_tensor(self, Tally* tally, int64_t slot, const Record* record, const uint8_t* start) except -1 nogil:
         cdef Block block
@@ -467,22 +509,64 @@ cdef class Schema(RowReader):
 
     cdef int64_t hand_over(self, Tally* tally, place, int kinds, int64_t count) except -1:
         """Returns how many items its lists have."""
-        cdef int64_t total = 0
+        cdef int64_t i, total = 0
+        cdef double number
         place.count = count
         skip_to(self, tally, count)
         if tally.is_missing.size:
             fill_up(self, &tally.is_missing, count, False)
-            place.is_missing = as_array(&tally.is_missing, bool)
+            place.is_missing = self.as_array(&tally.is_missing, bool)
         if kinds == LISTS or kinds == STRINGS:
             total = extend_bounds(self, tally, count)
-            place.bounds = as_array(&tally.bounds, numpy.int64)
+            place.bounds = self.as_array(&tally.bounds, numpy.int64)
         if kinds == STRINGS:
-            place.values = as_array(&tally.values, numpy.uint8)
+            place.values = self.as_array(&tally.values, numpy.uint8)
         elif place.dtype is not None:
             fill_up(self, &tally.values, count * place.dtype.itemsize, 0)
-            values = as_array(&tally.values, numpy.float64 if kinds == NUMBERS else place.dtype)
-            place.values = values.astype(place.dtype, copy=False)
+            for i in range(count if kinds == NUMBERS and not tally.found.has_fraction else 0):
+                memcpy(&number, tally.values.items + 8 * i, 8)
+                (<int64_t*>tally.values.items)[i] = <int64_t>number
+            place.values = self.as_array(&tally.values, place.dtype)
         return total
+
+    cdef object as_array(self, Vector* vector, dtype):
+        """An array that takes the vector's memory over."""
+        array = self.buffers.pop(<size_t>vector, numpy.empty(0, numpy.uint8))[:vector.size].view(dtype)
+        vector[0] = Vector(NULL, 0, 0)
+        return array
+
+
+cdef inline PlainCursor plain_cursor(Schema schema, bint is_wanted) noexcept nogil:
+    """One that can read nothing, where it is not wanted or the dialect is not plain."""
+    cdef const uint8_t* end = schema.cursor.end if is_wanted and schema.cursor.dialect.plain else schema.catalog.base
+    return PlainCursor(schema.cursor.at, end, schema.cursor.dialect.long_size)
+
+
+cdef inline int add_familiar(Schema schema, PlainCursor* cursor, Tally* tally, int64_t slot) except -1 nogil:
+    """`add` for a value that its place is ready for, as nearly all are. For any other it returns False."""
+    cdef Token token
+    cdef int64_t number
+    cdef bint keeping = schema.keeping
+    token.integer = 0
+    if unlikely(not read_token(cursor, &token) or keeping and slot != tally.count):
+        return False
+    if token.tag == NUMBER_TAG:
+        if unlikely(not tally.found.kinds & NUMBERS or not (tally.found.has_fraction or loads_as_int(token.number))):
+            return False
+        if keeping:
+            (<double*>new_value(schema, tally, slot, 8))[0] = token.number
+    elif token.tag == STRING_TAG:
+        schema.add_string(tally, slot, token.text, token.start)
+    elif token.tag == BOOLEAN_TAG and tally.found.kinds & BOOLEANS:
+        if keeping:
+            new_value(schema, tally, slot, 1)[0] = token.integer == 1
+    elif is_object(&token) and (number := pass_object(schema.catalog, cursor, &token)) >= 0:
+        schema.add_object(tally, slot, record_of(schema.catalog, number), token.start)
+    else:
+        return False
+    if keeping:
+        tally.count = slot + 1
+    return True
 
 
 cdef inline bint has_key(const Tally* field, const Token* key) noexcept nogil:
@@ -503,24 +587,5 @@ cdef inline void forget(Findings* found) noexcept nogil:
     found.size = NO_SIZE_YET
 
 
-cdef void drop_values(Tally* tally) noexcept nogil:
-    free(tally.is_missing.items)
-    free(tally.bounds.items)
-    free(tally.values.items)
-    tally.count = 0
-    tally.is_missing = tally.bounds = tally.values = Vector(NULL, 0, 0)
-
-
-cdef object as_array(Vector* vector, dtype):
-    """An array that takes the vector's memory over."""
-    if vector.size == 0:
-        return numpy.empty(0, dtype)
-    cdef cnp.npy_intp size = vector.size
-    cdef void* data = vector.items
-    owner = PyCapsule_New(data, NULL, free_capsule)
-    vector[0] = Vector(NULL, 0, 0)
-    return new_array(numpy.ndarray, cnp.NPY_UINT8, 1, &size, NULL, data, owner).view(dtype)
-
-
-cdef void free_capsule(capsule) noexcept:
-    free(PyCapsule_GetPointer(capsule, NULL))
+cdef int raise_no_memory() except -1 with gil:
+    raise MemoryError

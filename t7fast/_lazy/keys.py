@@ -8,11 +8,11 @@ from typing import Any
 from .._base.key_paths import spell_key
 from .._objects.describe import describe
 from .._objects.instances import stored_key
-from .._objects.keys import Key, describe_key, plain_key
+from .._objects.keys import Key, describe_key, missing_key, plain_key
 from .._objects.values import LuaFunction
 from .column import Column
 from .rows import Rows, Step
-from .values import LazyList, LazyObject, LazyTable, missing_key
+from .values import LazyList, LazyObject, LazyTable, value_at
 
 KeyPath = str | int | tuple[Any, ...]
 
@@ -26,12 +26,12 @@ def follow(value: Any, path: KeyPath) -> Any:
     for step in remaining:
         if step is Ellipsis or (is_text and step == "*" and not _has(_container(value), step)):
             return _column(value, "/".join(passed), remaining, is_text)
-        value = follow_step(value, step, is_text, "/".join(passed) or "the top level")
+        value = _follow_step(value, step, is_text, "/".join(passed) or "the top level")
         passed.append(describe_key(step))
     return value
 
 
-def follow_step(value: Any, step: Any, is_text: bool, place: str) -> Any:
+def _follow_step(value: Any, step: Any, is_text: bool, place: str) -> Any:
     container = _container(value)
     found = [key for key in _readings(step, is_text) if _has(container, key)]
     if container is None or not found:
@@ -46,7 +46,7 @@ def _column(value: Any, path: str, steps: Iterable[Any], is_text: bool) -> Colum
         raise KeyError(f"* takes the entries of a list or a table, but {path or 'the top level'} is {kind}")
     handle = table.__t7_handle__
     in_rows = tuple(_step_in_rows(step, is_text, handle.options.encoding or "utf-8") for step in steps)
-    return Column(Rows(handle, table.__t7_number__, isinstance(table, LazyList), path, in_rows))
+    return Column(Rows(handle, table.__t7_number__, isinstance(table, LazyList), value_at, path, in_rows))
 
 
 def _step_in_rows(step: Any, is_text: bool, encoding: str) -> Step:

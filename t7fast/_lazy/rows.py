@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -17,7 +17,8 @@ from .._decode.places import Problem
 from .._decode.row_reader import RowTooLarge
 from .._decode.rows import RowFinder
 from .._objects.describe import describe
-from .._objects.keys import plain_key
+from .._objects.keys import missing_key, plain_key
+from .._objects.values import is_instance
 from .handles import Handle
 from .reader import Reader
 
@@ -38,6 +39,7 @@ class Rows:
     handle: Handle
     number: int
     is_list: bool
+    value_at: Callable[[Handle, int], Any]  # Makes lazy values, whose module imports this one.
     path: str | None = None  # Of the table. None finds it when a message needs it.
     steps: tuple[Step, ...] = ()
 
@@ -98,20 +100,19 @@ class Rows:
         return steps
 
     def _what_the_row_has(self, problem: Problem) -> str:
-        from .keys import follow_step
-
-        if problem.offset >= 0 or problem.reason != "is missing":
+        if problem.offset >= 0 or problem.reason != "is missing" or not self.steps:
             return ""
         with self.handle.reader as reader:
-            value = self._value_at(self.entry_offsets(reader)[problem.row])
-        try:
-            for place, step in zip(("that row", *(step.shown for step in self.steps)), self.steps, strict=False):
-                value = follow_step(value, step.shown, True, printable(place))
-        except KeyError as error:
-            return f": {error.args[0]}"
-        return ""
+            finder, offsets = RowFinder(reader.arrays()), self.entry_offsets(reader)[[problem.row]]
+            for step in self.steps:
+                holder = self._value_at(offsets[0])
+                finder.follow(offsets, *step[1:])
+                if offsets[0] < 0:
+                    break
+        holder = holder.__t7_fields__ if is_instance(holder) else holder
+        if isinstance(holder, Mapping):
+            return f": {missing_key(step.shown, holder, 'its table').args[0]}"
+        return f": {printable(step.shown, 60)} is looked for in {describe(holder)}"
 
     def _value_at(self, offset: int) -> Any:
-        from .values import value_at
-
-        return value_at(self.handle, offset)
+        return self.value_at(self.handle, offset)

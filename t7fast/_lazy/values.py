@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import islice
 from typing import Any
 
 from .._decode.payload import class_version_of, layout_of, read_items
 from .._format.kinds import Kind
 from .._objects.describe import describe
 from .._objects.instances import FieldAccess
-from .._objects.keys import describe_key
+from .._objects.keys import missing_key
 from .._objects.values import LuaFunction
 from .base import Lazy
 from .column import Column
 from .handles import Handle
 from .rows import Rows
 from .tensor import LazyTensor
-
-MAX_KEYS_LISTED = 30
 
 
 def value_at(handle: Handle, offset: int) -> Any:
@@ -42,12 +39,6 @@ def _stand_in(handle: Handle, kind: Kind, number: int, is_shared: bool) -> Any:
     else:
         value = (LazyObject if kind == Kind.INSTANCE else LazyList if kind == Kind.VEC else LazyTable)(handle, number)
     return handle.shared_values.setdefault(number, value) if is_shared else value
-
-
-def missing_key(key: object, keys: Iterable[Any], place: str) -> KeyError:
-    names = [describe_key(each) for each in islice(keys, MAX_KEYS_LISTED + 1)]
-    listed = ", ".join(names[:MAX_KEYS_LISTED] + ["..."] * (len(names) > MAX_KEYS_LISTED))
-    return KeyError(f"{place} has no key {key!r}; {f'its keys are {listed}' if names else 'it is empty'}")
 
 
 class LazyList(Lazy, Sequence[Any]):
@@ -77,7 +68,7 @@ class LazyList(Lazy, Sequence[Any]):
         return value_at(self.__t7_handle__, self._offset(position))
 
     def _column(self) -> Column:
-        return Column(Rows(self.__t7_handle__, self.__t7_number__, is_list=True))
+        return Column(Rows(self.__t7_handle__, self.__t7_number__, is_list=True, value_at=value_at))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
         from .arrow import record_stream

@@ -1,10 +1,14 @@
 """Table keys that a Python dict cannot hold as they are."""
 
+from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 from .._base.key_paths import spell_key
 from .._base.printing import printable
 from .describe import describe
+
+MAX_KEYS_LISTED = 30
 
 
 class Key:
@@ -38,3 +42,9 @@ def describe_key(key: Any) -> str:
     if isinstance(key, str | bytes):
         return printable(spell_key(key), 60) or '""'
     return describe(key) if isinstance(key, int | float) else f"<{describe(key)}>"
+
+
+def missing_key(key: object, keys: Iterable[Any], place: str) -> KeyError:
+    names = [describe_key(each) for each in islice(keys, MAX_KEYS_LISTED + 1)]
+    listed = ", ".join(names[:MAX_KEYS_LISTED] + ["..."] * (len(names) > MAX_KEYS_LISTED))
+    return KeyError(f"{place} has no key {key!r}; {f'its keys are {listed}' if names else 'it is empty'}")

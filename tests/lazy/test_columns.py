@@ -119,7 +119,7 @@ def cycle():
 @pytest.mark.parametrize(
     ("second", "path", "message"),
     [
-        ({"y": 1}, "rows/1/x", "is missing: that row has no key 'x'; its keys are y"),
+        ({"y": 1}, "rows/1/x", "is missing: its table has no key 'x'; its keys are y"),
         ("text", "rows/1/x", "is missing"),
         ({"x": "one"}, "rows/1/x", 'is "one", unlike the values before it'),
         ({"x": [1, 2, "a"]}, "rows/1/x/2", 'is "a", unlike'),
