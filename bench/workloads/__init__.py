@@ -1,4 +1,4 @@
-from . import bulk, lazy, objects, startup, training, writing
+from . import bulk, frames, lazy, objects, startup, training, writing
 
 WORKLOADS = {
     workload.name: workload
@@ -21,6 +21,9 @@ WORKLOADS = {
         training.Tables,
         training.WholeBatches,
         training.SampleFiles,
+        frames.ToArrow,
+        frames.ArrowScaling,
+        frames.ToParquet,
         writing.Save,
         writing.ToT7,
         writing.ToNpz,

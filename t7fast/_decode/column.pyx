@@ -40,7 +40,8 @@ cnp.import_array()
 
 cdef enum:
     RAGGED = -1
-    ROWS_AHEAD = 6
+    ROWS_AHEAD = 4  # How far ahead of a copy the processor is asked for its bytes.
+    STRINGS_AHEAD = 24
     PREFETCHED_BYTES = 256
     IN_TENSORS = -1  # In place of the tag of the values.
 
@@ -58,6 +59,7 @@ cdef struct Target:  # One row of a C-contiguous result.
     int64_t[MAX_RANK + 1] sizes  # In bytes: of the row, of an entry along its first axis, and so on.
 
 cdef type ndarray = numpy.ndarray
+cdef object TEXTS = numpy.dtype(f"V{sizeof(Text)}")
 
 
 @cython.final
@@ -70,6 +72,7 @@ cdef class ColumnReader(RowReader):
     cdef int width  # Of a value in the result. A string is first noted as a Text.
     cdef Conversion conversion  # That makes the index's elements native.
     cdef str encoding
+    cdef bint is_scattered
 
     def __cinit__(self, arrays, tuple shape not None, dtype, bint in_tensors, str encoding):
         """`shape` is that of a row, with None for each ragged axis."""
@@ -80,7 +83,8 @@ cdef class ColumnReader(RowReader):
             self.shape[axis] = RAGGED if size is None else size
             self.last_ragged = axis if size is None else self.last_ragged
         self.type_number = dtype.num
-        self.tag = IN_TENSORS if in_tensors else {"O": STRING_TAG, "b": BOOLEAN_TAG}.get(dtype.kind, NUMBER_TAG)
+        self.tag = (IN_TENSORS if in_tensors else STRING_TAG if self.type_number == cnp.NPY_OBJECT
+                    else BOOLEAN_TAG if self.type_number == cnp.NPY_BOOL else NUMBER_TAG)
         self.width = sizeof(Text) if self.tag == STRING_TAG else dtype.itemsize
         width = self.width // (2 if dtype.kind == "c" else 1)
         self.conversion = Conversion(width, width, self.directory.primitives.swap and width > 1)
@@ -122,7 +126,8 @@ cdef class ColumnReader(RowReader):
             self.copy_rows(data + first * target.sizes[0], &target, entries, rows + first,
                            min(count - first, <int64_t>ROWS_PER_SIGNAL_CHECK), staged)
             PyErr_CheckSignals()
-        self.directory.memory.end_scattered_read()
+        if self.is_scattered:
+            self.directory.memory.end_scattered_read()
         return self.finished(result, padding)
 
     def each(self, cnp.ndarray index not None, positions):
@@ -148,7 +153,8 @@ cdef class ColumnReader(RowReader):
                                    target.sizes[0])
                 result.append(array)
             PyErr_CheckSignals()
-        self.directory.memory.end_scattered_read()
+        if self.is_scattered:
+            self.directory.memory.end_scattered_read()
         return result
 
     # The index
@@ -198,14 +204,15 @@ cdef class ColumnReader(RowReader):
                 staged[position] = data[start:start + size]
                 start += size
             return staged or None
-        if count and memory.begin_scattered_read(self.start_of(index + rows[0]),
-                                                 self.start_of(index + rows[count - 1])):
+        self.is_scattered = count > 1 and self.rank > 0  # For less, the probes cost more than the read.
+        if self.is_scattered and memory.begin_scattered_read(self.start_of(index + rows[0]),
+                                                             self.start_of(index + rows[count - 1])):
             with nogil:
                 for i in range(count):
                     row = index + rows[i]
                     if row.at >= 0:
                         memory.request(memory.data + row.at, self.bytes_in(row))
-                    elif self.rank and (number := find_start(self.catalog, ~row.at)) >= 0:
+                    elif (number := find_start(self.catalog, ~row.at)) >= 0:
                         memory.request(self.start_of(row), record_of(self.catalog, number).end - ~row.at)
         return None
 
@@ -273,7 +280,7 @@ cdef class ColumnReader(RowReader):
             shape[rank] = target.shape[axis]
             rank += 1
         if self.tag == STRING_TAG:
-            return numpy.zeros([shape[axis] for axis in range(rank)], f"V{sizeof(Text)}")
+            return numpy.zeros([shape[axis] for axis in range(rank)], TEXTS)
         result = new_array(ndarray, self.type_number, rank, shape, NULL, NULL, None)
         if padding is not None and self.last_ragged >= 0:
             result.fill(padding)
@@ -303,11 +310,16 @@ cdef class ColumnReader(RowReader):
         cdef const Row* row
         cdef const uint8_t* source
         cdef bint is_staged = staged is not None
+        cdef int64_t lead = ROWS_AHEAD if self.rank else STRINGS_AHEAD, reach = PREFETCHED_BYTES if self.rank else 128
         with nogil:
-            for i in range(count):
-                if i + ROWS_AHEAD < count:
-                    for ahead in range(0, PREFETCHED_BYTES if self.rank else 1, 64):
-                        prefetch(<const void*>(<size_t>self.start_of(index + rows[i + ROWS_AHEAD]) + ahead))
+            for i in range(-lead, count):
+                if i + lead + STRINGS_AHEAD < count:
+                    prefetch(index + rows[i + lead + STRINGS_AHEAD])
+                if i + lead < count:
+                    for ahead in range(0, reach, 64):
+                        prefetch(<const void*>(<size_t>self.start_of(index + rows[i + lead]) + ahead))
+                if i < 0:
+                    continue
                 row = index + rows[i]
                 if row.at < 0:
                     begin_row(self, rows[i], ~row.at)

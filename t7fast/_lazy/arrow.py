@@ -45,7 +45,7 @@ def record_batches(rows: Rows, name: str | None = None) -> Iterator[Any]:
 
 def arrays_of(rows: Rows, budget: int) -> Iterator[Any]:
     """At least one array, all of one type. Each holds about `budget` bytes, or one row that is larger."""
-    with rows.reading() as reader:
+    with rows as reader:
         offsets, schema = rows.offsets(reader), Schema(reader.gatherer, pa.allocate_buffer)
         encoding = reader.document.options.encoding
         done = schema.survey(offsets, budget)

@@ -97,7 +97,7 @@ class Column:
             return np.asarray(self[positions])
         if survey.dtype.kind in "biu" and not _fits(value, survey.dtype):
             raise self._rows.refusal(f"is {survey.dtype}, which cannot hold the padding {value!r}")
-        with self._rows.reading() as reader:
+        with self._rows as reader:
             return survey.new_reader(reader).stack(survey.index, positions, value)
 
     def __getitem__(self, index: Any) -> Any:
@@ -109,7 +109,7 @@ class Column:
             return self._through_numpy(index)
         is_one = isinstance(index, int | np.integer) and not isinstance(index, bool)
         positions = [index] if is_one else self._positions(index)
-        with self._rows.reading() as reader:
+        with self._rows as reader:
             if None in survey.row_shape:
                 rows: Any = survey.new_reader(reader).each(survey.index, positions)
             else:
@@ -161,7 +161,7 @@ class Column:
         """Rows of any kind, built in full with arrays of their own. The numbers at one place have one type."""
         if (row := self._survey.first_missing_row) is not None:
             raise self._rows.error(Problem(row, [], -1, "is missing"))
-        with self._rows.reading() as reader:
+        with self._rows as reader:
             if self._offsets is None:
                 self._offsets = self._rows.offsets(reader) if self._is_array else self._survey.index
             items = reader.copy_each(self._offsets[self._positions(rows)].tolist())
@@ -174,7 +174,7 @@ class Column:
     def _survey(self) -> Survey:
         if self._surveyed is None:
             rows = self._rows
-            with rows.reading() as reader:
+            with rows as reader:
                 self._surveyed = reader.index(rows.number, rows.steps, lambda: Survey(rows, reader))
         return self._surveyed
 

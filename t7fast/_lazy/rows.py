@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from .._base.printing import printable
 from .._decode.places import Problem
 from .._decode.row_reader import RowTooLarge
 from .._decode.rows import RowFinder
+from .._format.failure import Failure
 from .._objects.describe import describe
 from .._objects.keys import missing_key, plain_key
 from .._objects.values import is_instance
@@ -64,14 +64,17 @@ class Rows:
             offsets = RowFinder(reader.arrays()).entries_by_key(self.number)[0][positions]
         return [self._value_at(offset) for offset in offsets.tolist()]
 
-    @contextmanager
-    def reading(self) -> Iterator[Reader]:
-        with self.handle.reader as reader:
-            try:
-                yield reader
-            except RowTooLarge as error:
-                reason = f"would take over {error.args[1]:,} bytes once its shared tables and strides are written out"
-                raise self.error(Problem(error.args[0], [], -1, reason)) from None
+    # `with rows as reader:` turns the faults of the compiled code into T7Errors.
+
+    def __enter__(self) -> Reader:
+        return self.handle.reader
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if isinstance(error, RowTooLarge):
+            reason = f"would take over {error.args[1]:,} bytes once its shared tables and strides are written out"
+            raise self.error(Problem(error.args[0], [], -1, reason)) from None
+        if isinstance(error, Failure):
+            raise self.handle.reader.document.error(error) from None
 
     def spelled(self, row: str = "*") -> str:
         reader = self.handle.reader

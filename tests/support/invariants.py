@@ -17,6 +17,7 @@ from t7fast._base.options import Options
 from t7fast._convert import plan
 from t7fast._convert.losses import Losses
 from t7fast._convert.t7 import Settings, transcode
+from t7fast._decode.schema import Schema
 from t7fast._detect.trials import Trial
 from t7fast._format.dialects import guess_dialect
 from t7fast._read.document import Document
@@ -76,6 +77,42 @@ def check_lazy_access_and_saving(data):
     touch(t7fast.loads(saved, long_size=8))
 
 
+def check_columns(data):
+    """The entries of the top-level table make arrays that equal them, or are refused."""
+    loaded, file = t7fast.loads(data, **LIMITS), t7fast.open(io.BytesIO(data), **LIMITS)
+    if not isinstance(loaded, list | dict):
+        return
+    rows = file[...]._rows
+    touch(file[...]._items(slice(None)) if _expands_little(rows) else [])
+    for column in (file[...], file[..., 0], file[..., "a"]):
+        if column._is_array and _expands_little(column._rows):
+            touch([column[:], column.padded([0] * bool(len(column)))])
+    if isinstance(loaded, list) and file[...]._is_array and _expands_little(rows):
+        assert repr(_numbers_in(file[...][:])) == repr(_numbers_in(loaded))
+
+
+def _expands_little(rows):
+    """Also runs the pass that fills Arrow's buffers, which needs no pyarrow."""
+
+    def allocate(size):
+        if size > 1 << 20:
+            raise MemoryError
+        return bytearray(size)
+
+    with suppress(MemoryError), rows as reader:
+        schema = Schema(reader.gatherer, allocate)
+        schema.survey(rows.offsets(reader), 1 << 40)
+        return schema.root(with_values=schema.problem is None) and schema.problem is None
+    return False
+
+
+def _numbers_in(value):
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    if isinstance(value, list):
+        return [_numbers_in(each) for each in value]
+    return float(value) if type(value) is int else value
+
+
 def check_exports(data):
     """Each is refused before it writes anything, or holds the file's values."""
     loaded = t7fast.loads(data, **LIMITS)
@@ -112,6 +149,6 @@ def check_invariants(data):
             t7fast.loads(buffer, long_dtype=np.int32, encoding=None, **LIMITS)
         with suppress(t7fast.T7Error):
             list(t7fast.load_all(io.BytesIO(data), **LIMITS))
-        for check in (check_lazy_access_and_saving, check_exports, check_state_dict):
+        for check in (check_lazy_access_and_saving, check_columns, check_exports, check_state_dict):
             with suppress(t7fast.T7Error):
                 check(data)
