@@ -8,8 +8,8 @@ import numpy as np
 
 from .._base.files import PATH_TYPES, FilePath
 from .._base.options import ReadOptions, check_options
-from .._lazy.handles import lasting_path
 from .._lazy.keys import KeyPath
+from .._sources.opening import lasting_path
 from .collate import collate
 from .files import SampleFiles
 from .keys import check_keys

@@ -33,5 +33,4 @@ class Lazy(StandIn):
         return type(self), (self.__t7_handle__, self.__t7_number__)
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
-        handle = self.__t7_handle__
-        return "t7fast", *handle.identity(), self.__t7_number__, handle.stamp is None and id(handle)
+        return "t7fast", *self.__t7_handle__.token(), self.__t7_number__

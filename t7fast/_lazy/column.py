@@ -141,7 +141,7 @@ class Column:
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
         handle, steps = self._rows.handle, tuple(map(tuple, self._rows.steps))
-        return "t7fast", *handle.identity(), self._rows.number, steps, handle.stamp is None and id(handle)
+        return "t7fast", *handle.token(), self._rows.number, steps
 
     def __repr__(self) -> str:
         holds = f"{self.dtype}[{', '.join(map(str, self.shape))}]" if self._is_array else f"{len(self):,} rows"

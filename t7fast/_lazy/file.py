@@ -50,7 +50,7 @@ class File:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<t7fast.File {self._handle.path or 'stream'}>"
+        return f"<t7fast.File {'stream' if self._handle.identity is None else self._handle.name}>"
 
 
 def open(path: FilePath | Readable, **options: Unpack[ReadOptions]) -> File:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import tempfile  # Not on demand: the child of a fork would wait for ever on an import that another thread had begun.
-from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any, Protocol
 
-from .._base.files import PATH_TYPES, FilePath
+from .._base.files import PATH_TYPES, Readable
 from .._base.options import Options
 from .._base.printing import printable
 from .._base.space import require_space
@@ -18,19 +18,33 @@ CHUNK_SIZE = 1 << 20
 SPARE_DISK_SPACE = 16 << 20
 
 
+class Identity(Protocol):
+    """One state of a file, wherever it lies. It holds none of the bytes, and pickles for another process."""
+
+    @property
+    def name(self) -> str:
+        """For messages and reprs: printable, and without credentials."""
+
+    def token(self) -> tuple[Any, ...]:
+        """Plain, hashable values without credentials, equal for the same state of the file in any process."""
+
+    def check_unchanged(self) -> None:
+        """Raise T7Error if bytes that were opened earlier, perhaps before a fork, can no longer be trusted."""
+
+    def reopen(self, options: Options) -> Source:
+        """The same bytes again, or a T7Error that says how they have changed."""
+
+
 class Source:
     """A file's bytes, and what is known about where they came from."""
 
-    __slots__ = ("compression", "cut_short", "had_crlf", "label", "lost_member", "memory", "original", "path", "status")
+    __slots__ = ("compression", "cut_short", "had_crlf", "identify", "label", "lost_member", "memory")
 
-    def __init__(
-        self, memory: Memory, label: Any, status: os.stat_result | None = None, path: FilePath | None = None
-    ) -> None:
+    def __init__(self, memory: Memory, label: Any, identify: Callable[[], Identity] | None = None) -> None:
         self.memory = memory
         self.label = label
-        self.status = status  # Of the regular file that was opened, if there was one.
-        self.path = path  # By which it can be opened again.
-        self.original = memory  # Before any rewriting.
+        # None for a stream, which cannot be found again. It is a function because `load` should not pay for it.
+        self.identify = identify
         self.compression: str | None = None
         self.cut_short = False  # The compressed stream ended early, so `memory` is only its beginning.
         self.lost_member = False  # A compressed member lies among the junk that was ignored.
@@ -42,8 +56,7 @@ class Source:
         return name_of(self.label)
 
     def rewritten(self, chunks: Iterable[bytes], options: Options) -> Source:
-        result = Source(spool(chunks, options), self.label, self.status, self.path)
-        result.original = self.original
+        result = Source(spool(chunks, options), self.label, self.identify)
         result.compression, result.cut_short = self.compression, self.cut_short
         result.lost_member = self.lost_member
         return result
@@ -54,6 +67,15 @@ class Source:
 
 def name_of(label: Any) -> str:
     return printable(os.fsdecode(label)) if isinstance(label, PATH_TYPES) else "the input"
+
+
+def read_chunks(stream: Readable) -> Iterator[bytes]:
+    while (chunk := stream.read(CHUNK_SIZE)) != b"":
+        if chunk is None:
+            raise BlockingIOError("the stream has no data ready; t7fast reads blocking streams only")
+        if isinstance(chunk, str):
+            raise TypeError("the file must be opened in binary mode ('rb')")
+        yield chunk
 
 
 def spool(chunks: Iterable[bytes], options: Options) -> Memory:

@@ -7,7 +7,7 @@ import stat
 import zlib
 from typing import NamedTuple
 
-from .source import Source
+from .memory import Memory
 
 SAMPLE_SIZE = 4096
 
@@ -22,10 +22,7 @@ class Stamp(NamedTuple):
     inode: int
 
     @classmethod
-    def of(cls, source: Source) -> Stamp | None:
-        status, memory = source.status, source.original
-        if status is None:
-            return None
+    def of(cls, status: os.stat_result, memory: Memory) -> Stamp:
         ends = memory.peek(0, SAMPLE_SIZE) + memory.peek(max(memory.size - SAMPLE_SIZE, 0), SAMPLE_SIZE)
         return cls(status.st_size, status.st_mtime_ns, zlib.crc32(ends), _place(status), status.st_ino)
 
