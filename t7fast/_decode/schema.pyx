@@ -4,11 +4,11 @@ cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
-from .._base.compiler cimport likely, same_bytes, saturating_multiply, unlikely
+from .._base.compiler cimport assume, likely, same_bytes, saturating_multiply, unlikely
 from .._base.containers cimport IntegerMap, Vector, map_add, map_get, mix
 from .._format.cursor cimport PlainCursor, look_ahead
 from .._format.kinds cimport INSTANCE, STORAGE, TENSOR, VEC
@@ -76,9 +76,11 @@ cdef enum:
     MAX_POSITIONS = 64  # Of a list that is read as a record.
     SAMPLE_ROWS = 1024
     MAX_GUESSED_SIZE = 64 * 1024 * 1024
+    PLAIN_NUMBER_SIZE = 12  # With its tag.
     NUMBER_KEY = -1
     ITEM_KEY = -2
 
+cdef Text NO_SPELLING = Text(NULL, INT64_MAX)
 cdef dict KINDS = {0: "nothing", BOOLEANS: "boolean", NUMBERS: "number", STRINGS: "string", ELEMENTS: "element",
                    LISTS: "list", TABLES: "table"}
 
@@ -297,11 +299,13 @@ cdef class Schema(RowReader):
             spend(self, 8 * items.count + 8)
             first = new_bounds(self, tally, slot, items.count)
         cdef PlainCursor plain = plain_cursor(self, items.first_offset < 0)
-        cdef Token key
-        for i in range(items.count if likely(item != NULL) else 0):
+        cdef int key_size = PLAIN_NUMBER_SIZE if items.has_keys else 0
+        cdef int64_t done = items.count if unlikely(item == NULL) else 0
+        if item != NULL and item.found.kinds == NUMBERS:
+            done = add_numbers(self, &plain, item, first, items.count, key_size)
+        for i in range(done, items.count):
             self.cursor.at = plain.at
-            if unlikely(items.has_keys and not read_token(&plain, &key)
-                        or not add_familiar(self, &plain, item, first + i)):
+            if unlikely(not pass_key(&plain, key_size) or not add_familiar(self, &plain, item, first + i)):
                 move_to_item(self, &items, i)
                 self.add(item, first + i)
                 plain.at = self.cursor.at
@@ -314,7 +318,6 @@ cdef class Schema(RowReader):
         cdef int64_t i, count = enter(self, table)
         cdef Tally** expected = &tally.first_field
         cdef Tally* field
-        cdef Token key
         if unlikely(count == 0):
             return self.add_empty(tally, start)
         self.note_kind(tally, TABLES, start)
@@ -324,7 +327,7 @@ cdef class Schema(RowReader):
         for i in range(count):
             self.cursor.at = plain.at
             field = expected[0]
-            if unlikely(not (field != NULL and read_token(&plain, &key) and has_key(field, &key)
+            if unlikely(not (field != NULL and pass_spelling(&plain, field.spelling)
                              and add_familiar(self, &plain, field, slot))):
                 field = self.add_entry(tally, slot, field, i + 1 if table.kind == VEC else 0, start)
                 plain.at = self.cursor.at
@@ -340,6 +343,8 @@ cdef class Schema(RowReader):
         """Add the entry at the cursor, whose `field` is a guess. Returns the true one, if it can have one."""
         cdef Token key
         key.tag, key.number = NUMBER_TAG, vec_key
+        cdef const uint8_t* key_start = self.cursor.at
+        cdef bint is_spelled = not vec_key and self.cursor.dialect.plain
         if not vec_key:
             pass_over(self, &key)
         if field == NULL or not has_key(field, &key):
@@ -347,6 +352,7 @@ cdef class Schema(RowReader):
         if field == NULL:
             pass_over(self, &key)
         else:
+            field.spelling = Text(key_start, self.cursor.at - key_start) if is_spelled else NO_SPELLING
             self.add(field, slot)
         return field
 
@@ -446,6 +452,7 @@ cdef class Schema(RowReader):
         if tally == NULL:
             raise_no_memory()
         forget(&tally.found)
+        tally.spelling = NO_SPELLING
         tally.parent, tally.key, tally.key_number, tally.number = parent, key, key_number, self.tally_count
         self.tallies[self.tally_count] = tally
         self.tally_count += 1
@@ -566,6 +573,45 @@ cdef inline int add_familiar(Schema schema, PlainCursor* cursor, Tally* tally, i
         return False
     if keeping:
         tally.count = slot + 1
+    return True
+
+
+cdef inline int64_t add_numbers(
+    Schema schema, PlainCursor* cursor, Tally* tally, int64_t slot, int64_t count, int key_size
+) except -1 nogil:
+    """`add_familiar` for the numbers that a list starts with. Returns how many there were."""
+    cdef Token token
+    cdef int64_t done = 0
+    cdef bint has_fraction = tally.found.has_fraction
+    cdef double* kept = NULL
+    cdef PlainCursor ahead = cursor[0]
+    if schema.keeping:
+        if unlikely(slot != tally.count or tally.values.size != 8 * slot):
+            return 0
+        kept = <double*>append(schema, &tally.values, 8 * count)
+    while (done < count and pass_key(&ahead, key_size) and read_token(&ahead, &token) and token.tag == NUMBER_TAG
+           and (has_fraction or loads_as_int(token.number))):
+        if kept != NULL:
+            kept[done] = token.number
+        cursor.at = ahead.at
+        done += 1
+    if kept != NULL:
+        tally.count, tally.values.size = slot + done, 8 * (slot + done)
+    return done
+
+
+cdef inline bint pass_key(PlainCursor* cursor, int key_size) noexcept nogil:
+    if unlikely(key_size > cursor.end - cursor.at):
+        return False
+    cursor.at += key_size
+    return True
+
+
+cdef inline bint pass_spelling(PlainCursor* cursor, Text spelling) noexcept nogil:
+    assume(spelling.size >= 8)  # A tag, and a length or a number.
+    if unlikely(spelling.size > cursor.end - cursor.at or not same_bytes(cursor.at, spelling.data, spelling.size)):
+        return False
+    cursor.at += spelling.size
     return True
 
 

@@ -45,6 +45,7 @@ cdef struct Tally:
     Tally* next_field
     Text key  # Of a field. Its size is -1 for a number, and -2 for the items of a list.
     double key_number
+    Text spelling  # The key's whole token, as it was last written.
     # The kept values, in vectors of bytes. Blanks are added only when a later value or the end calls for them.
     int64_t count
     Vector is_missing
