@@ -67,7 +67,7 @@ class GpuToCpu:
             elif last_input[2:] != [1, 1]:
                 return None
         if needs_gpu(class_name):
-            cpu = CATALOGUE.get(class_name, UNCATALOGUED).cpu
+            cpu = CATALOGUE.get(class_name, [UNCATALOGUED])[0].cpu
             edit = None if cpu is None else _as_counterpart(cpu, class_name, fields)
             if edit is not None and "Pooling" in class_name and _last_window_may_differ(class_name, fields):
                 self.caveats[f"{class_name} in ceil mode has its own rule for the last window{_MAY_CHANGE}"] += 1

@@ -1,15 +1,14 @@
 """One pass over the rows of a column, which finds what each place in them holds, and can keep their values."""
 
 cimport cython
-cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs
-from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
-from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy, memset
+from libc.stdint cimport int64_t, uint8_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy
 
 from .._base.compiler cimport assume, likely, same_bytes, saturating_multiply, unlikely
-from .._base.containers cimport IntegerMap, Vector, map_add, map_get, mix
+from .._base.containers cimport IntegerMap, map_add, map_get
 from .._format.cursor cimport PlainCursor, look_ahead
 from .._format.kinds cimport INSTANCE, STORAGE, TENSOR, VEC
 from .._format.tokens cimport BOOLEAN_TAG, NIL_TAG, NUMBER_TAG, STRING_TAG, Run, Text, Token, is_object, read_token
@@ -18,7 +17,6 @@ from .blocks cimport Block, Walk, copy_row, locate_block, plan_walk
 from .row_reader cimport (
     ROWS_PER_SIGNAL_CHECK,
     Items,
-    RowReader,
     begin_items,
     begin_row,
     end_items,
@@ -34,31 +32,28 @@ from .tables cimport is_list, table_in
 from .tallies cimport (
     BOOLEANS,
     ELEMENTS,
+    ITEM_KEY,
     LISTS,
-    NO_SIZE_YET,
+    MAX_PLACES,
     NUMBERS,
-    OTHERS,
     SCALARS,
     STRINGS,
     TABLES,
-    Findings,
+    Tallies,
     Tally,
     append,
     extend_bounds,
     fill_up,
+    has_key,
     new_bounds,
     new_value,
+    no_spelling,
     note_size,
+    raise_no_memory,
     skip_to,
 )
 
-import numpy
-
-from .places import Place, Problem
-
 __all__ = ["Schema"]
-
-cnp.import_array()
 
 # Left to itself, GCC makes a call for each value, which takes the cursors out of the registers.
 cdef extern from *:
@@ -72,51 +67,23 @@ cdef extern from *:
 
 cdef enum:
     MAX_DEPTH = 64
-    MAX_PLACES = 1 << 14
-    MAX_POSITIONS = 64  # Of a list that is read as a record.
     SAMPLE_ROWS = 1024
-    MAX_GUESSED_SIZE = 64 * 1024 * 1024
     PLAIN_NUMBER_SIZE = 12  # With its tag.
-    NUMBER_KEY = -1
-    ITEM_KEY = -2
-
-cdef Text NO_SPELLING = Text(NULL, INT64_MAX)
-cdef dict KINDS = {0: "nothing", BOOLEANS: "boolean", NUMBERS: "number", STRINGS: "string", ELEMENTS: "element",
-                   LISTS: "list", TABLES: "table"}
 
 
 @cython.final
-cdef class Schema(RowReader):
+cdef class Schema(Tallies):
     """Rows are added by their offsets, where -1 is a missing one. What it has found outlasts the kept values."""
 
-    cdef Tally** tallies
-    cdef int64_t tally_count
-    cdef IntegerMap fields  # From a hash of a table's place and a key.
     cdef IntegerMap visits  # Pairs of a place and a table that is met more than once.
     cdef int64_t furthest  # The start of the last table in the file that has been entered.
     cdef const Record* ancestors[MAX_DEPTH]
     cdef int depth
-    cdef const Tally* in_tensor  # The place of the tensor that is being added. Its axes are no steps of a path.
-    cdef bint keeping
-    cdef int64_t kept_rows
-    cdef readonly object problem  # It rules out Arrow as well as arrays.
-    cdef readonly object first_missing
 
-    def __cinit__(self, arrays, allocate=bytearray):
-        """`allocate(size)` gives the memory for kept values."""
-        self.allocate = allocate
-        self.fields.seed = self.visits.seed = self.catalog.other_indices.seed
-        self.tallies = <Tally**>calloc(MAX_PLACES, sizeof(Tally*))
-        if self.tallies == NULL:
-            raise MemoryError
-        self.new_tally(NULL, Text(NULL, ITEM_KEY), 0)
+    def __cinit__(self, *args):
+        self.visits.seed = self.fields.seed
 
     def __dealloc__(self):
-        cdef int64_t i
-        for i in range(self.tally_count):
-            free(self.tallies[i])
-        free(self.tallies)
-        free(self.fields.slots)
         free(self.visits.slots)
 
     def survey(self, const int64_t[::1] offsets not None, int64_t budget=0):
@@ -127,6 +94,8 @@ cdef class Schema(RowReader):
             self.add_rows(offsets, kept, len(offsets), 0)
             if self.problem is None or not self.split_mixed_lists():
                 break
+            free(self.visits.slots)
+            self.visits, self.furthest = IntegerMap(NULL, 0, 0, self.fields.seed), 0
         for i in range(self.tally_count):  # Fields that only later rows have will take room in these too.
             slots += self.tallies[i].count * self.tallies[i].descendants * (self.tallies[i].found.kinds == TABLES)
         return kept if slots <= budget else 0
@@ -141,15 +110,6 @@ cdef class Schema(RowReader):
         self.kept_rows = self.add_rows(offsets, first, len(offsets), budget) - first
         self.keeping = False
         return first + self.kept_rows
-
-    def root(self, bint with_values=False):
-        """The Place of the rows themselves. It takes over the kept values."""
-        cdef int64_t i
-        cdef list fields = [[] for _ in range(self.tally_count)]
-        for i in range(1, self.tally_count):
-            if self.tallies[i].key.size != ITEM_KEY:
-                fields[self.tallies[i].parent.number].append(i)
-        return self.place_of(self.tallies[0], fields, self.kept_rows if with_values else -1)
 
     cdef int64_t add_rows(self, const int64_t[::1] offsets, int64_t first, int64_t last, int64_t budget) except -1:
         cdef int64_t row = first, stop
@@ -169,37 +129,6 @@ cdef class Schema(RowReader):
                     row += 1
             PyErr_CheckSignals()
         return row
-
-    cdef int make_room(self, double growth) except -1:
-        """The first rows show about how much the rest will need, which saves moving the values again and again."""
-        cdef Tally* tally
-        for tally in self.tallies[:self.tally_count]:
-            self.reserve(&tally.bounds, <int64_t>min(1.1 * growth * tally.bounds.size, <double>MAX_GUESSED_SIZE))
-            self.reserve(&tally.values, <int64_t>min(1.1 * growth * tally.values.size, <double>MAX_GUESSED_SIZE))
-        return 0
-
-    cdef bint split_mixed_lists(self) noexcept:
-        """Read lists such as {input, target} as records from now on. If there are any, forget all else."""
-        cdef Tally* tally
-        cdef bint found = False
-        cdef int64_t i
-        for i in range(self.tally_count):
-            tally = self.tallies[i].parent if self.tallies[i].found.is_mixed else NULL
-            while tally != NULL and not (tally.found.has_lua_list and 1 < tally.found.size <= MAX_POSITIONS):
-                tally = tally.parent
-            if tally != NULL:
-                found = tally.by_position = True
-        if not found:
-            return False
-        for i in range(self.tally_count):
-            tally = self.tallies[i]
-            forget(&tally.found)
-            tally.item = NULL if tally.by_position else tally.item
-        free(self.visits.slots)
-        self.visits = IntegerMap(NULL, 0, 0, self.fields.seed)
-        self.problem = self.first_missing = None
-        self.furthest = 0
-        return True
 
     # Values
 
@@ -352,7 +281,7 @@ cdef class Schema(RowReader):
         if field == NULL:
             pass_over(self, &key)
         else:
-            field.spelling = Text(key_start, self.cursor.at - key_start) if is_spelled else NO_SPELLING
+            field.spelling = Text(key_start, self.cursor.at - key_start) if is_spelled else no_spelling()
             self.add(field, slot)
         return field
 
@@ -413,8 +342,6 @@ cdef class Schema(RowReader):
             return self.give_up(tally, start, "is in its table twice")
         return skip_to(self, tally, slot)
 
-    # Findings
-
     cdef inline int note_kind(self, Tally* tally, int kind, const uint8_t* start) except -1 nogil:
         if likely(tally.found.kinds & kind):
             return 0
@@ -422,125 +349,10 @@ cdef class Schema(RowReader):
         tally.found.kinds |= kind
         return self.note_mixed(tally, start) if is_mixed else 0
 
-    cdef int note_mixed(self, Tally* tally, const uint8_t* start) except -1 nogil:
-        if tally.found.is_mixed:
-            return 0
-        tally.found.is_mixed = True
-        return self.give_up(tally, start, "is {}, unlike the values before it in that place")
-
-    cdef int give_up(self, Tally* tally, const uint8_t* start, const char* reason) except -1 nogil:
-        """The pass goes on without keeping values, since the types of the other places are still of use."""
-        self.keeping = False
-        tally.found.kinds |= 0 if tally.found.is_mixed else OTHERS
-        if self.problem is None:
-            with gil:
-                self.problem = self.problem_at(tally, start, reason.decode())
-        return 0
-
-    cdef object problem_at(self, const Tally* tally, const uint8_t* start, str reason):
-        keys = []
-        tally = tally if self.in_tensor == NULL else self.in_tensor
-        while tally.parent != NULL:
-            keys.append(key_of(tally))
-            tally = tally.parent
-        return Problem(self.row, keys[::-1], -1 if start == NULL else start - self.catalog.base, reason)
-
-    # Places
-
-    cdef Tally* new_tally(self, Tally* parent, Text key, double key_number) except NULL nogil:
-        cdef Tally* tally = <Tally*>calloc(1, sizeof(Tally))
-        if tally == NULL:
-            raise_no_memory()
-        forget(&tally.found)
-        tally.spelling = NO_SPELLING
-        tally.parent, tally.key, tally.key_number, tally.number = parent, key, key_number, self.tally_count
-        self.tallies[self.tally_count] = tally
-        self.tally_count += 1
-        while parent != NULL:
-            parent.descendants += 1
-            parent = parent.parent
-        return tally
-
-    cdef int has_room(self, Tally* parent, const uint8_t* start) except -1 nogil:
-        return self.tally_count < MAX_PLACES or self.give_up(parent, start, "brings the rows to over 16,384 fields")
-
     cdef inline Tally* item_of(self, Tally* tally, const uint8_t* start) except? NULL nogil:
         if unlikely(tally.item == NULL) and self.has_room(tally, start):
             tally.item = self.new_tally(tally, Text(NULL, ITEM_KEY), 0)
         return tally.item
-
-    cdef Tally* field_of(self, Tally* tally, const Token* key, const uint8_t* start) except? NULL nogil:
-        if key.tag != STRING_TAG and key.tag != NUMBER_TAG:
-            self.give_up(tally, start, "has a key that is neither a string nor a number")
-            return NULL
-        cdef double number = key.number + 0.0 if key.tag == NUMBER_TAG else 0  # The sum turns -0 into 0.
-        cdef Text text = key.text if key.tag == STRING_TAG else Text(<const uint8_t*>&number, sizeof(number))
-        cdef uint64_t digest = mix(self.fields.seed ^ tally.number)
-        cdef int64_t i
-        for i in range(text.size):
-            digest = mix(digest ^ text.data[i])
-        while (i := map_get(&self.fields, digest)) >= 0:
-            if self.tallies[i].parent == tally and has_key(self.tallies[i], key):
-                return self.tallies[i]
-            digest = mix(digest + 1)
-        if not self.has_room(tally, start):
-            return NULL
-        if not map_add(&self.fields, digest, self.tally_count):
-            raise_no_memory()
-        return self.new_tally(tally, text if key.tag == STRING_TAG else Text(NULL, NUMBER_KEY), number)
-
-    cdef object place_of(self, Tally* tally, list fields, int64_t count):
-        """`count` is that of the slots, or -1 to leave the values out."""
-        cdef Findings found = tally.found
-        cdef int kinds = found.kinds or LISTS * found.has_empty
-        cdef int64_t i, item_count = -1
-        place = Place("mixed" if found.is_mixed else KINDS.get(kinds, "mixed"), None, found.has_float,
-                      not found.beyond_utf8, found.size if found.size >= 0 else None)
-        place.by_position = tally.by_position
-        if kinds == ELEMENTS:
-            place.dtype = cnp.PyArray_DescrFromType(found.type_number - 1)
-        elif kinds == NUMBERS or kinds == BOOLEANS:
-            place.dtype = numpy.dtype(bool if kinds == BOOLEANS else "f8" if found.has_fraction else "i8")
-        if count >= 0:
-            item_count = self.hand_over(tally, place, kinds, count)
-        if tally.item != NULL and kinds & LISTS:
-            place.item = self.place_of(tally.item, fields, item_count)
-        elif kinds == LISTS and found.type_number:
-            dtype = cnp.PyArray_DescrFromType(found.type_number - 1)
-            place.item = Place("element", dtype, values=numpy.empty(0, dtype))
-        elif kinds == LISTS:
-            place.item = Place("nothing")
-        place.fields = [(key_of(self.tallies[i]), self.place_of(self.tallies[i], fields, count))
-                        for i in fields[tally.number]]
-        return place
-
-    cdef int64_t hand_over(self, Tally* tally, place, int kinds, int64_t count) except -1:
-        """Returns how many items its lists have."""
-        cdef int64_t i, total = 0
-        cdef double number
-        place.count = count
-        skip_to(self, tally, count)
-        if tally.is_missing.size:
-            fill_up(self, &tally.is_missing, count, False)
-            place.is_missing = self.as_array(&tally.is_missing, bool)
-        if kinds == LISTS or kinds == STRINGS:
-            total = extend_bounds(self, tally, count)
-            place.bounds = self.as_array(&tally.bounds, numpy.int64)
-        if kinds == STRINGS:
-            place.values = self.as_array(&tally.values, numpy.uint8)
-        elif place.dtype is not None:
-            fill_up(self, &tally.values, count * place.dtype.itemsize, 0)
-            for i in range(count if kinds == NUMBERS and not tally.found.has_fraction else 0):
-                memcpy(&number, tally.values.items + 8 * i, 8)
-                (<int64_t*>tally.values.items)[i] = <int64_t>number
-            place.values = self.as_array(&tally.values, place.dtype)
-        return total
-
-    cdef object as_array(self, Vector* vector, dtype):
-        """An array that takes the vector's memory over."""
-        array = self.buffers.pop(<size_t>vector, numpy.empty(0, numpy.uint8))[:vector.size].view(dtype)
-        vector[0] = Vector(NULL, 0, 0)
-        return array
 
 
 cdef inline PlainCursor plain_cursor(Schema schema, bint is_wanted) noexcept nogil:
@@ -613,25 +425,3 @@ cdef inline bint pass_spelling(PlainCursor* cursor, Text spelling) noexcept nogi
         return False
     cursor.at += spelling.size
     return True
-
-
-cdef inline bint has_key(const Tally* field, const Token* key) noexcept nogil:
-    if likely(key.tag == STRING_TAG):
-        return key.text.size == field.key.size and same_bytes(key.text.data, field.key.data, key.text.size)
-    return key.tag == NUMBER_TAG and field.key.size == NUMBER_KEY and key.number == field.key_number
-
-
-cdef object key_of(const Tally* tally):
-    """A number in a list that is read as a record is a position, from 0."""
-    if tally.key.size >= 0:
-        return (<const char*>tally.key.data)[:tally.key.size]
-    return tally.key_number - tally.parent.by_position if tally.key.size == NUMBER_KEY else None
-
-
-cdef inline void forget(Findings* found) noexcept nogil:
-    memset(found, 0, sizeof(Findings))
-    found.size = NO_SIZE_YET
-
-
-cdef int raise_no_memory() except -1 with gil:
-    raise MemoryError

@@ -1,11 +1,11 @@
 """What is known so far about one place in the rows of a column, and the values that have been kept there."""
 
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t
 from libc.string cimport memset
 
-from .._base.compiler cimport unlikely
-from .._base.containers cimport Vector
-from .._format.tokens cimport Text
+from .._base.compiler cimport likely, same_bytes, unlikely
+from .._base.containers cimport IntegerMap, Vector
+from .._format.tokens cimport NUMBER_TAG, STRING_TAG, Text, Token
 from .row_reader cimport RowReader
 
 
@@ -22,6 +22,11 @@ cdef enum:
 cdef enum:
     NO_SIZE_YET = -1
     SIZES_DIFFER = -2
+
+cdef enum:
+    MAX_PLACES = 1 << 14
+    NUMBER_KEY = -1
+    ITEM_KEY = -2
 
 cdef struct Findings:
     int kinds
@@ -43,7 +48,7 @@ cdef struct Tally:
     Tally* item
     Tally* first_field  # As they came in the last table, which the next is likely to repeat.
     Tally* next_field
-    Text key  # Of a field. Its size is -1 for a number, and -2 for the items of a list.
+    Text key  # Of a field. Its size is NUMBER_KEY for a number, and ITEM_KEY for the items of a list.
     double key_number
     Text spelling  # The key's whole token, as it was last written.
     # The kept values, in vectors of bytes. Blanks are added only when a later value or the end calls for them.
@@ -51,6 +56,43 @@ cdef struct Tally:
     Vector is_missing
     Vector bounds
     Vector values
+
+
+cdef class Tallies(RowReader):
+    cdef Tally** tallies
+    cdef int64_t tally_count
+    cdef IntegerMap fields  # From a hash of a table's place and a key.
+    cdef const Tally* in_tensor  # The place of the tensor that is being added. Its axes are no steps of a path.
+    cdef bint keeping
+    cdef int64_t kept_rows
+    cdef readonly object problem  # It rules out Arrow as well as arrays.
+    cdef readonly object first_missing
+
+    cdef int make_room(self, double growth) except -1
+    cdef bint split_mixed_lists(self) noexcept
+    cdef int note_mixed(self, Tally* tally, const uint8_t* start) except -1 nogil
+    cdef int give_up(self, Tally* tally, const uint8_t* start, const char* reason) except -1 nogil
+    cdef object problem_at(self, const Tally* tally, const uint8_t* start, str reason)
+    cdef Tally* new_tally(self, Tally* parent, Text key, double key_number) except NULL nogil
+    cdef int has_room(self, Tally* parent, const uint8_t* start) except -1 nogil
+    cdef Tally* field_of(self, Tally* tally, const Token* key, const uint8_t* start) except? NULL nogil
+    cdef object place_of(self, Tally* tally, list fields, int64_t count)
+    cdef int64_t hand_over(self, Tally* tally, place, int kinds, int64_t count) except -1
+    cdef object as_array(self, Vector* vector, dtype)
+
+
+cdef inline int raise_no_memory() except -1 with gil:
+    raise MemoryError
+
+
+cdef inline Text no_spelling() noexcept nogil:
+    return Text(NULL, INT64_MAX)
+
+
+cdef inline bint has_key(const Tally* field, const Token* key) noexcept nogil:
+    if likely(key.tag == STRING_TAG):
+        return key.text.size == field.key.size and same_bytes(key.text.data, field.key.data, key.text.size)
+    return key.tag == NUMBER_TAG and field.key.size == NUMBER_KEY and key.number == field.key_number
 
 
 cdef inline int fill_up(RowReader reader, Vector* vector, int64_t size, uint8_t blank) except -1 nogil:

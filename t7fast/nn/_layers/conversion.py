@@ -15,7 +15,7 @@ from ..._base.printing import printable
 from ..._objects.describe import describe
 from ..._objects.instances import TorchObject, typename
 from ..._objects.values import LuaFunction
-from .._network.catalogue import entry_of
+from .._network.catalogue import entry_of, why_uncatalogued
 from .._network.fields import Layer, get
 from .._network.limits import TooLarge
 from .._network.overwriting import Overwriting
@@ -46,6 +46,10 @@ def convert_model(model: Layer, path: str) -> torch.nn.Module:
     return Conversion().run(model, path).eval()
 
 
+class NoConverter(Unsupported):
+    """The user can supply one."""
+
+
 class _UserFault(Exception):
     """Carries an error in a user's converter past the handlers for malformed layers."""
 
@@ -64,6 +68,7 @@ class Conversion:
         self._open: list[tuple[Layer, str]] = []  # The layers being converted, outermost first, with their paths.
         self._child_names: dict[int, dict[int, str]] = {}  # By the ids of a layer and of its child.
         self._problems: dict[int, tuple[str, str, str]] = {}  # By the layer's id: its path, its name and the reason.
+        self._unconverted: list[str] = []
 
     def run(self, model: Layer, path: str = "") -> torch.nn.Module:
         self._structure.measure(model)
@@ -111,6 +116,8 @@ class Conversion:
         except (Unsupported, *MALFORMED) as error:
             reason = str(error) if isinstance(error, Unsupported) else malformation(error)
             self._problems.setdefault(id(layer), (path, describe(layer), reason))
+            if isinstance(error, NoConverter):
+                self._unconverted.append(describe(layer))
             return torch.nn.Identity()
         finally:
             del self._open[depth:]
@@ -123,7 +130,7 @@ class Conversion:
             return self._run_user_converter(name, layer)
         entry, inside = entry_of(layer), self.convert_children(layer)
         if entry not in BUILT_IN_CONVERTERS:
-            raise Unsupported("")
+            raise NoConverter(why_uncatalogued(layer))
         if not entry.allows_lua_forward and any(
             isinstance(get(layer, method), LuaFunction) for method in ("updateOutput", "forward")
         ):
@@ -153,7 +160,8 @@ class Conversion:
             for path, name, why in problems
         ]
         count = f"{len(problems)} layers" if len(problems) > 1 else "1 layer"
-        advice = [_HOW_TO_REGISTER.format(name=name) for _, name, why in problems if not why][:1]
+        unconverted = set(self._unconverted)
+        advice = [_HOW_TO_REGISTER.format(name=name) for _, name, _ in problems if name in unconverted][:1]
         return T7Error("\n".join([f"{count} cannot be converted:", *lines, *advice]), None, problems[0][0])
 
 

@@ -219,7 +219,7 @@ def test_every_entry_but_a_wrapper_has_a_converter():
 
 
 def test_no_class_is_in_the_catalogue_twice():
-    assert sorted(name for entry in ENTRIES for name in entry.names) == sorted(CATALOGUE)
+    assert all(len({entry.fields for entry in entries}) == len(entries) for entries in CATALOGUE.values())
 
 
 def test_gradients_are_right_when_a_value_is_overwritten_twice():

@@ -5,7 +5,7 @@ entry but a wrapper's has a converter, so the catalogue also tells, without torc
 """
 
 from ...._objects.instances import typename
-from ..fields import Layer
+from ..fields import Layer, get
 from . import (
     activation,
     arithmetic,
@@ -38,10 +38,22 @@ _FAMILIES = (
 )
 
 ENTRIES = [value for family in _FAMILIES for value in vars(family).values() if isinstance(value, Entry)]
-CATALOGUE = {name: entry for entry in ENTRIES for name in entry.names}
+CATALOGUE: dict[str, list[Entry]] = {}
+for _entry in sorted(ENTRIES, key=lambda entry: -len(entry.fields)):  # The most particular first.
+    for _name in _entry.names:
+        CATALOGUE.setdefault(_name, []).append(_entry)
 UNCATALOGUED = Entry(flow=in_place_if_set)
 
 
 def entry_of(layer: Layer) -> Entry:
     """The one place that decides which entry, and so which built-in converter, a layer has."""
-    return CATALOGUE.get(typename(layer), UNCATALOGUED)
+    for entry in CATALOGUE.get(typename(layer), ()):
+        if all(get(layer, name) is not None for name in entry.fields):
+            return entry
+    return UNCATALOGUED
+
+
+def why_uncatalogued(layer: Layer) -> str:
+    """Empty unless a class of the layer's name is known."""
+    known = " or ".join(", ".join(entry.fields) for entry in CATALOGUE.get(typename(layer), ()))
+    return known and f"it is another project's class of that name: those that t7fast knows have the fields {known}"

@@ -55,6 +55,8 @@ class Entry:
     """The facts about some Torch classes that have them in common. The defaults describe a plain layer.
 
     `names`: exact class names. A subclass may compute something else, so it inherits no entry.
+    `fields`: those that show a layer to be of this class, where several projects have a class of its name. One that
+        lacks any of them belongs to another entry, or is refused.
     `flow`: a Flow, or a function of the layer if its fields decide.
     `accumulates`: in place, it adds each further item of a table to the first.
     `members`: finds a container's numbered children, if they may be elsewhere than in `modules`.
@@ -69,6 +71,7 @@ class Entry:
     def __init__(
         self,
         *names: str,
+        fields: tuple[str, ...] = (),
         flow: Flow | Callable[[Layer], Flow] = Flow.NEW,
         accumulates: bool = False,
         members: Callable[[Layer], list[Layer]] = listed_modules,
@@ -79,6 +82,7 @@ class Entry:
         cpu: CpuCounterpart | None = None,
     ) -> None:
         self.names = names
+        self.fields = fields
         self._flow = flow
         self.accumulates = accumulates
         self.members = members
