@@ -40,9 +40,8 @@ def padded(items: Sequence[Any], pad_value: Any) -> Any:
         shapes.discard((0,))  # Torch7's empty tensor has no rank of its own.
     if len(set(map(len, shapes))) > 1:
         raise ValueError(f"items of shapes {min(shapes, key=len)} and {max(shapes, key=len)} cannot be padded to one")
-    batch = filled(
-        (len(items), *map(max, zip(*shapes, strict=True))), np.result_type(*{item.dtype for item in items}), pad_value
-    )
+    dtypes = {item.dtype for item in items if item.size} or {item.dtype for item in items}  # `{}` has no type either.
+    batch = filled((len(items), *map(max, zip(*shapes, strict=True))), np.result_type(*dtypes), pad_value)
     for row, item in zip(batch, items, strict=True):
         if item.size:
             row[tuple(map(slice, item.shape))] = item

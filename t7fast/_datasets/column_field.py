@@ -43,9 +43,7 @@ class ColumnField:
         return list(rows) if None in self.form.row_shape else rows
 
     def _padded(self, positions: Positions, pad_value: Any) -> Any:
-        if self.form.dtype != self._own_form.dtype and None in self._own_form.row_shape:
-            return stack(self._rows(positions), pad_value)  # This shard's own type may not hold the padding.
-        return self._in_form(self._column.padded(positions, pad_value))
+        return self._in_form(self._column._padded(positions, pad_value, self.form.dtype))
 
     def _in_form(self, rows: Any) -> Any:
         """With the type and the rank that the rows have among those of the other shards."""
@@ -54,7 +52,7 @@ class ColumnField:
             return rows
         if isinstance(rows, list):
             return list(map(self._in_form, rows))
-        return rows.astype(self.form.dtype).reshape((*rows.shape, *(size or 0 for size in further_axes)))
+        return np.asarray(rows, self.form.dtype).reshape((*rows.shape, *(size or 0 for size in further_axes)))
 
 
 class ListField(ColumnField):

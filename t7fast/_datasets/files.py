@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.errors import T7Error
 from .._base.options import Options
 from .._decode.build import Builder
 from .._decode.gather import Gatherer
@@ -19,8 +20,10 @@ from .._read.scanning import scan_first
 from .._sources.opening import open_source
 from .collate import stack, widen_numbers
 from .column_field import require_usable
-from .keys import find
+from .keys import find, spelled
 from .rows import Positions
+
+_LUA_NUMBERS = {np.dtype(np.int64), np.dtype(np.float64)}  # A column of them has either type, by its values.
 
 
 class SampleFiles:
@@ -60,7 +63,18 @@ class SampleFiles:
         return columns
 
     def batch(self, positions: Positions, pad_value: Any) -> tuple[Any, ...]:
-        return tuple(stack(items, pad_value) for items in self.items(positions))
+        columns = self.items(positions)
+        for (key, _), items in zip(self._keys, columns, strict=True):
+            self._require_one_type(key, items, positions)
+        return tuple(stack(items, pad_value) for items in columns)
+
+    def _require_one_type(self, key: KeyPath, items: Sequence[Any], positions: Positions) -> None:
+        """NumPy would put bytes up to 255 beside floats up to 1 in one array, and round long integers."""
+        holders = {item.dtype: row for row, item in enumerate(items) if isinstance(item, np.ndarray) and item.size}
+        if len(holders) < 2 or (holders.keys() == _LUA_NUMBERS and "*" in spelled(key).split("/")):
+            return
+        first, second, *_ = (f"{dtype} in {self._paths[positions[row]]}" for dtype, row in holders.items())
+        raise T7Error(f"the files disagree: {key!r} is {second}, but {first}.", path=spelled(key))
 
 
 class _NameFinder:

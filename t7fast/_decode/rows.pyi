@@ -5,7 +5,9 @@ from numpy.typing import NDArray
 
 from .row_reader import RowReader
 
-__all__ = ["RowFinder"]
+__all__ = ["BareField", "RowFinder"]
+
+class BareField(Exception): ...
 
 @final
 class RowFinder(RowReader):

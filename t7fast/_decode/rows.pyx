@@ -10,7 +10,7 @@ from libc.string cimport memcmp
 from .._base.compiler cimport same_bytes
 from .._base.containers cimport IntegerMap, map_add, map_get
 from .._format.cursor cimport look_ahead
-from .._format.kinds cimport INSTANCE, VEC
+from .._format.kinds cimport INSTANCE, TABLE, VEC
 from .._format.tokens cimport BOOLEAN_TAG, NIL_TAG, NUMBER_TAG, STRING_TAG, Text, Token, is_object
 from .._scan.directory cimport Record, record_of
 from .row_reader cimport ROWS_PER_SIGNAL_CHECK, RowReader, begin_row, enter, next_token, pass_over, passed_object
@@ -18,7 +18,13 @@ from .tables cimport is_list, table_in
 
 import numpy
 
-__all__ = ["RowFinder"]
+from .payload import layout_of, locate_items
+
+__all__ = ["BareField", "RowFinder"]
+
+
+class BareField(Exception):
+    """A layout reads the field as bare values or with a count, so it is no one value. Its argument is the row."""
 
 
 cdef enum:
@@ -112,10 +118,10 @@ cdef class RowFinder(RowReader):
             return MISSING
         cdef const Record* record = passed_object(self, &token)
         cdef const Record* table = table_in(self.catalog, &self.cursor, record)
-        if table == NULL:
-            return MISSING
-        cdef int64_t offset, count = enter(self, table)
         cdef int64_t number = record - record_of(self.catalog, 0)
+        if table == NULL:
+            return self.step_by_layout(number, step) if record.kind == INSTANCE else MISSING
+        cdef int64_t offset, count = enter(self, table)
         if count <= MAX_ENTRIES_SEARCHED_AGAIN:
             return self.search(table, count, step, record.kind != INSTANCE and is_list(table))
         # A table within a shared one is met again too, although the file names it once.
@@ -124,6 +130,43 @@ cdef class RowFinder(RowReader):
             offset = self.search(table, count, step, record.kind != INSTANCE and is_list(table))
             map_add(&self.found, number, offset + 1)  # Without memory for it, the search is only repeated.
         return offset
+
+    cdef int64_t step_by_layout(self, int64_t number, const Step* step) except -2 with gil:
+        cdef int64_t offset = map_get(&self.found, number) - 1
+        if offset < MISSING:
+            offset = self.search_layout(number, step)
+            map_add(&self.found, number, offset + 1)
+        return offset
+
+    cdef int64_t search_layout(self, int64_t number, const Step* step) except -2:
+        """As in `Layout.to_fields`, an item comes before an entry of the table with the same key."""
+        cdef const Record* table = NULL
+        cdef const Record* record
+        cdef Token token
+        cdef int64_t found = MISSING
+        text = (<const char*>step.text.data)[:step.text.size] if step.text.size >= 0 else None
+        for item, place in zip(layout_of(self.directory, number).items, locate_items(self.directory, number)):
+            if item.type == "fields":
+                self.read_at(place[0], &token)
+                if is_object(&token) and (record := passed_object(self, &token)).kind == TABLE:
+                    table = record
+                elif text == b"value":
+                    found = place[0]
+            elif item.name is None:
+                if 1 <= step.number <= len(place) and step.number == <int64_t>step.number:
+                    found = place[<int64_t>step.number - 1]
+            elif item.name.encode() == text and not item.is_hidden:
+                if item.is_run or not item.holds_objects:
+                    raise BareField(self.row)
+                found = place[0]
+        if found == MISSING:
+            return MISSING if table == NULL else self.search(table, enter(self, table), step, False)
+        self.read_at(found, &token)
+        return MISSING if token.tag == NIL_TAG else found
+
+    cdef int read_at(self, int64_t offset, Token* token) except -1:
+        self.cursor.at = self.catalog.base + offset
+        return next_token(self, token)
 
     cdef inline int64_t search(
         self, const Record* table, int64_t count, const Step* step, bint by_position

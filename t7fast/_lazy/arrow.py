@@ -97,7 +97,8 @@ def _strings(place: Place, rows: Rows, encoding: str | None) -> Any:
 
 
 def _field_name(key: bytes | float, encoding: str | None) -> str:
-    return key.decode(encoding or "utf-8", "backslashreplace") if isinstance(key, bytes) else spell_key(key)
+    name = key.decode(encoding or "utf-8", "backslashreplace") if isinstance(key, bytes) else spell_key(key)
+    return name.replace("\0", r"\x00")  # Arrow's C interface would end the name there.
 
 
 def _bounds(place: Place) -> tuple[bool, Any]:

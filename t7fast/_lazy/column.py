@@ -48,9 +48,9 @@ class Survey:
     def __len__(self) -> int:
         return len(self.index)
 
-    def new_reader(self, reader: Reader) -> ColumnReader:
-        encoding = reader.document.options.encoding
-        return ColumnReader(reader.gatherer, self.row_shape, self.dtype, self.leaf.kind == "element", encoding)
+    def new_reader(self, reader: Reader, dtype: np.dtype[Any] | None = None) -> ColumnReader:
+        dtype, encoding = self.dtype if dtype is None else dtype, reader.document.options.encoding
+        return ColumnReader(reader.gatherer, self.row_shape, dtype, self.leaf.kind == "element", encoding)
 
 
 class Column:
@@ -86,19 +86,17 @@ class Column:
 
     def lengths(self) -> NDArray[np.int64]:
         """The length of each row's first axis."""
+        survey = self._survey
+        if survey.row_shape and survey.problem is None and not survey.is_array:  # Lists of tables.
+            with self._rows as reader:
+                return survey.new_reader(reader).index(survey.index)[:, 1].copy()
         if not self._arrays.row_shape and len(self):
             raise self._rows.refusal("has a single value in each row, so its rows have no lengths")
         return self._arrays.index[:, 1].copy() if len(self) else np.empty(0, np.int64)
 
     def padded(self, rows: ArrayLike | slice, value: Any = 0) -> NDArray[Any]:
         """One array of these rows. Each ragged axis is as long as in the longest of them, and ends in `value`s."""
-        survey, positions = self._arrays, self._positions(rows)
-        if None not in survey.row_shape:
-            return np.asarray(self[positions])
-        if survey.dtype.kind in "biu" and not _fits(value, survey.dtype):
-            raise self._rows.refusal(f"is {survey.dtype}, which cannot hold the padding {value!r}")
-        with self._rows as reader:
-            return survey.new_reader(reader).stack(survey.index, positions, value)
+        return self._padded(rows, value, self.dtype)
 
     def __getitem__(self, index: Any) -> Any:
         survey = self._arrays
@@ -107,8 +105,8 @@ class Column:
             return survey.values[index].copy()
         if isinstance(index, tuple) or index is Ellipsis or index is None:
             return self._through_numpy(index)
-        is_one = isinstance(index, int | np.integer) and not isinstance(index, bool)
-        positions = [index] if is_one else self._positions(index)
+        is_one = _is_position(index)
+        positions = [self._checked(operator.index(index))] if is_one else self._positions(index)
         with self._rows as reader:
             if None in survey.row_shape:
                 rows: Any = survey.new_reader(reader).each(survey.index, positions)
@@ -168,6 +166,16 @@ class Column:
         apply_float_places(items, self._float_places if float_places is None else float_places)
         return items
 
+    def _padded(self, rows: ArrayLike | slice, value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+        """Among other shards, `dtype` may be float64 where this column's is int64, or any if its rows are empty."""
+        survey, positions = self._arrays, self._positions(rows)
+        if None not in survey.row_shape:
+            return np.asarray(self[positions], dtype)
+        if not _fits(value, dtype):
+            raise self._rows.refusal(f"is {dtype}, which cannot hold the padding {value!r}")
+        with self._rows as reader:
+            return survey.new_reader(reader, dtype).stack(survey.index, positions, value)
+
     # Its parts
 
     @property
@@ -197,6 +205,11 @@ class Column:
                 "Use padded(rows), or [rows] for a list of arrays"
             )
 
+    def _checked(self, position: int) -> int:
+        if not -len(self) <= position < len(self):
+            raise IndexError(f"row {position} is outside a column of {len(self):,}")
+        return position
+
     def _positions(self, rows: Any) -> NDArray[Any]:
         if isinstance(rows, slice):
             return np.arange(*rows.indices(len(self)))
@@ -205,20 +218,39 @@ class Column:
             return np.flatnonzero(positions)
         if positions.ndim != 1 or (positions.dtype.kind not in "iu" and positions.size):
             raise IndexError("rows are a slice, a 1-D sequence of integers, or a boolean for each row")
-        if positions.dtype == np.uint64 and positions.size and positions.max() >= len(self):
-            raise IndexError(f"row {positions.max()} is outside a column of {len(self):,}")
+        if positions.dtype == np.uint64 and positions.size:
+            self._checked(int(positions.max()))
         return positions if positions.size else np.empty(0, np.int64)
 
     def _through_numpy(self, index: Any) -> Any:
-        if isinstance(index, tuple) and index and isinstance(index[0], int | np.integer) and None in self.shape:
-            return self[operator.index(index[0])][index[1:]]
+        if isinstance(index, tuple) and index and _is_position(index[0]) and None in self.shape:
+            item, rest = self[index[0]], index[1:]
+            while isinstance(item, list) and rest and _is_position(rest[0]):
+                item, rest = item[rest[0]], rest[1:]
+            if not isinstance(item, list):
+                return item[rest]
+            if not rest:
+                return item
         self._require_rectangular()
         rows, rest = split_index(index, len(self)) or (slice(None), index)
         picked = self[rows][rest]
         return np.ascontiguousarray(picked) if np.ndim(picked) else picked
 
 
+def _is_position(index: Any) -> bool:
+    """Samplers also give arrays and tensors with no axes."""
+    if isinstance(index, int):
+        return not isinstance(index, bool)
+    return getattr(index, "ndim", None) == 0 and np.asarray(index).dtype.kind in "iu"
+
+
 def _fits(value: Any, dtype: np.dtype[Any]) -> bool:
+    if dtype.kind == "O":
+        return True
+    if (given := np.asarray(value)).ndim or given.dtype.kind not in ("biufc" if dtype.kind == "c" else "biuf"):
+        return False
+    if dtype.kind in "fc":
+        return True
     low, high = _limits_of(dtype)
     return bool(low <= value <= high and value == int(value))
 

@@ -53,7 +53,9 @@ def _step_in_rows(step: Any, is_text: bool, encoding: str) -> Step:
     if step is Ellipsis or (is_text and step == "*"):
         raise KeyError("a key path can have only one *; in a tuple, the string '*' is an ordinary key")
     keys = [plain_key(key) for key in _readings(step, is_text)]
-    text = step.encode(encoding, "surrogateescape") if isinstance(step, str) else step
+    text = step
+    with suppress(UnicodeEncodeError):  # No key in the file is spelled so.
+        text = step.encode(encoding, "surrogateescape") if isinstance(step, str) else step
     boolean = next((key for key in keys if isinstance(key, bool)), None)
     numbers = (int(key) if isinstance(key, Integral) else float(key) for key in keys if isinstance(key, Real))
     number = next(numbers, None) if boolean is None else None

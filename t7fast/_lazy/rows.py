@@ -14,7 +14,7 @@ from .._base.key_paths import join_path, name_of_value, spell_key
 from .._base.printing import printable
 from .._decode.places import Problem
 from .._decode.row_reader import RowTooLarge
-from .._decode.rows import RowFinder
+from .._decode.rows import BareField, RowFinder
 from .._format.failure import Failure
 from .._objects.describe import describe
 from .._objects.keys import missing_key, plain_key
@@ -72,6 +72,9 @@ class Rows:
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if isinstance(error, RowTooLarge):
             reason = f"would take over {error.args[1]:,} bytes once its shared tables and strides are written out"
+            raise self.error(Problem(error.args[0], [], -1, reason)) from None
+        if isinstance(error, BareField):
+            reason = "is read by its class's layout as bare values or with a count, which a column cannot hold"
             raise self.error(Problem(error.args[0], [], -1, reason)) from None
         if isinstance(error, Failure):
             raise self.handle.reader.document.error(error) from None

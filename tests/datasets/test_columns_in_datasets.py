@@ -110,3 +110,9 @@ def test_a_ragged_column_gives_a_list_whichever_rows_are_asked_for(t7_file):
 def test_a_column_in_a_sample_file_is_one_item(t7_file):
     (areas,) = t7fast.Dataset.from_files([t7_file([{"area": 1}, {"area": 2.5}])], "*/area")[0]
     assert areas.tolist() == [1, 2.5]
+
+
+@pytest.mark.parametrize("key", ["", "*"])
+def test_inner_axes_are_padded_in_a_shard_that_has_only_whole_numbers(t7_file, key):
+    dataset = t7fast.Dataset([t7_file([[[1], [2, 3]]]), t7_file([[[1.5]]])], key)
+    assert next(dataset.batches(2, pad_value=0.5))[0].tolist() == [[[1, 0.5], [2, 3]], [[1.5, 0.5], [0.5, 0.5]]]

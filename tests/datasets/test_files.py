@@ -71,3 +71,17 @@ def test_every_kind_of_key_path(t7_file, key):
     first, again = t7fast.Dataset.from_files([path], key, key, mmap=True)[0]
     first += 1
     assert (first.tolist(), again.tolist()) == ([1, 2, 3], [0, 1, 2])
+
+
+def test_a_batch_does_not_mix_tensors_of_two_types(t7_file):
+    paths = [t7_file({"x": np.ones(2, dtype), "n": [number]}) for dtype, number in (("u1", 1), ("f4", 1.5))]
+    with pytest.raises(t7fast.T7Error, match="'x' is float32 in .*, but uint8 in ") as error:
+        t7fast.Dataset.from_files(paths, "x")[:]
+    assert all(path.name in str(error.value) for path in paths)
+    assert t7fast.Dataset.from_files(paths, "n/*")[:][0].tolist() == [[1], [1.5]]
+
+
+def test_an_empty_table_leaves_the_type_of_a_padded_batch_alone(t7_file):
+    dataset = t7fast.Dataset.from_files([t7_file([]), t7_file([np.ones(2, "u1")])], "*")
+    (batch,) = next(dataset.batches(2, pad_value=7))
+    assert (batch.dtype, batch.tolist()) == ("uint8", [[[7, 7]], [[1, 1]]])

@@ -229,3 +229,51 @@ def test_the_index_takes_16_bytes_a_row_and_no_objects():
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held < 16 * 20_000 + 20_000
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_path_goes_on_into_instances_with_a_layout(dialect):
+    t7fast.register_class("my.Row", layout=["object x", "int n", "fields", "object[n]", "object _y", "object none"])
+
+    def row(i):
+        def payload(writer):
+            writer.value(np.full(2, i, "f4")), writer.int(2)
+            for value in ({"x": "hidden by the item", "n": 0, "y": i, "none": 1}, {"z": 10 * i}, "b", "c", None):
+                writer.value(value)
+
+        return Instance("my.Row", payload)
+
+    f = opened([shared := row(1), row(2), shared], dialect)
+    for key in ("x", "y", "1/z", "2"):
+        assert np.array_equal(f[f"*/{key}"][:], [f[f"{i}/{key}"] for i in range(3)])
+    for key in ("_y", "3", "none"):
+        with pytest.raises(T7Error, match=f"0/{key} is missing"):
+            f[f"*/{key}"][:]
+    with pytest.raises(T7Error, match="0/n is read by its class's layout as bare values"):
+        f["*/n"][:]
+    assert opened([Instance("my.Box", 5)], dialect)["*/value"][:].tolist() == [5]
+
+
+@pytest.mark.parametrize("rows", [[[1], [2, 3]], [[1.5], [2, 3]]])
+@pytest.mark.parametrize("value", [None, "1", [0, 0], 1j])
+def test_numbers_are_padded_only_with_a_number(rows, value):
+    with pytest.raises(T7Error, match="cannot hold the padding"):
+        opened(rows)["*"].padded([0, 1], value)
+
+
+def test_positions_of_any_integer_type_lead_into_ragged_rows():
+    column = opened([[[1], [2, 3]], [[4]]])["*"]
+    assert (column[np.array(1)].tolist(), column[0, 1].tolist(), column[0, 1, -1]) == ([[4]], [2, 3], 3)
+    with pytest.raises(T7Error, match="is ragged"):
+        column[0, :, 0]
+    with pytest.raises(IndexError, match="outside a column of 2"):
+        column[2**70]
+
+
+def test_lists_of_tables_have_lengths():
+    assert opened([[{"a": 1}, {"a": 2}], [], vec([{"b": "x"}])])["*"].lengths().tolist() == [2, 0, 1]
+
+
+def test_a_step_that_the_encoding_cannot_spell_is_missing():
+    with pytest.raises(T7Error, match="is missing"):
+        opened([{"a": 1}], encoding="latin-1")["*/\u65e5"][:]

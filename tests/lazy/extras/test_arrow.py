@@ -139,3 +139,7 @@ def test_parquet(tmp_path, monkeypatch, capsys):
 def test_a_column_goes_to_the_other_formats(tmp_path):
     assert main(["convert", str(write(tmp_path / "in.t7", RECORDS)), str(tmp_path / "ids.npz"), "--key", "*/id"]) == 0
     assert np.load(tmp_path / "ids.npz")["id"].tolist() == [1, 2, 3]
+
+
+def test_a_zero_byte_does_not_cut_a_fields_name_short():
+    assert pa.table(opened([{"a\0b": 1, "a\0c": 2}]).root).to_pylist() == [{r"a\x00b": 1, r"a\x00c": 2}]
