@@ -1,22 +1,20 @@
 """Streams a list, or a column, into a Parquet file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from .._base.errors import T7Error
 from .._base.extras import import_extra
-from .._base.key_paths import spell_key
 from .._lazy.column import Column
 from .._lazy.values import LazyList
 from .._objects.describe import describe
-from .._objects.keys import plain_key
 from .losses import Losses
 from .plan import excess_of, require_room
 
 
 def write_parquet(value: Any, root_name: str, target: str, losses: Losses, progress: Callable[[int], object]) -> None:
     parquet = import_extra("pyarrow.parquet", "arrow", "Writing Parquet")
-    from .._lazy.arrow import record_batches
+    from .._lazy.arrow import record_batches, with_keys
 
     if not isinstance(value, LazyList | Column):
         raise T7Error(
@@ -25,7 +23,7 @@ def write_parquet(value: Any, root_name: str, target: str, losses: Losses, progr
         )
     column = value._column() if isinstance(value, LazyList) else value
     batches = record_batches(column._rows, root_name)
-    batches = batches if column._rows.is_list else _with_keys(batches, column.row_keys())
+    batches = batches if column._rows.is_list else with_keys(batches, column._rows)
     writer, size = None, 0
     try:
         for batch in batches:
@@ -39,21 +37,3 @@ def write_parquet(value: Any, root_name: str, target: str, losses: Losses, progr
     finally:
         if writer is not None:
             writer.close()
-
-
-def _with_keys(batches: Iterator[Any], keys: list[Any]) -> Iterator[Any]:
-    """A table's keys name its rows, so they become the first field."""
-    import pyarrow as pa
-
-    if not all(type(key) in (int, float) for key in keys):
-        keys = [
-            spell_key(plain_key(key)).encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
-            for key in keys
-        ]
-    remaining = pa.array(keys)
-    for batch in batches:
-        name = "key"
-        while name in batch.schema.names:
-            name = f"_{name}"
-        yield pa.record_batch([remaining[: len(batch)], *batch.columns], [name, *batch.schema.names])
-        remaining = remaining[len(batch) :]

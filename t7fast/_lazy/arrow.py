@@ -11,16 +11,17 @@ from .._base.key_paths import spell_key
 from .._base.printing import printable
 from .._decode.places import Place
 from .._decode.schema import Schema
+from .._objects.keys import plain_key
 from .rows import Rows
 
 pa = import_extra("pyarrow", "arrow", "Arrow")
 
-BATCH_BYTES = 32 << 20
+BATCH_BYTES, NO_BUDGET = 32 << 20, 2**62
 MAX_SMALL_OFFSET = 2**31 - 1
 
 
 def whole_array(rows: Rows) -> Any:
-    return next(arrays_of(rows, budget=2**62))
+    return next(arrays_of(rows, NO_BUDGET))
 
 
 def record_stream(rows: Rows) -> Any:
@@ -41,6 +42,30 @@ def record_batches(rows: Rows, name: str | None = None) -> Iterator[Any]:
             yield pa.record_batch([])
         else:
             raise rows.refusal(f"holds {array.type} and not records. pyarrow.array takes that column")
+
+
+def with_keys(batches: Iterator[Any], rows: Rows) -> Iterator[Any]:
+    """A table's keys name its rows, so they become the first field: numbers if all are, and otherwise text."""
+    with rows as reader:
+        offsets, schema = rows.key_offsets(reader), Schema(reader.gatherer, pa.allocate_buffer)
+        schema.survey(offsets)
+        place, encoding = schema.root(), reader.document.options.encoding
+        is_text = place.kind == "string" and place.is_utf8 and encoding in (None, "utf-8")
+        for batch in batches:
+            its_offsets, offsets = offsets[: len(batch)], offsets[len(batch) :]
+            if is_text or place.kind == "number":
+                schema.keep(its_offsets, 0, NO_BUDGET)
+                keys = _array(schema.root(with_values=True), rows, "utf-8")
+            else:
+                keys = pa.array(map(_key_as_text, rows.values_at(its_offsets)), pa.string())
+            name = "key"
+            while name in batch.schema.names:
+                name = f"_{name}"
+            yield pa.record_batch([keys, *batch.columns], [name, *batch.schema.names])
+
+
+def _key_as_text(key: Any) -> str:
+    return spell_key(plain_key(key)).encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
 
 
 def arrays_of(rows: Rows, budget: int) -> Iterator[Any]:

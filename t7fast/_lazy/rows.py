@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -57,12 +57,18 @@ class Rows:
                 finder.follow(offsets, *step[1:])
         return offsets
 
+    def key_offsets(self, reader: Reader) -> NDArray[np.int64]:
+        """Only for a table that is no list."""
+        return RowFinder(reader.arrays()).entries_by_key(self.number)[0].copy()  # The copy lets go of the values'.
+
     def keys(self, positions: slice = slice(None)) -> list[Any]:
         with self.handle.reader as reader:
             if self.is_list:
                 return list(range(reader.navigator.size(self.number))[positions])
-            offsets = RowFinder(reader.arrays()).entries_by_key(self.number)[0][positions]
-        return [self._value_at(offset) for offset in offsets.tolist()]
+            return list(self.values_at(self.key_offsets(reader)[positions]))
+
+    def values_at(self, offsets: NDArray[np.int64]) -> Iterator[Any]:
+        return map(self._value_at, offsets.tolist())
 
     # `with rows as reader:` turns the faults of the compiled code into T7Errors.
 

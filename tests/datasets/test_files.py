@@ -75,7 +75,7 @@ def test_every_kind_of_key_path(t7_file, key):
 
 def test_a_batch_does_not_mix_tensors_of_two_types(t7_file):
     paths = [t7_file({"x": np.ones(2, dtype), "n": [number]}) for dtype, number in (("u1", 1), ("f4", 1.5))]
-    with pytest.raises(t7fast.T7Error, match="'x' is float32 in .*, but uint8 in ") as error:
+    with pytest.raises(t7fast.T7Error, match=r"'x' is float32 in .*, but uint8 in ") as error:
         t7fast.Dataset.from_files(paths, "x")[:]
     assert all(path.name in str(error.value) for path in paths)
     assert t7fast.Dataset.from_files(paths, "n/*")[:][0].tolist() == [[1], [1.5]]
