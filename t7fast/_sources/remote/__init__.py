@@ -1,0 +1,1 @@
+"""Files at URLs. Only `address` is imported before a URL is opened."""
