@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import copy
 import operator
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 import numpy as np
@@ -24,6 +25,7 @@ class ReadOptions(TypedDict, total=False):
     encoding: str | None
     max_depth: int
     max_decompressed_size: int
+    storage_options: Mapping[str, Any] | None
 
 
 class Options:
@@ -40,6 +42,7 @@ class Options:
         encoding: str | None = "utf-8",
         max_depth: int = 5_000_000,
         max_decompressed_size: int = 128 << 30,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         require("mmap", mmap, (None, True, False))
         require("long_size", long_size, (None, 4, 8))
@@ -53,7 +56,12 @@ class Options:
         self.encoding = _codec_name(encoding)
         self.max_depth = _limit("max_depth", max_depth)
         self.max_decompressed_size = _limit("max_decompressed_size", max_decompressed_size)
+        self.storage_options = _storage_options(storage_options)
         self.maps_small_files = False
+
+    def token(self) -> list[tuple[str, Any]]:
+        """The options that decide what is read, without the credentials that only give access to it."""
+        return sorted(item for item in vars(self).items() if item[0] != "storage_options")
 
     def mapping_small_files(self) -> Options:
         """For files that stay open in many processes. Unlike `mmap=True`, it reads a file that cannot be mapped."""
@@ -71,6 +79,12 @@ def _limit(name: str, value: int) -> int:
     if operator.index(value) < 1:
         raise ValueError(f"{name} must be positive, not {value!r}")
     return min(operator.index(value), 2**62)
+
+
+def _storage_options(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    if not isinstance(given, Mapping | None):
+        raise TypeError(f"storage_options must be a dict, not {type(given).__name__}")
+    return dict(given or {})
 
 
 def _long_width(long_dtype: DTypeLike | None) -> int:

@@ -8,9 +8,10 @@ from typing import Any
 
 from .._base.errors import T7Error, T7Warning
 from .._base.extras import MissingExtraError
+from .._base.progress import showing_downloads
 from .._base.version import VERSION
 from . import check, convert, ls
-from .common import CommandError, explain
+from .common import CommandError, ProgressBar, explain
 from .streams import flush_output, prepare_streams, report, settle
 
 FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141  # argparse exits with 2 on a usage error.
@@ -31,7 +32,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def _run(argv: Sequence[str] | None) -> int:
     arguments = _parser().parse_args(argv)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), showing_downloads(ProgressBar):
         warnings.simplefilter("always", T7Warning)
         warnings.showwarning = _show_warning
         status: int = arguments.run(arguments)

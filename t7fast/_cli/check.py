@@ -5,7 +5,7 @@ from typing import Any
 
 from .._base.errors import T7Error
 from .._base.printing import printable
-from .common import ProgressBar, explain, read_whole
+from .common import ProgressBar, explain, read_whole, shown
 from .watch import watching
 
 
@@ -23,7 +23,7 @@ def run(arguments: Namespace) -> int:
                 verdict = f"ok: {_summary(name)}"
             except (T7Error, OSError, MemoryError) as error:
                 failed, verdict = True, f"FAILED: {explain(error)}"
-            bar.print(printable(f"{name}: {verdict}"))
+            bar.print(printable(f"{shown(name)}: {verdict}"))
             bar.update(1)
     return int(failed)
 

@@ -11,6 +11,7 @@ from .._lazy.file import File
 from .._read.document import Document
 from .._read.scanning import scan_all, scan_first
 from .._sources.opening import open_source
+from .._sources.remote.address import is_url, public_name
 from .._sources.source import Source
 from .._write.output import blaming
 from .streams import show
@@ -22,8 +23,12 @@ class CommandError(Exception):
     """A request that cannot be carried out, explained for the person who made it."""
 
 
+def shown(name: str) -> str:
+    return public_name(name) if is_url(name) else name
+
+
 def _open_input(name: str, options: Options) -> Source:
-    with blaming("standard input" if name == "-" else name):
+    with blaming("standard input" if name == "-" else shown(name)):
         return open_source(sys.stdin.buffer if name == "-" else name, options)
 
 

@@ -86,7 +86,7 @@ class Handle:
 
     def token(self) -> tuple[Any, ...]:
         """Equal for the same state of a file read in the same way, in any process."""
-        return id(self) if self.identity is None else self.identity.token(), *sorted(vars(self.options).items())
+        return id(self) if self.identity is None else self.identity.token(), *self.options.token()
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.identity is None:

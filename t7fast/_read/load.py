@@ -22,6 +22,7 @@ def load(source: FilePath | Readable, **options: Unpack[ReadOptions]) -> Any:
     long_dtype: np.int64 (the default), np.int32, or None for the stored width.
     encoding: for strings, "utf-8" by default; None gives bytes.
     max_depth, max_decompressed_size: limits, far above real use by default.
+    storage_options: for a URL, what fsspec is to be given, such as credentials.
     """
     checked = check_options(options)
     return scan_first(open_source(source, checked, at_once=True), checked).build_first()

@@ -15,7 +15,7 @@ _COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"BZh": "bzip2", b"\xfd7zXZ\0": "xz"}
 _FIRST_BYTES = tuple(magic[:2] for magic in _COMPRESSIONS)
 
 
-def _compression_of(head: bytes) -> str | None:
+def compression_of(head: bytes) -> str | None:
     """A head that is only the start of a signature counts too, since that is a cut-off file."""
     if not head.startswith(_FIRST_BYTES):
         return None
@@ -28,11 +28,11 @@ def _compression_of(head: bytes) -> str | None:
 def decompressed(source: Source, options: Options) -> Source:
     """The source itself, if it is not compressed."""
     for _ in range(MAX_LAYERS):
-        compression = _compression_of(source.memory.peek(0, 8))
+        compression = compression_of(source.memory.peek(0, 8))
         if compression is None:
             return source
         source = _decompress(source, compression, options)
-    if _compression_of(source.memory.read(0, 8)):
+    if compression_of(source.memory.read(0, 8)):
         raise T7Error(f"{source.name} is compressed more than {MAX_LAYERS} times over. Decompress it first.", 0)
     return source
 
@@ -55,7 +55,7 @@ def _decompress(source: Source, compression: str, options: Options) -> Source:
                     )
                 yield chunk
                 head += chunk[: HEAD_SIZE - len(head)]
-                if len(head) == HEAD_SIZE and not (guess_dialect(head, options.int_size) or _compression_of(head)):
+                if len(head) == HEAD_SIZE and not (guess_dialect(head, options.int_size) or compression_of(head)):
                     return
         except CutShort:
             cut_short = True

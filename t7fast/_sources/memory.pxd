@@ -20,6 +20,7 @@ cdef class Memory:
     cdef int64_t disk_reads_before
     # For a memory that is filled on demand:
     cdef readonly object ranges
+    cdef object spill  # Lends the region, unless it is None.
     cdef uint8_t* filled  # For each block, whether it has been read. NULL for any other memory.
     cdef int64_t window_size
     cdef int64_t window_end

@@ -1,7 +1,7 @@
 """The bytes of a file at consecutive addresses: mapped, copied, borrowed, or filled in on demand."""
 
 cimport cython
-from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBUF_WRITE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from cpython.pyport cimport PY_SSIZE_T_MAX
@@ -92,11 +92,16 @@ cdef class Memory:
         return memory
 
     @staticmethod
-    def on_demand(ranges):
-        """Room for all the bytes of a `Ranges`, none of which have been read."""
+    def on_demand(ranges, spill=None):
+        """Room for all the bytes of a `Ranges`, none of which have been read: in RAM, or in a `Spill` of that size."""
         cdef Memory memory
         cdef int code
-        if ranges.size <= MAX_SPARE_SIZE:
+        if spill is not None:
+            memory = Memory.__new__(Memory)
+            PyObject_GetBuffer(spill.buffer, &memory.borrowed, PyBUF_WRITABLE)
+            memory.data = memory.region = <uint8_t*>memory.borrowed.buf
+            memory.spill, memory.size = spill, memory.borrowed.len
+        elif ranges.size <= MAX_SPARE_SIZE:
             memory = allocate(ranges.size)
         else:
             memory = Memory.__new__(Memory)
@@ -115,9 +120,9 @@ cdef class Memory:
             t7_unmap(self.region, self.data + self.size - self.region)
         elif self.reserved:
             t7_unreserve(self.region, self.size)
-        else:
+        elif self.spill is None:
             release(self.region, self.capacity)
-            PyBuffer_Release(&self.borrowed)
+        PyBuffer_Release(&self.borrowed)
         free(self.filled)
 
     def read(self, int64_t offset, int64_t size):
@@ -185,6 +190,8 @@ cdef class Memory:
                 count += 1
             if count:
                 size = min(count * BLOCK_SIZE, self.size - first * BLOCK_SIZE)
+                if self.spill is not None:
+                    self.spill.make_room(size)
                 if self.reserved and size >= MIN_HUGE_READ:
                     t7_advise(self.region + first * BLOCK_SIZE, size, T7_HUGE_PAGES)
                 self.read_spans(self.region + first * BLOCK_SIZE, [(first * BLOCK_SIZE, size)], size)

@@ -9,6 +9,7 @@ from .._base.options import Options
 from .local import memory_of
 from .local_file import has_bytes_from, open_local
 from .memory import Memory
+from .remote.address import is_url
 from .source import Source, name_of, read_chunks, spool
 
 
@@ -33,6 +34,10 @@ def open_source(origin: FilePath | Readable, options: Options, at_once: bool = F
 def _from_path(path: FilePath, options: Options, at_once: bool) -> Source:
     if isinstance(path, bytes) and b"\0" in path:
         raise TypeError("load takes a path or a file object; use loads for bytes")
+    if is_url(path):
+        from .remote.opening import open_url  # It imports asyncio, which takes longer than most loads.
+
+        return open_url(path, options, at_once)
     return open_local(path, options, at_once)
 
 
@@ -53,4 +58,4 @@ def _from_stream(stream: Any, options: Options, at_once: bool) -> Source:
 def lasting_path(path: FilePath) -> str:
     """A path that means the same after a change of directory, found without asking the file system about it."""
     name = os.fsdecode(path)
-    return name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
+    return name if os.path.isabs(name) or is_url(path) else os.path.join(os.getcwd(), name)

@@ -89,20 +89,30 @@ def spool(chunks: Iterable[bytes], options: Options) -> Memory:
     if not held or (len(held) < MAP_THRESHOLD and not options.mmap):
         return Memory.copy_of(held)
 
-    folder = tempfile.gettempdir()
     with tempfile.TemporaryFile(prefix="t7fast-", buffering=0) as file:
-        _append(file, held, folder)
+        _append(file, held)
         for chunk in chunks:
-            _append(file, chunk, folder)
+            _append(file, chunk)
         return memory_of(file.fileno(), 0, file.tell(), options, "a temporary file")
 
 
-def _append(file: IO[bytes], chunk: bytes | bytearray, folder: str) -> None:
-    """Leaves room on the disk for other programs, and says which disk it was."""
+def _append(file: IO[bytes], chunk: bytes | bytearray) -> None:
+    require_temporary_space(len(chunk))
     rest = memoryview(chunk)
     try:
-        require_space(folder, len(chunk) + SPARE_DISK_SPACE, "the temporary copy of the input")
         while rest:
             rest = rest[file.write(rest) :]
     except OSError as error:
-        raise OSError(error.errno, f"{error.strerror}. Set TMPDIR to a folder with more room", folder) from None
+        raise _temporary_folder_error(error) from None
+
+
+def require_temporary_space(size: int) -> None:
+    """Leaves room on the disk for other programs."""
+    try:
+        require_space(tempfile.gettempdir(), size + SPARE_DISK_SPACE, "the temporary copy of the input")
+    except OSError as error:
+        raise _temporary_folder_error(error) from None
+
+
+def _temporary_folder_error(error: OSError) -> OSError:
+    return OSError(error.errno, f"{error.strerror}. Set TMPDIR to a folder with more room", tempfile.gettempdir())

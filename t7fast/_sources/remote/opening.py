@@ -1,0 +1,99 @@
+"""Opens a file by its URL, and finds it again."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import zlib
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from ..._base.options import Options
+from ..._base.progress import download_progress
+from ..compression import compression_of
+from ..local import MAP_THRESHOLD, memory_of
+from ..local_file import open_local
+from ..memory import Memory
+from ..source import Source, require_temporary_space, spool
+from ..spill import Spill
+from ..stamp import SAMPLE_SIZE
+from .address import public_name
+from .ranges import RemoteRanges
+from .requests import get_http, get_s3
+from .served import ServedFile
+from .store import Location, StoredFile
+
+_GETTERS = {"http": get_http, "s3": get_s3}
+
+
+def open_url(url: str, options: Options, at_once: bool = False) -> Source:
+    location = Location(url, options.storage_options)
+    filesystem, path = location.resolve()
+    protocol = type(filesystem).protocol  # A cache passes itself off as the file system behind it.
+    protocol = protocol if isinstance(protocol, str) else protocol[0]
+    if protocol == "file":
+        return open_local(path, options, at_once)
+    if getattr(type(filesystem), "local_file", False):  # A cache of whole files.
+        with location.guarded(lambda: filesystem.open(path, "rb")) as copy:
+            size = os.fstat(copy.fileno()).st_size
+            memory, version = memory_of(copy.fileno(), 0, size, options, location.name, at_once), ""
+    else:
+        file = ServedFile(location, _GETTERS[protocol]) if protocol in _GETTERS else StoredFile(location)
+        memory, version = _memory_of(file, options, at_once), file.version
+    return Source(memory, location.name, partial(RemoteFile.of, url, version, memory))
+
+
+def _memory_of(file: StoredFile, options: Options, at_once: bool) -> Memory:
+    head = file.start(wants_ranges=not at_once)
+    if head is not None and len(head) == file.size:
+        return Memory.copy_of(bytearray(head))
+    if head is None or file.size is None or compression_of(head):
+        return _downloaded(file, options)
+    ranges = RemoteRanges(file, file.size, head)
+    return Memory.on_demand(ranges, Spill(file.size) if file.size >= MAP_THRESHOLD else None)
+
+
+def _downloaded(file: StoredFile, options: Options) -> Memory:
+    with download_progress(file.size) as advance, closing(file.download()) as chunks:
+        if file.size and file.size >= MAP_THRESHOLD:
+            require_temporary_space(file.size)
+
+        def counted(chunk: bytes) -> bytes:
+            advance(len(chunk))
+            return chunk
+
+        return spool(map(counted, chunks), options)
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    """The `Identity` of a file at a URL."""
+
+    url: str = field(repr=False)
+    size: int
+    version: str
+    checksum: int  # Of its beginning, for servers that give no version.
+
+    @classmethod
+    def of(cls, url: str, version: str, memory: Memory) -> RemoteFile:
+        return cls(url, memory.size, version, zlib.crc32(memory.peek(0, SAMPLE_SIZE)))
+
+    @property
+    def name(self) -> str:
+        return public_name(self.url)
+
+    def token(self) -> tuple[Any, ...]:
+        """A query may hold credentials, but may also choose the file, so it counts through a digest."""
+        query = hashlib.sha256(self.url.partition("?")[2].encode(errors="replace")).hexdigest()
+        return self.name, query, self.size, self.version, self.checksum
+
+    def check_unchanged(self) -> None:
+        """What has been fetched cannot change, and each further request is checked."""
+
+    def reopen(self, options: Options) -> Source:
+        source = open_url(self.url, options)
+        if source.identify is None or source.identify() != self:
+            raise Location(self.url, {}).changed()
+        return source
