@@ -153,11 +153,16 @@ def test_threads_share_a_file(tiny_requests, server, t7_file):
         assert np.array_equal(list(pool.map(tensor.__getitem__, batches)), ROWS[batches, :50])
 
 
-@pytest.mark.parametrize("method", [each for each in ("fork", "spawn") if each in multiprocessing.get_all_start_methods()])
+@pytest.mark.parametrize(
+    "method", [each for each in ("fork", "spawn") if each in multiprocessing.get_all_start_methods()]
+)
 def test_workers_and_their_parent(server, t7_file, method):
     from torch.utils.data import DataLoader
 
-    urls = [server.url(t7_file({"x": part, "y": [{"id": row[0]} for row in part.tolist()]})) for part in (ROWS[:300], ROWS[300:600])]
+    urls = [
+        server.url(t7_file({"x": part, "y": [{"id": row[0]} for row in part.tolist()]}))
+        for part in (ROWS[:300], ROWS[300:600])
+    ]
     dataset = t7fast.Dataset(urls, "x", "y/*/id")
     assert dataset[299][1] == ROWS[299, 0]
     loader = DataLoader(dataset, 100, num_workers=1, multiprocessing_context=method, timeout=60)
