@@ -14,7 +14,7 @@ MIN_SECRET_LENGTH = 4  # Shorter values would blot out parts of ordinary words.
 
 _SCHEME = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
 # A password that was not escaped may hold any character, so a colon that begins no port also begins one.
-_USER = re.compile(r"(?<=://)([^/?#:@\[]*:(?!\d*(?:[/?#]|$))[^?]*|[^/?#]*)@")
+_USER = re.compile(r"(?<=://)((?:[^/?#:@\[]*:(?!:|\d*(?:[/?#]|$))[^@]*(?=@))?[^/?#]*)@")
 _QUERY = re.compile(r"[?#].*", re.DOTALL)
 _URL_IN_TEXT = re.compile(r"[\w+.-]+://[^\s'\"]+")
 

@@ -2,7 +2,6 @@
 
 import base64
 import gzip
-import itertools
 import os
 import pickle
 import sys
@@ -117,8 +116,8 @@ def test_a_file_without_ranges_pickles(server, t7_file):
 
 @pytest.mark.parametrize("fault", [drops_the_body, drops_an_unmeasured_body, hangs_up, is_busy])
 def test_a_passing_fault_is_retried(server, t7_file, fault):
-    behaviours = itertools.cycle([fault, well])
-    server.behave = lambda request: next(behaviours)(request)
+    behaviours = [well, fault] * 10
+    server.behave = lambda request: behaviours.pop()(request)
     assert np.array_equal(READERS["open"](server.url(t7_file(ROWS))), ROWS)
 
 
@@ -258,8 +257,8 @@ def test_errors_hold_no_credentials(server, t7_file, cli, behave, read):
     assert "SECRET" not in repr([error, traceback.format_exception(error), cli("ls", url), cli("check", url)])
 
 
-@pytest.mark.parametrize("password", ["SECRET", "SEC/RET", "SEC@RET", "SEC#RET", "SEC RET", "12SEC:RET"])
+@pytest.mark.parametrize("password", ["SECRET", "SEC/RET", "SEC@RET", "SEC#RET", "SEC?RET", "SEC RET", "12SEC:RET"])
 def test_a_password_that_is_not_escaped(password):
-    with pytest.raises(OSError, match=r"'nowhere://host:80/a@b\.t7'|nowhere://b\.t7") as caught:
+    with pytest.raises(OSError, match=r"'nowhere://host:80/a@b\.t7'") as caught:
         t7fast.load(f"nowhere://reader:{password}@host:80/a@b.t7")
     assert "SEC" not in str(caught.value)

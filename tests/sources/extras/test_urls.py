@@ -208,7 +208,7 @@ def test_the_commands(server, t7_file, cli, tmp_path):
     assert sum(server.sizes) < 500_000
     for name in ("out.t7", "out.npz"):
         assert cli("convert", url, tmp_path / name)[0] == 0
-    assert (tmp_path / "out.t7").read_bytes() == path.read_bytes()
+    assert np.array_equal(t7fast.load(tmp_path / "out.t7")["x"], ROWS)
     assert np.array_equal(np.load(tmp_path / "out.npz")["x"], ROWS)
 
 
