@@ -1,4 +1,4 @@
-from . import bulk, frames, lazy, objects, startup, training, writing
+from . import bulk, frames, lazy, objects, remote, startup, training, writing
 
 WORKLOADS = {
     workload.name: workload
@@ -21,6 +21,8 @@ WORKLOADS = {
         training.Tables,
         training.WholeBatches,
         training.SampleFiles,
+        remote.OpenOverHttp,
+        remote.BatchOverHttp,
         frames.ToArrow,
         frames.ArrowScaling,
         frames.ToParquet,

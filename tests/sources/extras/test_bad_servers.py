@@ -116,8 +116,7 @@ def test_a_file_without_ranges_pickles(server, t7_file):
 
 @pytest.mark.parametrize("fault", [drops_the_body, drops_an_unmeasured_body, hangs_up, is_busy])
 def test_a_passing_fault_is_retried(server, t7_file, fault):
-    behaviours = [well, fault] * 10
-    server.behave = lambda request: behaviours.pop()(request)
+    server.behave = lambda request: (fault if len(server.requests) % 2 else well)(request)
     assert np.array_equal(READERS["open"](server.url(t7_file(ROWS))), ROWS)
 
 
