@@ -116,7 +116,10 @@ def test_a_file_without_ranges_pickles(server, t7_file):
 
 @pytest.mark.parametrize("fault", [drops_the_body, drops_an_unmeasured_body, hangs_up, is_busy])
 def test_a_passing_fault_is_retried(server, t7_file, fault):
-    server.behave = lambda request: (fault if len(server.requests) % 2 else well)(request)
+    def every_other_time(request):
+        return fault(request) if len(server.requests) % 2 else well(request)
+
+    server.behave = every_other_time
     assert np.array_equal(READERS["open"](server.url(t7_file(ROWS))), ROWS)
 
 
