@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._base.extras import import_extra
+from ._network.carried import carry_state
 from ._network.search import find_model
 from ._network.state import collect_state
 from ._network.user_converters import USER_CONVERTERS
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     import torch
     from numpy.typing import NDArray
 
-__all__ = ["register", "state_dict", "to_torch"]
+__all__ = ["carry_state", "register", "state_dict", "to_torch"]
 
 _Converter = TypeVar("_Converter", bound=Callable[[Any], Any])
 
