@@ -38,7 +38,7 @@ SIGNATURES = {
     t7fast.load_all: "(source, **options)",
     t7fast.open: "(path, **options)",
     Options: "(*, mmap=None, long_size=None, int_size=4, byteorder=None, long_dtype=<class 'numpy.int64'>, "
-    "encoding='utf-8', max_depth=5000000, max_decompressed_size=137438953472, storage_options=None)",
+    "encoding='utf-8', max_depth=5000000, max_decompressed_size=137438953472, storage_options=None, partial=False)",
     t7fast.save: "(path, value, *, ascii=False, long_size=8)",
     t7fast.dumps: "(value, *, ascii=False, long_size=8)",
     t7fast.torch_class: "(name)",
@@ -67,7 +67,7 @@ SIGNATURES = {
 FLAGS = {
     "ls": "--depth --help --json",
     "check": "--help",
-    "convert": "--ascii --cpu --force --help --key --long-size --strip-functions --weights",
+    "convert": "--ascii --cpu --force --help --key --long-size --partial --strip-functions --weights",
 }
 
 

@@ -26,6 +26,7 @@ class ReadOptions(TypedDict, total=False):
     max_depth: int
     max_decompressed_size: int
     storage_options: Mapping[str, Any] | None
+    partial: bool
 
 
 class Options:
@@ -43,11 +44,13 @@ class Options:
         max_depth: int = 5_000_000,
         max_decompressed_size: int = 128 << 30,
         storage_options: Mapping[str, Any] | None = None,
+        partial: bool = False,
     ) -> None:
         require("mmap", mmap, (None, True, False))
         require("long_size", long_size, (None, 4, 8))
         require("int_size", int_size, (4, 8))
         require("byteorder", byteorder, (None, "little", "big"))
+        require("partial", partial, (True, False))
         self.mmap = None if mmap is None else bool(mmap)
         self.long_size = long_size
         self.int_size = int_size
@@ -57,6 +60,8 @@ class Options:
         self.max_depth = _limit("max_depth", max_depth)
         self.max_decompressed_size = _limit("max_decompressed_size", max_decompressed_size)
         self.storage_options = _storage_options(storage_options)
+        self.partial = bool(partial)
+        self.keeps_cut_networks = False  # Only for listing them.
         self.maps_small_files = False
 
     def token(self) -> list[tuple[str, Any]]:

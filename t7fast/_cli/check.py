@@ -5,6 +5,8 @@ from typing import Any
 
 from .._base.errors import T7Error
 from .._base.printing import printable
+from .._read.losses import doubtful_zeros
+from .._sources.mending import LONG_ZERO_TAIL, zero_tail
 from .common import ProgressBar, explain, read_whole, shown
 from .watch import watching
 
@@ -31,6 +33,7 @@ def run(arguments: Namespace) -> int:
 def _summary(name: str) -> str:
     with watching(name):
         document = read_whole(name, parse_text=True)
+        zeros = zero_tail(document.source.memory)
     details = [str(document.dialect.format)]
     if document.source.had_crlf:
         details.append("CRLF line ends")
@@ -38,4 +41,6 @@ def _summary(name: str) -> str:
         details.append(f"compressed with {document.source.compression}")
     if (count := sum(directory.root_count for directory in document.directories)) > 1:
         details.append(f"{count:,} top-level objects")
+    if zeros >= LONG_ZERO_TAIL:
+        return f"{', '.join(details)}, but its {doubtful_zeros(zeros)}"
     return ", ".join(details)

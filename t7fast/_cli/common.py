@@ -2,9 +2,10 @@
 
 import os
 import sys
+from contextlib import suppress
 from typing import Any, Self
 
-from .._base.errors import MEMORY_LIMITS, T7Error
+from .._base.errors import MEMORY_LIMITS, PARTIAL_ADVICE, T7Error
 from .._base.options import Options
 from .._lazy.column import Column
 from .._lazy.file import File
@@ -48,14 +49,28 @@ def explain(error: BaseException) -> str:
     return f"out of memory, or the process is at {MEMORY_LIMITS}" if isinstance(error, MemoryError) else str(error)
 
 
-def read_first(name: str) -> Document:
-    options = Options()
+def read_first(name: str, partial: bool = False) -> Document:
+    options = Options(partial=partial)
     return scan_first(_open_input(name, options), options)
 
 
-def read_whole(name: str, parse_text: bool = False) -> Document:
-    """Every object in a file, or the error that says why there is none."""
+def read_for_listing(name: str) -> tuple[Document, T7Error | None]:
+    """The first object; or for a cut file what precedes the cut, even in a network, and the error."""
     options = Options()
+    source = _open_input(name, options)
+    try:
+        return scan_first(source, options), None
+    except T7Error as error:
+        if PARTIAL_ADVICE in str(error):
+            options.partial = options.keeps_cut_networks = True
+            with suppress(T7Error):
+                return scan_first(source, options), error
+        raise
+
+
+def read_whole(name: str, parse_text: bool = False, partial: bool = False) -> Document:
+    """Every object in a file, or the error that says why there is none."""
+    options = Options(partial=partial)
     document, damage = scan_all(_open_input(name, options), options, parse_text)
     if damage is not None:
         raise damage

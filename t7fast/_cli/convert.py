@@ -42,6 +42,7 @@ def add_parser(subparsers: Any) -> ArgumentParser:
     parser.add_argument("input", metavar="IN", help="a .t7 file, or - for standard input")
     parser.add_argument("output", metavar="OUT", help="ends in .t7, .npz, .safetensors, .h5, .json or .parquet")
     parser.add_argument("--force", action="store_true", help="replace OUT if it exists")
+    parser.add_argument("--partial", action="store_true", help="if IN is truncated, write what precedes the cut")
     t7 = parser.add_argument_group("to .t7")
     dialect = t7.add_mutually_exclusive_group()
     dialect.add_argument("--ascii", action="store_true", help="write text, which Torch7 reads on any system")
@@ -77,7 +78,8 @@ def run(arguments: Namespace) -> int:
     # The output is opened after the input is read, so that it gets none of the blame for that. It is put in place
     # only after the watch has ended well.
     with ExitStack() as output, watching(arguments.input):
-        document = read_first(arguments.input) if suffix in EXPORTERS else read_whole(arguments.input)
+        read = read_first if suffix in EXPORTERS else read_whole
+        document = read(arguments.input, partial=arguments.partial)
         output.enter_context(tidy_on_signals())
         if suffix in EXPORTERS:
             target = output.enter_context(replacing(arguments.output, arguments.force))

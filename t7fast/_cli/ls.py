@@ -6,7 +6,8 @@ from typing import Any
 
 from .._base.printing import byte_size
 from .._lazy.file import file_of
-from .common import look_up, read_first
+from .._read.document import Document
+from .common import look_up, read_for_listing
 from .listing import as_json, as_tree, nodes
 from .streams import show
 
@@ -30,16 +31,22 @@ def add_parser(subparsers: Any) -> ArgumentParser:
 
 
 def run(arguments: Namespace) -> int:
-    document = read_first(arguments.file)
+    document, cut = read_for_listing(arguments.file)
+    _list(document, arguments)
+    if cut is not None:
+        raise cut
+    return 0
+
+
+def _list(document: Document, arguments: Namespace) -> None:
     with file_of(document) as file:
         listed = nodes(look_up(file, arguments.key), arguments.key.strip("/"), arguments.depth)
         if arguments.json:
             show(as_json(listed, file.format))
-            return 0
+            return
         source = document.source
         packed = f" once decompressed from {source.compression}" if source.compression else ""
         show(f"{source.name}: {file.format}, {byte_size(source.memory.size)}{packed}")
         can_draw = "├".encode(sys.stdout.encoding or "ascii", "ignore") != b""
         for line in as_tree(listed):
             show(line if can_draw else line.translate(PLAIN_BRANCHES))
-    return 0

@@ -53,6 +53,8 @@ def fields_of(handle: Handle, keys: tuple[KeyPath, ...], axis: Axis) -> list[Fie
     axes = axis if isinstance(axis, tuple) else [axis if isinstance(value, LazyTensor) else 0 for value in values]
     _require_same_rows(values, keys, name)
     fields = [_field(*each, name) for each in zip(values, keys, axes, strict=True)]
+    if tuple(sorted(set(map(len, fields)))) in handle.reader.document.shortened:
+        return fields  # They differ only by what a cut has taken from one of them.
     for key, field in zip(keys, fields, strict=True):
         if len(field) != len(fields[0]):
             raise T7Error(

@@ -44,15 +44,16 @@ class Shards:
 
     def _add(self, handle: Handle) -> int:
         shard, fields = len(self._handles), fields_of(handle, self._keys, self._axis)
+        length = min(map(len, fields))  # They differ in a cut file.
         self._handles.append(handle.unopened())
         self._max_open = min(self._max_open, _how_many_fit(handle))
         self._keep(shard, fields)
         if self._first_filled is None:  # An empty shard has nothing to disagree with.
             self._forms = [field.form for field in fields]
-            self._first_filled = shard if len(fields[0]) else None
-        elif len(fields[0]):
+            self._first_filled = shard if length else None
+        elif length:
             self._join_forms(fields, handle, self._handles[self._first_filled])
-        return len(fields[0])
+        return length
 
     def _join_forms(self, fields: list[Field], handle: Handle, first: Handle) -> None:
         for index, (key, form, field) in enumerate(zip(self._keys, self._forms, fields, strict=True)):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from .._base.errors import NotT7Error, T7Error, TruncatedError
+from .._base.errors import PARTIAL_ADVICE, NotT7Error, T7Error, TruncatedError
 from .._base.key_paths import spell_path
 from .._base.options import Options
 from .._base.printing import printable
@@ -62,10 +62,11 @@ def not_t7_error(source: Source, description: str) -> NotT7Error:
 
 
 def cut_stream_error(source: Source) -> TruncatedError:
+    size = source.memory.size
     return TruncatedError(
         f"{source.name} is truncated: its {source.compression} stream needs more bytes, and ends after yielding "
-        f"{source.memory.size:,}. The download or the save did not finish.",
-        source.memory.size,
+        f"{size:,}. The download or the save did not finish.{f' {PARTIAL_ADVICE}' * (size > 0)}",
+        size,
     )
 
 
@@ -104,11 +105,11 @@ def likely_causes(trial: Trial, rivals: Sequence[Trial]) -> Iterator[str]:
     if looks_expanded(trial):
         yield f"Every LF in this binary file follows a CR, so {_TEXT_MODE} probably damaged it. {_COPY_AGAIN}"
     elif failure.kind == FaultKind.TRUNCATED:
-        if _may_have_shrunk(trial):
+        if may_have_shrunk(trial):
             yield f"Since so little is missing, {_TEXT_MODE} may also have removed its CRs."
         elif failure.what != "data":
             yield from unknown_classes_advice(trial)
-    elif not source.memory.read(failure.offset, 64).strip(b"\0") and source.memory.size - failure.offset >= 64:
+    elif _fails_at_zeros(trial):
         yield "The bytes from there on are zeros, as a download or a save leaves them when it does not finish."
     elif failure.kind in LOST_STEP or failure.kind == FaultKind.OVER_LIMIT:
         yield from unknown_classes_advice(trial)
@@ -122,6 +123,16 @@ def likely_causes(trial: Trial, rivals: Sequence[Trial]) -> Iterator[str]:
         if other.failure is None and other.dialect.long_size == 4 and other.object_count > trial.object_count:
             yield "With long_size=4 its first object does read, and leaves bytes over."
             return
+
+
+def is_cut(trial: Trial) -> bool:
+    assert trial.failure is not None
+    return trial.failure.kind == FaultKind.TRUNCATED or _fails_at_zeros(trial)
+
+
+def _fails_at_zeros(trial: Trial) -> bool:
+    assert trial.failure is not None
+    return trial.source.memory.read(trial.failure.offset, 64) == bytes(64)
 
 
 def unknown_classes_advice(trial: Trial) -> Iterator[str]:
@@ -146,7 +157,7 @@ def looks_expanded(trial: Trial) -> bool:
     return sample.count(b"\r\n") == sample.count(b"\n") > 0
 
 
-def _may_have_shrunk(trial: Trial) -> bool:
+def may_have_shrunk(trial: Trial) -> bool:
     failure, memory = trial.failure, trial.source.memory
     assert failure is not None
     missing = failure.offset + failure.found * failure.bound - memory.size

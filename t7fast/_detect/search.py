@@ -25,7 +25,7 @@ def detect_first(source: Source, options: Options) -> Verdict:
     if tried[-1].is_whole:
         return Verdict(accept_whole(tried[-1], options))
     if readable := [trial for trial in tried if trial.failure is None]:
-        everything = _scan_all(readable[0].source, tried[0].dialect, options)
+        everything = _scan_all(readable[0].source, tried[0].dialect, options).trial
         # A cut-off 8-byte file often begins like a 4-byte one, so only the default may leave bytes unexplained.
         first = Trial(everything.source, everything.dialect, options) if everything.is_whole else tried[0]
         if first.failure is None:
@@ -35,9 +35,10 @@ def detect_first(source: Source, options: Options) -> Verdict:
 
 def detect_all(source: Source, options: Options) -> Verdict:
     """Scans all of the file's values."""
-    trial = _scan_all(source, _first_guess(source, options), options)
+    verdict = _scan_all(source, _first_guess(source, options), options)
+    trial = verdict.trial
     if not trial.is_whole:
-        return Verdict(trial)
+        return verdict
     accept_whole(trial, options)
     is_ambiguous = len(trial.directories) > 1 and Trial(trial.source, trial.dialect, options, "continued").is_whole
     warning = (
@@ -47,14 +48,15 @@ def detect_all(source: Source, options: Options) -> Verdict:
     return Verdict(trial, warning if is_ambiguous else None)
 
 
-def _scan_all(source: Source, dialect: Dialect, options: Options) -> Trial:
+def _scan_all(source: Source, dialect: Dialect, options: Options) -> Verdict:
     tried = _search(source, dialect, options, "restarted")
     if not tried[-1].is_whole and any(len(trial.directories) > 1 for trial in tried):
         tried += _search(source, dialect, options, "continued")
     first, last = tried[0], tried[-1]
     # With 4-byte longs, the rest of a cut-off 8-byte file can read as further scalars.
     is_cut_off = first.ran_out and last.root_count > first.root_count + 1 and last.object_count <= first.object_count
-    return last if last.is_whole and not (is_cut_off and last.dialect.long_size == 4) else most_plausible(tried)
+    is_sound = last.is_whole and not (is_cut_off and last.dialect.long_size == 4)
+    return Verdict(last if is_sound else most_plausible(tried), rivals=tried)
 
 
 def _search(source: Source, dialect: Dialect, options: Options, extent: Extent) -> list[Trial]:

@@ -17,7 +17,7 @@ Extent = Literal["first", "continued", "restarted"] | tuple[int, ...]
 
 
 class Trial:
-    __slots__ = ("dialect", "directories", "extent", "failure", "is_whole", "source")
+    __slots__ = ("dialect", "directories", "extent", "failure", "is_whole", "scan", "source", "start")
 
     def __init__(
         self, source: Source, dialect: Dialect, options: Options, extent: Extent = "first", parse_text: bool = False
@@ -30,7 +30,8 @@ class Trial:
         while True:
             directory = Directory(source.memory, dialect)
             self.directories.append(directory)
-            scan = Scan(directory, options.max_depth, parse_text)
+            self.start = offset  # Of the last directory's values.
+            self.scan = scan = Scan(directory, options.max_depth, parse_text)
             self.failure: Failure | None
             if extent == "first":
                 self.failure = scan.one(offset)
@@ -46,6 +47,11 @@ class Trial:
     @property
     def directory(self) -> Directory:
         return self.directories[-1]
+
+    @property
+    def failed_at(self) -> int:
+        """The offset of the top-level value that has the failure."""
+        return max(self.start, self.directory.end)
 
     @property
     def object_count(self) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, Self
 
 from .._base.errors import MEMORY_LIMITS, T7Error, TruncatedError
@@ -21,13 +21,14 @@ from .._sources.source import Source
 class Document:
     """Safe to share between threads. Inside `with document:`, a fault in the file is raised as a T7Error."""
 
-    __slots__ = ("directories", "directory", "options", "source")
+    __slots__ = ("directories", "directory", "options", "shortened", "source")
 
     def __init__(self, source: Source, directories: list[Directory], options: Options) -> None:
         self.source = source
         self.directories = directories  # Several only for files that were joined end to end.
         self.directory = directories[-1]
         self.options = options
+        self.shortened: Collection[tuple[int, int]] = ()  # The lengths that a cut has lowered: kept, and promised.
 
     @property
     def dialect(self) -> Dialect:

@@ -23,6 +23,7 @@ def load(source: FilePath | Readable, **options: Unpack[ReadOptions]) -> Any:
     encoding: for strings, "utf-8" by default; None gives bytes.
     max_depth, max_decompressed_size: limits, far above real use by default.
     storage_options: for a URL, what fsspec is to be given, such as credentials.
+    partial: True gives what precedes the cut of a truncated file, with a T7Warning that says what is lost.
     """
     checked = check_options(options)
     return scan_first(open_source(source, checked, at_once=True), checked).build_first()

@@ -1,6 +1,8 @@
 """From a Source to a Document: decompress, detect the dialect, and scan."""
 
-from .._base.errors import T7Error, warn_caller
+from collections.abc import Callable
+
+from .._base.errors import PARTIAL_ADVICE, T7Error, warn_caller
 from .._base.options import Options
 from .._detect.search import Verdict, detect_all, detect_first
 from .._detect.trials import Trial, has_longs, trials
@@ -13,12 +15,12 @@ from .document import Document
 
 def scan_first(source: Source, options: Options, quiet: bool = False) -> Document:
     """The file's first value. Unless `quiet`, it warns if more data follows."""
-    verdict = detect_first(decompressed(source, options), options)
-    if verdict.trial.failure is not None:
-        raise _scan_error(verdict, options)
+    verdict, recovered, advice = _detect(source, options, detect_first)
+    if recovered is None and verdict.trial.failure is not None:
+        raise _scan_error(verdict, options, advice)
     if verdict.warning and not quiet:
         warn_caller(verdict.warning)
-    return _document(verdict.trial, options)
+    return recovered or _document(verdict.trial, options)
 
 
 def scan_all(source: Source, options: Options, parse_text: bool = False) -> tuple[Document, T7Error | None]:
@@ -26,15 +28,17 @@ def scan_all(source: Source, options: Options, parse_text: bool = False) -> tupl
 
     `parse_text` also checks each number of an ascii file's storages.
     """
-    verdict = detect_all(decompressed(source, options), options)
+    verdict, recovered, advice = _detect(source, options, detect_all)
     trial = verdict.trial
     if verdict.warning:
         warn_caller(verdict.warning)
+    if recovered is not None:
+        return recovered, None
     if trial.is_whole and parse_text and trial.dialect.ascii:
         trial = Trial(trial.source, trial.dialect, options, trial.extent, parse_text=True)
     if trial.failure is None:
         return _document(trial, options), None
-    error = _scan_error(Verdict(trial), options)
+    error = _scan_error(Verdict(trial), options, advice)
     # An error that is not about a damaged object discredits what was read before it.
     is_sound = error.offset == trial.failure.offset
     directories = trial.directories if is_sound else [Directory(trial.source.memory, trial.dialect)]
@@ -56,15 +60,27 @@ def scan_further(document: Document, offset: int) -> Document:
     raise document.error(failure)
 
 
+def _detect(
+    source: Source, options: Options, detect: Callable[[Source, Options], Verdict]
+) -> tuple[Verdict, Document | None, str]:
+    """The verdict; what is recovered from a cut file; and what to tell of a cut file from which nothing is."""
+    if not options.partial:
+        return detect(decompressed(source, options), options), None, PARTIAL_ADVICE
+    from .partial import recover
+
+    return recover(source, options, detect)
+
+
 def _document(trial: Trial, options: Options) -> Document:
     return Document(trial.source, trial.directories, options)
 
 
-def _scan_error(verdict: Verdict, options: Options) -> T7Error:
-    from .._detect.explain import likely_causes, misreading_error
+def _scan_error(verdict: Verdict, options: Options, advice_if_cut: str) -> T7Error:
+    from .._detect.explain import is_cut, likely_causes, misreading_error
 
     trial = verdict.trial
     assert trial.failure is not None
-    return misreading_error(trial, options) or _document(trial, options).error(
-        trial.failure, " ".join(likely_causes(trial, verdict.rivals))
-    )
+    if error := misreading_error(trial, options):
+        return error
+    advice = [*likely_causes(trial, verdict.rivals), *[advice_if_cut] * is_cut(trial)]
+    return _document(trial, options).error(trial.failure, " ".join(advice).strip())

@@ -58,6 +58,7 @@ from .._format.tokens cimport (
     read_view,
 )
 from .class_cache cimport next_class
+from .cut cimport open_objects
 from .directory cimport (
     CUSTOM,
     RAW_HALVES,
@@ -88,7 +89,7 @@ cdef enum:
 
 @cython.final
 cdef class Scan:
-    """Adds top-level values to a directory. After a failure it must not be used again."""
+    """Adds top-level values to a directory. After a failure it must not scan again."""
 
     cdef Directory directory
     cdef Catalog* catalog
@@ -122,6 +123,10 @@ cdef class Scan:
     def rest(self, int64_t offset, bint until_restart):
         """Scan values up to the end, or up to one that uses index 1 again. Returns a Failure, or None."""
         return self.run(offset, True, until_restart)
+
+    def open_objects(self):
+        """After it has run out of bytes, the objects that the cut lies in."""
+        return open_objects(self.directory, &self.cursor, &self.frames)
 
     cdef object run(self, int64_t offset, bint several, bint until_restart):
         cdef bint succeeded

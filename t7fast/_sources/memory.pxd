@@ -11,6 +11,7 @@ cdef enum Access:
 cdef class Memory:
     cdef const uint8_t* data
     cdef readonly int64_t size
+    cdef int64_t dropped  # Bytes beyond `size` that are still to be released.
     cdef readonly bint mapped
     cdef uint8_t* region  # The whole mapping or allocation, which is private and writable. NULL if borrowed.
     cdef int64_t capacity  # Of a region that was allocated.

@@ -116,6 +116,7 @@ cdef class Memory:
         return memory
 
     def __dealloc__(self):
+        self.size += self.dropped
         if self.mapped:
             t7_unmap(self.region, self.data + self.size - self.region)
         elif self.reserved:
@@ -124,6 +125,25 @@ cdef class Memory:
             release(self.region, self.capacity)
         PyBuffer_Release(&self.borrowed)
         free(self.filled)
+
+    @property
+    def is_private(self):
+        """Whether it can be overwritten without anyone else seeing that."""
+        return self.region != NULL
+
+    def overwrite(self, int64_t offset, bytes data not None):
+        """Only before the memory is shared, and only where no array lies."""
+        if self.region == NULL or not 0 <= offset <= self.size - len(data):
+            raise IndexError(offset)
+        self.require(self.data + offset, len(data))
+        memcpy(<uint8_t*>self.data + offset, <const char*>data, len(data))
+
+    def drop_tail(self, int64_t size):
+        """Hide the last bytes, before the memory is shared."""
+        if not 0 <= size <= self.size:
+            raise IndexError(size)
+        self.size -= size
+        self.dropped += size
 
     def read(self, int64_t offset, int64_t size):
         """Up to `size` bytes from `offset` on."""

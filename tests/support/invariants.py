@@ -25,6 +25,7 @@ from t7fast._sources.opening import from_buffer
 
 from .exports import WRITERS, assert_export_holds
 from .lazy import assert_lazy_equals
+from .prefixes import assert_is_prefix
 
 LIMITS = {"max_decompressed_size": 1 << 20}
 EXPORT_LIMITS = {"OUTPUT_ALLOWANCE": 100_000, "OUTPUT_GROWTH": 10}  # So that what passes them is quick to check.
@@ -70,9 +71,9 @@ def check_transcoding(trial):
         assert again.root_count == trial.root_count
 
 
-def check_lazy_access_and_saving(data):
-    loaded = t7fast.loads(data, **LIMITS)
-    assert_lazy_equals(t7fast.open(io.BytesIO(data), **LIMITS).root, loaded)
+def check_lazy_access_and_saving(data, partial=False):
+    loaded = t7fast.loads(data, partial=partial, **LIMITS)
+    assert_lazy_equals(t7fast.open(io.BytesIO(data), partial=partial, **LIMITS).root, loaded)
     saved = t7fast.dumps(loaded)
     touch(t7fast.loads(saved, long_size=8))
 
@@ -137,6 +138,18 @@ def check_state_dict(data):
         assert_lazy_equals(t7fast.nn.state_dict(t7fast.open(io.BytesIO(data), **LIMITS).root), state)
 
 
+def check_partial(data):
+    """What is recovered can be read lazily and saved. Half of a whole file gives a true part of it."""
+    check_lazy_access_and_saving(data, partial=True)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        whole = t7fast.loads(data, **LIMITS)
+    if not caught:
+        data = t7fast.dumps(whole)  # Which repeats no key, whose first value the half might keep.
+        half = exact_copy(data[: len(data) // 2])
+        assert_is_prefix(t7fast.loads(half, partial=True, long_size=8), t7fast.loads(data, long_size=8))
+
+
 def check_invariants(data):
     buffer = exact_copy(data)
     for int_size in (4, 8):
@@ -149,6 +162,6 @@ def check_invariants(data):
             t7fast.loads(buffer, long_dtype=np.int32, encoding=None, **LIMITS)
         with suppress(t7fast.T7Error):
             list(t7fast.load_all(io.BytesIO(data), **LIMITS))
-        for check in (check_lazy_access_and_saving, check_columns, check_exports, check_state_dict):
+        for check in (check_lazy_access_and_saving, check_partial, check_columns, check_exports, check_state_dict):
             with suppress(t7fast.T7Error):
                 check(data)
