@@ -90,6 +90,6 @@ class ListField(ColumnField):
 
 def require_usable(column: Column) -> None:
     """Raise the error that names the row, if one lacks the field or is of another kind than the rest."""
-    column._items([])
+    column._require_every_row()
     if ColumnForm.of(column).kind == "mixed":
         column.dtype  # noqa: B018

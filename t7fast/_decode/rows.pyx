@@ -72,7 +72,7 @@ cdef class RowFinder(RowReader):
                         kept += 1
         finally:
             free(entries)
-        return result[0, :kept], result[1, :kept]
+        return result[0, :kept].copy(), result[1, :kept].copy()  # Callers keep only one.
 
     def follow(self, int64_t[::1] offsets not None, bytes text, boolean, number):
         """Replace each offset with that of one of the value's entries, or with -1 if it has no such entry.

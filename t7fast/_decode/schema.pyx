@@ -12,7 +12,7 @@ from .._base.containers cimport IntegerMap, map_add, map_get
 from .._format.cursor cimport PlainCursor, look_ahead
 from .._format.kinds cimport INSTANCE, STORAGE, TENSOR, VEC
 from .._format.tokens cimport BOOLEAN_TAG, NIL_TAG, NUMBER_TAG, STRING_TAG, Run, Text, Token, is_object, read_token
-from .._scan.directory cimport Record, pass_object, record_of
+from .._scan.directory cimport SHARED, Record, pass_object, record_of
 from .blocks cimport Block, Walk, copy_row, locate_block, plan_walk
 from .row_reader cimport (
     ROWS_PER_SIGNAL_CHECK,
@@ -67,6 +67,7 @@ cdef extern from *:
 
 cdef enum:
     MAX_DEPTH = 64
+    MAX_READ_AGAIN = 1024  # Bytes of a table that the file names once.
     SAMPLE_ROWS = 1024
     PLAIN_NUMBER_SIZE = 12  # With its tag.
 
@@ -189,7 +190,7 @@ cdef class Schema(Tallies):
             self.give_up(tally, start, "is {}, which a column cannot hold")
         elif unlikely(self.depth == MAX_DEPTH):
             self.give_up(tally, start, "lies too deep in its row: the limit is 64 levels")
-        elif likely(table.start > self.furthest) or self.is_new_visit(tally, table, start):
+        elif likely(table.start > self.furthest) or self.is_new_visit(tally, record, table, start):
             self.furthest = max(self.furthest, table.start)
             self.ancestors[self.depth] = table
             self.depth += 1
@@ -200,12 +201,15 @@ cdef class Schema(Tallies):
             self.depth -= 1
         return 0
 
-    cdef int is_new_visit(self, Tally* tally, const Record* table, const uint8_t* start) except -1 nogil:
+    cdef int is_new_visit(
+        self, Tally* tally, const Record* record, const Record* table, const uint8_t* start
+    ) except -1 nogil:
         cdef int level
         for level in range(self.depth):
             if self.ancestors[level] == table:
                 return self.give_up(tally, start, "leads back to a table that holds it")
-        if self.keeping:
+        # Rows that come by key are out of the file's order, and noting them all would take more room than they do.
+        if self.keeping or not (record.flags | table.flags) & SHARED and table.end - table.start <= MAX_READ_AGAIN:
             return True
         cdef int64_t visit = (table - record_of(self.catalog, 0)) * MAX_PLACES + tally.number
         if map_get(&self.visits, visit) >= 0:

@@ -157,14 +157,17 @@ class Column:
 
     def _items(self, rows: ArrayLike | slice, float_places: dict[Any, Any] | None = None) -> list[Any]:
         """Rows of any kind, built in full with arrays of their own. The numbers at one place have one type."""
-        if (row := self._survey.first_missing_row) is not None:
-            raise self._rows.error(Problem(row, [], -1, "is missing"))
+        self._require_every_row()
         with self._rows as reader:
             if self._offsets is None:
                 self._offsets = self._rows.offsets(reader) if self._is_array else self._survey.index
             items = reader.copy_each(self._offsets[self._positions(rows)].tolist())
         apply_float_places(items, self._float_places if float_places is None else float_places)
         return items
+
+    def _require_every_row(self) -> None:
+        if (row := self._survey.first_missing_row) is not None:
+            raise self._rows.error(Problem(row, [], -1, "is missing"))
 
     def _padded(self, rows: ArrayLike | slice, value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         """Among other shards, `dtype` may be float64 where this column's is int64, or any if its rows are empty."""

@@ -5,7 +5,10 @@ from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from .._base.key_paths import spell_key
+from .._decode.rows import RowFinder
 from .._objects.describe import describe
 from .._objects.instances import stored_key
 from .._objects.keys import Key, describe_key, missing_key, plain_key
@@ -24,7 +27,7 @@ def follow(value: Any, path: KeyPath) -> Any:
     passed: list[str] = []
     remaining = iter(steps)
     for step in remaining:
-        if step is Ellipsis or (is_text and step == "*" and not _has(_container(value), step)):
+        if step is Ellipsis or (is_text and step == "*" and not _has_star(_container(value))):
             return _column(value, "/".join(passed), remaining, is_text)
         value = _follow_step(value, step, is_text, "/".join(passed) or "the top level")
         passed.append(describe_key(step))
@@ -85,6 +88,21 @@ def _readings(step: Any, is_text: bool) -> Iterator[Any]:
         for parse in (int, float):
             with suppress(ValueError):
                 yield parse(step)
+
+
+def _has_star(container: Mapping[Any, Any] | LazyList | None) -> bool:
+    """`_has` would make an object of each of a lazy table's keys."""
+    if not isinstance(container, LazyTable):
+        return _has(container, "*")
+    number = container.__t7_number__
+    with container.__t7_handle__.reader as reader:
+
+        def find() -> Any:
+            offsets = np.array([reader.navigator.start(number)], np.int64)
+            RowFinder(reader.arrays()).follow(offsets, b"*", None, None)
+            return offsets
+
+        return bool(reader.index(number, "*", find)[0] >= 0)
 
 
 def _has(container: Mapping[Any, Any] | LazyList | None, key: Any) -> bool:

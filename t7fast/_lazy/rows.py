@@ -59,7 +59,7 @@ class Rows:
 
     def key_offsets(self, reader: Reader) -> NDArray[np.int64]:
         """Only for a table that is no list."""
-        return RowFinder(reader.arrays()).entries_by_key(self.number)[0].copy()  # The copy lets go of the values'.
+        return RowFinder(reader.arrays()).entries_by_key(self.number)[0]
 
     def keys(self, positions: slice = slice(None)) -> list[Any]:
         with self.handle.reader as reader:

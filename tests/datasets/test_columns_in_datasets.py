@@ -1,3 +1,4 @@
+import tracemalloc
 from itertools import pairwise
 
 import numpy as np
@@ -116,3 +117,16 @@ def test_a_column_in_a_sample_file_is_one_item(t7_file):
 def test_inner_axes_are_padded_in_a_shard_that_has_only_whole_numbers(t7_file, key):
     dataset = t7fast.Dataset([t7_file([[[1], [2, 3]]]), t7_file([[[1.5]]])], key)
     assert next(dataset.batches(2, pad_value=0.5))[0].tolist() == [[[1, 0.5], [2, 3]], [[1.5, 0.5], [0.5, 0.5]]]
+
+
+def test_a_dataset_keeps_16_bytes_a_row(t7_file):
+    def kept(count):
+        path = t7_file([{"name": "a"}] * count)
+        tracemalloc.start()
+        dataset = t7fast.Dataset(path, "*/name")
+        size = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        return size, len(dataset)
+
+    (few, _), (many, count) = kept(1), kept(20_000)
+    assert many - few < 17 * count

@@ -220,11 +220,12 @@ def test_a_column_pickles_as_a_path_and_stops_with_its_file(tmp_path):
         column[7]
 
 
-def test_the_index_takes_16_bytes_a_row_and_no_objects():
-    f = t7fast.open(io.BytesIO(t7fast.dumps([{"x": np.ones(i % 5 + 1)} for i in range(20_000)])))
-    assert t7fast.Column is type(f["*/x"])
+@pytest.mark.parametrize("wrap", [list, lambda rows: {f"{i:05}": row for i, row in enumerate(rows)}])
+def test_the_index_takes_16_bytes_a_row_and_no_objects(wrap):
+    f = t7fast.open(io.BytesIO(t7fast.dumps(wrap({"x": np.ones(i % 5 + 1)} for i in range(20_000)))))
     tracemalloc.start()
     column = f["*/x"]
+    assert t7fast.Column is type(column)
     assert column.padded([0, 1]).shape == (2, 2)
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
@@ -277,3 +278,10 @@ def test_lists_of_tables_have_lengths():
 def test_a_step_that_the_encoding_cannot_spell_is_missing():
     with pytest.raises(T7Error, match="is missing"):
         opened([{"a": 1}], encoding="latin-1")["*/\u65e5"][:]
+
+
+def test_small_tables_in_shared_instances_cost_no_more_than_their_size():
+    nested = 1
+    for _ in range(12):
+        nested = Instance("my.Node", {"children": [nested] * 20})
+    assert len(opened([nested])["*"]) == 1
