@@ -17,6 +17,7 @@ from .rows import Rows
 pa = import_extra("pyarrow", "arrow", "Arrow")
 
 BATCH_BYTES, NO_BUDGET = 32 << 20, 2**62
+KEYED_BATCH_BYTES = 16 << 20  # The keys and their order take room too.
 MAX_SMALL_OFFSET = 2**31 - 1
 
 
@@ -33,7 +34,7 @@ def record_stream(rows: Rows) -> Any:
 
 def record_batches(rows: Rows, name: str | None = None) -> Iterator[Any]:
     """Rows that are not records make one field with this `name`, or without one an error."""
-    for array in arrays_of(rows, BATCH_BYTES):
+    for array in arrays_of(rows, BATCH_BYTES if rows.is_list else KEYED_BATCH_BYTES):
         if pa.types.is_struct(array.type):
             yield pa.RecordBatch.from_arrays(array.flatten(), [field.name for field in array.type])
         elif name is not None:

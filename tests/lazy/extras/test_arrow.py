@@ -150,7 +150,7 @@ def test_a_zero_byte_does_not_cut_a_fields_name_short():
     [([0, 7], [0, 7]), ([0, 7.5], [0.0, 7.5]), (["a", b"\xff"], ["a", r"\xff"]), ([7, "a", True], ["7", "a", "true"])],
 )
 def test_the_keys_have_one_type_in_all_of_parquets_batches(tmp_path, monkeypatch, keys, wanted):
-    monkeypatch.setattr(arrow, "BATCH_BYTES", 1)
+    monkeypatch.setattr(arrow, "KEYED_BATCH_BYTES", 1)
     source = write(tmp_path / "in.t7", Table([(key, {"n": n}) for n, key in enumerate(keys)][::-1]))
     assert main(["convert", str(source), str(tmp_path / "out.parquet"), "--key", "*"]) == 0
     rows = pl.read_parquet(tmp_path / "out.parquet").rows()
