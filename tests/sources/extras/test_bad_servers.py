@@ -264,3 +264,13 @@ def test_a_password_that_is_not_escaped(password):
     with pytest.raises(OSError, match=r"'nowhere://host:80/a@b\.t7'") as caught:
         t7fast.load(f"nowhere://reader:{password}@host:80/a@b.t7")
     assert "SEC" not in str(caught.value)
+
+
+def test_a_short_read_in_another_file_system(monkeypatch):
+    memory = fsspec.filesystem("memory")
+    memory.pipe("short.t7", encode(ROWS))
+    tensor = t7fast.open("memory://short.t7").root
+    monkeypatch.setattr(type(memory), "cat_file", lambda *_, **__: b"abc")
+    with pytest.raises(OSError, match="bytes gave 3"):
+        tensor[200]
+    memory.rm("short.t7")

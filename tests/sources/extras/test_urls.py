@@ -219,3 +219,21 @@ def test_the_command_shows_a_download(server, t7_file, cli, monkeypatch):
     path = t7_file(ROWS)
     assert cli("ls", server.url(path))[0] == 0
     assert (sum(amounts), len(amounts) > 5) == (path.stat().st_size, True)
+
+
+@pytest.mark.parametrize("share", [0.001, 0.4, 0.99])
+def test_a_cut_file(tiny_requests, server, t7_file, share):
+    whole = encode([{"id": row, "x": ROWS[:20] + row} for row in range(3)] + [ROWS[:50]])
+    path = t7_file(whole[: int(share * len(whole))])
+    with pytest.warns(t7fast.T7Warning):
+        lazy, local = t7fast.open(server.url(path), partial=True).root, t7fast.load(path, partial=True)
+    assert_lazy_equals(lazy, local)
+
+
+@pytest.mark.parametrize("read", [t7fast.load, t7fast.open])
+def test_a_full_temporary_folder(server, t7_file, monkeypatch, read):
+    url = server.url(t7_file([ROWS, ROWS + 1]))
+    usage = shutil.disk_usage(server.folder)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=1000))
+    with pytest.raises(OSError, match="Set TMPDIR"):
+        read(url)
