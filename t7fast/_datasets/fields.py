@@ -69,9 +69,12 @@ def _field(value: Any, key: KeyPath, axis: int, file_name: str) -> Field:
     if isinstance(value, LazyTensor):
         if value.shape == (0,):  # Torch7's empty tensor has no rank of its own.
             return TensorField(value, 0)
-        if -value.ndim <= axis < value.ndim:
+        if not -value.ndim <= axis < value.ndim:
+            problem = f"is {describe(value)}, which has no axis {axis}"
+        elif axis % value.ndim and value.__t7_number__ == value.__t7_handle__.reader.document.cut_tensor:
+            problem = f"is cut along its first axis, so none of its samples along axis {axis} is whole"
+        else:
             return TensorField(value, axis % value.ndim)
-        problem = f"is {describe(value)}, which has no axis {axis}"
     elif isinstance(value, LazyList | Column) and axis not in (0, -1):
         problem = f"is no tensor, so its axis must be 0, not {axis}"
     elif isinstance(value, LazyList):

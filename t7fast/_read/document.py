@@ -21,7 +21,7 @@ from .._sources.source import Source
 class Document:
     """Safe to share between threads. Inside `with document:`, a fault in the file is raised as a T7Error."""
 
-    __slots__ = ("directories", "directory", "options", "shortened", "source")
+    __slots__ = ("cut_tensor", "directories", "directory", "options", "shortened", "source")
 
     def __init__(self, source: Source, directories: list[Directory], options: Options) -> None:
         self.source = source
@@ -29,6 +29,7 @@ class Document:
         self.directory = directories[-1]
         self.options = options
         self.shortened: Collection[tuple[int, int]] = ()  # The lengths that a cut has lowered: kept, and promised.
+        self.cut_tensor: int | None = None  # The record of one that has lost rows.
 
     @property
     def dialect(self) -> Dialect:

@@ -119,6 +119,8 @@ def _mended_document(salvage: Salvage, options: Options) -> Document:
         hide_the_rest(directories[-1])
     document = Document(source, directories, options)
     document.shortened = {(each.kept, each.promised.value) for each in salvage.shortenings if each.unit}
+    if any(each.unit == "rows" and each.kept < each.promised.value for each in salvage.shortenings):
+        document.cut_tensor = document.directory.object_count - 2  # Only its storage follows.
     return document
 
 

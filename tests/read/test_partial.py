@@ -251,6 +251,14 @@ def test_a_dataset_ends_with_its_cut_key_in_other_processes_too(t7_file, mmap):
         assert np.array_equal(t7fast.load(path, partial=True, mmap=mmap)["data"], images[:399])
 
 
+def test_a_dataset_refuses_samples_that_the_cut_runs_through(t7_file):
+    path = t7_file(encode({"whole": ROWS + 0, "cut": ROWS})[:-8])
+    with pytest.warns(t7fast.T7Warning):
+        assert len(t7fast.Dataset(path, "whole", axis=-1, partial=True)) == 4
+    with pytest.warns(t7fast.T7Warning), pytest.raises(t7fast.T7Error, match="none of its samples along axis -1"):
+        t7fast.Dataset(path, "cut", axis=-1, partial=True)
+
+
 def test_a_mapped_tensor_is_not_copied(t7_file):
     with pytest.warns(t7fast.T7Warning):
         assert t7fast.load(t7_file(encode(ROWS)[:-8]), partial=True, mmap=True).base.mapped
