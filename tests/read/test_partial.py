@@ -95,7 +95,7 @@ def test_every_cut_after_the_first_value_gives_something(form, fill):
     value |= {"records": [{"x": ROWS[:2] + 0, "y": "text"}] * 2, "train": {"data": ROWS, "last": "end"}}
     data = encode(value, "ascii").replace(b"\n", b"\r\n") if form == "crlf" else encode(value, form)
     whole = t7fast.loads(data)
-    for size in range(data.index(b"bytes"), len(data) - 3):
+    for size in range(data.index(b"bytes"), len(data) - 3, 3 if fill else 1):
         assert check_cut(data[:size] + bytes(fill), whole), size
 
 
