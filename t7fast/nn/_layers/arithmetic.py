@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from ..._objects.instances import typename
 from .._network.catalogue import arithmetic as entries
-from .._network.fields import Layer, array, get, option
+from .._network.fields import Layer, array, flag, get, option
 from .common import Configured, OutputType, placeholder
 from .registry import Context, converts, converts_to
 
@@ -74,6 +74,12 @@ def add_constant(layer: Layer, context: Context) -> nn.Module:
     module = AddConstant()
     module.register_buffer("constant", torch.from_numpy(vector.copy()), persistent=False)
     return module
+
+
+@converts(entries.SIGNED_ADD)
+def signed_add(layer: Layer, context: Context) -> nn.Module:
+    add = AddConstant(constant=layer["addend"])
+    return nn.Sequential(add, MulConstant(constant=-1)) if flag(layer, "negate") else add
 
 
 class MulConstant(Configured):

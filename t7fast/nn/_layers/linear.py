@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn
 
+from ..._objects.instances import typename
 from .._network.catalogue import linear as entries
 from .._network.fields import Layer, flag, option
 from .._network.weights import own_weights
@@ -25,11 +26,21 @@ class LookupTable(nn.Embedding):
         return super().forward(input.long() - self.first_id)
 
 
-@converts(entries.LOOKUP_TABLE)
+class LookupTableMaskZero(LookupTable):
+    """Id 0 gives zeros. It has a row of its own, which Torch7 cleared at each call."""
+
+    first_id = 0
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input).masked_fill((input == 0).unsqueeze(-1), 0)
+
+
+@converts(entries.LOOKUP_TABLE, entries.LOOKUP_TABLE_MASK_ZERO)
 def lookup_table(layer: Layer, context: Context) -> nn.Module:
     count, size = own_weights(layer)["weight"].shape
     padding = option(layer, "paddingValue", 0)
-    return LookupTable(
+    kind = LookupTableMaskZero if typename(layer) == "nn.LookupTableMaskZero" else LookupTable
+    return kind(
         count,
         size,
         padding_idx=padding - 1 if 1 <= padding <= count else None,

@@ -133,6 +133,7 @@ class Overwriting:
         self._showing: set[_Buffer] = set()
         self._written_by: dict[int, set[_Buffer]] = {}  # By the layer's id, as the duties are.
         self._duties: dict[int, Duty] = {}
+        self._fed_back: list[Aliases] = []
 
     def duty(self, layer: Layer) -> Duty:
         return self._duties.get(id(layer), Duty.NONE)
@@ -142,6 +143,8 @@ class Overwriting:
 
     def trace(self, network: Any) -> None:
         self._read(self._trace(network, _CALLERS_INPUT))
+        for state in self._fed_back:
+            self._read(state)
         overwritten = {buffer.pool for buffer in self._showing}
         pending = list(overwritten)
         while pending:
@@ -177,13 +180,13 @@ class Overwriting:
                 return self._trace_graph(layer, inside, self._share_out(layer, aliases))
             case Flow.IN_PLACE if _merged(aliases):
                 return self._trace_in_place(layer, aliases)
-            case Flow.NEW | Flow.IN_PLACE:
+            case Flow.NEW | Flow.FED_BACK | Flow.IN_PLACE:
                 for child in inside:
                     self._trace(child, _CALLERS_INPUT)
                 self._read(aliases)
                 for buffer in _pools(aliases):
                     buffer.duties.append((id(layer), Duty.COPY_INPUT))
-                return _new_buffer(layer, Duty.COPY_OUTPUT)
+                return self._feed_back(layer) if flow is Flow.FED_BACK else _new_buffer(layer, Duty.COPY_OUTPUT)
             case _:
                 given = aliases if _merged(aliases) else _new_buffer(layer, Duty.COPY_INPUT)
                 return self._trace_view(layer, flow, inside, given)
@@ -232,6 +235,13 @@ class Overwriting:
                 _pin(value)
             outputs[position] = value
         return outputs[output_position]
+
+    def _feed_back(self, layer: Layer) -> Aliases:
+        """Such a layer copies its output itself, since it must keep the very tensor that is overwritten."""
+        state = _new_buffer(layer, Duty.NONE)
+        _pin(state)
+        self._fed_back.append(state)
+        return state
 
     def _share_out(self, container: Layer, aliases: Aliases) -> Aliases:
         """Where it can, a container starts a buffer of its own. Then it spares its input even when called alone."""

@@ -9,12 +9,13 @@ def _copy_flow(layer: Layer) -> Flow:
     return Flow.SAME if "updateOutput" in layer else Flow.NEW
 
 
-IDENTITY = Entry("nn.Identity", flow=Flow.SAME)
+IDENTITY = Entry("nn.Identity", "nn.CopyGrad", flow=Flow.SAME)
 GRADIENT_PENALTY = Entry("nn.TotalVariation", "nn.L1Penalty", flow=Flow.VIEW)
 POINTWISE = Entry("nn.Abs", "nn.Exp", "nn.Log", "nn.Square")
 SQRT = Entry("nn.Sqrt")
 POWER = Entry("nn.Power")
 ADD_CONSTANT = Entry("nn.AddConstant", flow=in_place_if_set)
+SIGNED_ADD = Entry("nn.SAdd", fields=("addend",))
 MUL_CONSTANT = Entry("nn.MulConstant", flow=in_place_if_set)
 SCALE = Entry("nn.CMul", "nn.Mul")
 SHIFT = Entry("nn.CAdd")

@@ -11,6 +11,7 @@ class Flow(Enum):
     """How a layer's input reaches its output in Torch7. It tells whose values a later in-place layer overwrites."""
 
     NEW = auto()  # The output is a new tensor.
+    FED_BACK = auto()  # The same, but the layer reads it again at its next call.
     IN_PLACE = auto()  # The input, overwritten.
     SAME = auto()  # The input itself.
     SAME_VALUES = auto()  # The input itself in Torch7, but a new tensor here, since the gradient differs.

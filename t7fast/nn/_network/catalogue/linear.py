@@ -16,4 +16,5 @@ def _from_direction_and_length(layer: Layer, weights: Weights) -> Weights:
 LINEAR = Entry("nn.Linear", "nn.LinearNoBias")
 LINEAR_WEIGHT_NORM = Entry("nn.LinearWeightNorm", adapt_weights=_from_direction_and_length)
 LOOKUP_TABLE = Entry("nn.LookupTable")
+LOOKUP_TABLE_MASK_ZERO = Entry("nn.LookupTableMaskZero")
 ONE_HOT = Entry("nn.OneHot")

@@ -8,7 +8,7 @@ from ..fields import Layer, get, listed_or_single_module
 from .entry import Entry
 
 
-def _unchanged(wrapper: Layer, inner: Layer) -> Layer:
+def unchanged(wrapper: Layer, inner: Layer) -> Layer:
     return inner
 
 
@@ -31,6 +31,6 @@ PLAIN_WRAPPER = Entry(
     "nn.NaN",
     "nn.Profile",
     members=listed_or_single_module,
-    unwrap=_unchanged,
+    unwrap=unchanged,
 )
 WEIGHT_NORM = Entry("nn.WeightNorm", members=listed_or_single_module, unwrap=_with_normalized_weight)

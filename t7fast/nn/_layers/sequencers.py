@@ -1,0 +1,134 @@
+"""Containers that go through a sequence, which is a list of steps or a tensor whose first axis counts them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .._network.carried import open_states
+from .._network.catalogue import sequencers as entries
+from .._network.fields import Layer, get
+from .common import Configured
+from .containers import Container
+from .gated import Remembering
+from .masking import each_tensor
+from .overwriting import InPlace, copied
+from .pooling import MaxUnpooling
+from .recurrence import one_sequence
+from .registry import Context, converts, converts_to
+from .steppers import LSTMRecurrence
+from .tables import as_table
+
+
+class Sequencer(Remembering, Container):
+    def forward(self, sequence: Any) -> Any:
+        if not isinstance(sequence, Tensor):
+            return copied(self._outputs(sequence))
+        if any(isinstance(part, InPlace) for part in self.modules()):  # Autograd forbids overwriting unbound steps.
+            return torch.stack(self._outputs([sequence.select(0, at) for at in range(sequence.shape[0])]))
+        return torch.stack(self._outputs(sequence.unbind()))
+
+    def _outputs(self, steps: Sequence[Any]) -> list[Any]:
+        with one_sequence():
+            for stage in _stages(self[0]) if len(steps) else ():
+                steps = stage.all_steps(steps) if isinstance(stage, LSTMRecurrence) else _one_by_one(stage, steps)
+        return list(steps)
+
+
+def _stages(network: nn.Module) -> list[nn.Module]:
+    """A chain's links, so that each LSTM gets all steps at once, unless anything but outputs passes between them."""
+    if type(network) is not nn.Sequential or not any(isinstance(link, LSTMRecurrence) for link in network):
+        return [network]
+    parts = [part for link in network for part in link.modules()]
+    is_entangled = len(set(parts)) < len(parts) or any(isinstance(part, InPlace | MaxUnpooling) for part in parts)
+    return [network] if is_entangled else list(network)
+
+
+def _one_by_one(network: nn.Module, steps: Sequence[Any]) -> list[Any]:
+    states = open_states.get()
+    assert states is not None
+    lasting = set(_lasting(network))
+    forgetful = [part for part in network.modules() if part not in lasting]
+    outputs = []
+    for step in steps:
+        outputs.append(network(step))
+        for part in forgetful:
+            states.pop(part, None)
+    return outputs
+
+
+def _lasting(module: nn.Module) -> Iterator[nn.Module]:
+    """The layers whose state lasts from step to step. One that takes a whole sequence at each step starts anew."""
+    remembers = getattr(module, "remembers", None)
+    if remembers:
+        yield module
+    if remembers is not False:
+        for child in module.children():
+            yield from _lasting(child)
+
+
+class Repeater(Sequencer):
+    steps: int
+
+    def forward(self, x: Any) -> Any:
+        return super().forward([x] * self.steps)
+
+
+@converts(entries.SEQUENCER, entries.TORCH_RNN_SEQUENCER)
+def sequencer(layer: Layer, context: Context) -> nn.Module:
+    return Sequencer([context.convert_children(layer)["0"]], remember_in=get(layer, "_remember", "neither"))
+
+
+@converts(entries.REPEATER)
+def repeater(layer: Layer, context: Context) -> nn.Module:
+    steps = layer["seqlen" if "seqlen" in layer else "rho"]
+    return Repeater([context.convert_children(layer)["0"]], remember_in="neither", steps=steps)
+
+
+class BiSequencerLM(Container):
+    """Each step's output comes from the steps before it and those after it, but not from itself."""
+
+    def forward(self, steps: Sequence[Any]) -> Any:
+        if len(as_table(steps)) < 2:
+            raise ValueError(f"this layer takes at least 2 steps, not {len(steps)}")
+        forwards, backwards, merge = self
+        before, after = forwards(steps[:-1]), backwards(steps[1:])
+        nothing_before, nothing_after = each_tensor(torch.zeros_like, [before[0], after[0]])
+        return merge([[nothing_before, *before], [*after, nothing_after]])
+
+
+@converts(entries.BI_SEQUENCER_LM)
+def bi_sequencer_lm(layer: Layer, context: Context) -> nn.Module:
+    children = context.convert_children(layer)
+    return BiSequencerLM(children[name] for name in "012")
+
+
+class Reverse(Configured):
+    axis: int
+
+    def forward(self, sequence: Any) -> Any:
+        return sequence.flip(self.axis) if isinstance(sequence, Tensor) else list(reversed(sequence))
+
+
+converts_to(lambda: Reverse(axis=0), entries.REVERSE)
+
+
+@converts(entries.REVERSE_AXIS)
+def reverse_axis(layer: Layer, context: Context) -> nn.Module:
+    return Reverse(axis=layer["dim"] - 1)
+
+
+class ZipTable(nn.Module):
+    def forward(self, tables: Sequence[Any]) -> list[Any]:
+        return [list(items) for items in zip(*map(as_table, as_table(tables)), strict=True)]
+
+
+class ZipOneToMany(nn.Module):
+    def forward(self, pair: Sequence[Any]) -> list[Any]:
+        one, many = as_table(pair)
+        return [[one, item] for item in as_table(many)]
+
+
+converts_to(ZipTable, entries.ZIP_TABLE)
+converts_to(ZipOneToMany, entries.ZIP_ONE_TO_MANY)

@@ -1,0 +1,128 @@
+"""Layers that take one step of a sequence at each call.
+
+They run the network that the file holds for a step, so every version and variant computes what it did in Torch7.
+Each gives a copy of its output and keeps that as its state, so an in-place layer after it changes the state, as it did.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .._network.catalogue import steppers as entries
+from .._network.fields import Layer, numbered
+from .containers import Container
+from .gated import GatedStep, fused_lstm
+from .masking import batch_shape, first_tensor
+from .overwriting import copied
+from .plain_lstm import plain_lstm_layers
+from .recurrence import recall, remember
+from .registry import Context, converts
+
+
+class Recurrence(Container):
+    """Its network takes the input and its own last output."""
+
+    remembers = True
+    state_shape: Any  # A sample's, as a tuple, or a list of those.
+    sample_dims: int
+
+    def forward(self, x: Any) -> Any:
+        output = copied(self[0]([x, self.last_state(x)]))
+        remember(self, output)
+        return output
+
+    def last_state(self, x: Any) -> Any:
+        state, first = recall(self), first_tensor(x)
+        if state is not None:
+            return state
+        return _zeros(next(self.parameters(), first), batch_shape(first, self.sample_dims), self.state_shape)
+
+
+def _zeros(like: Tensor, batch: tuple[int, ...], shape: Any) -> Any:
+    return [_zeros(like, batch, each) for each in shape] if isinstance(shape, list) else like.new_zeros(*batch, *shape)
+
+
+class LSTMRecurrence(Recurrence):
+    """Its network takes the input, the last output and the cell, and gives the next two."""
+
+    def forward(self, x: Tensor) -> Any:
+        output, cell = self[0]([x, *self.last_state(x)])
+        output = copied(output)
+        remember(self, [output, cell])
+        return output
+
+    def all_steps(self, steps: Sequence[Tensor]) -> Sequence[Tensor]:
+        """What a call for each step would give, from torch's kernel if the network is a plain LSTM."""
+        if isinstance(self[0], GatedStep):
+            weights, gates = self[0].kernel_weights(), "ifog"
+        else:
+            weights, gates = _plain_weights(self[0]), "igfo"
+        if weights is None or first_tensor(steps).dim() != 2:
+            return [self(x) for x in steps]
+        output, state = fused_lstm(torch.stack(list(steps)), self.last_state(steps[0]), weights, gates)
+        remember(self, state)
+        return output.unbind()
+
+
+def _plain_weights(network: nn.Module) -> list[Tensor] | None:
+    if (layers := plain_lstm_layers(network)) is None:
+        return None
+    biases = (layer.bias for layer in layers if layer.bias is not None)
+    return [layers[0].weight, layers[1].weight, sum(biases, layers[0].weight.new_zeros(layers[0].out_features))]
+
+
+class Recurrent(Container):
+    """It has one network for the first step, and one that also takes the last output for the others."""
+
+    remembers = True
+
+    def forward(self, x: Any) -> Any:
+        last = recall(self)
+        output = copied(self[0](x) if last is None else self[1]([x, last]))
+        remember(self, output)
+        return output
+
+
+def _stepper(kind: type[Recurrence], layer: Layer, context: Context, shape: Any, sample_dims: int = 1) -> nn.Module:
+    return kind([context.convert_children(layer)["0"]], state_shape=shape, sample_dims=sample_dims)
+
+
+def _state_shape(size: Any) -> Any:
+    """Torch7 has a storage or a table of numbers for a tensor, and a table of those for a table."""
+    items = numbered(size)
+    if isinstance(items[0], int | float | np.number):
+        return tuple(map(int, items))
+    return [_state_shape(item) for item in items]
+
+
+@converts(entries.LSTM)
+def lstm(layer: Layer, context: Context) -> nn.Module:
+    return _stepper(LSTMRecurrence, layer, context, [(layer["outputSize"],)] * 2)
+
+
+@converts(entries.REC_LSTM)
+def rec_lstm(layer: Layer, context: Context) -> nn.Module:
+    return _stepper(LSTMRecurrence, layer, context, [(layer["outputsize"],), (layer["hiddensize"],)])
+
+
+@converts(entries.GRU)
+def gru(layer: Layer, context: Context) -> nn.Module:
+    return _stepper(Recurrence, layer, context, (layer["outputSize"],))
+
+
+@converts(entries.REC_GRU)
+def rec_gru(layer: Layer, context: Context) -> nn.Module:
+    return _stepper(Recurrence, layer, context, (layer["outputsize"],))
+
+
+@converts(entries.RECURRENCE)
+def recurrence(layer: Layer, context: Context) -> nn.Module:
+    return _stepper(Recurrence, layer, context, _state_shape(layer["outputSize"]), layer["nInputDim"])
+
+
+@converts(entries.RECURRENT)
+def recurrent(layer: Layer, context: Context) -> nn.Module:
+    return Recurrent(context.convert_children(layer).values())
