@@ -63,6 +63,7 @@ class Options:
         self.partial = bool(partial)
         self.keeps_cut_networks = False  # Only for listing them.
         self.maps_small_files = False
+        self.checks_archives = False  # Even the parts that reading a member would not touch.
 
     def token(self) -> list[tuple[str, Any]]:
         """The options that decide what is read, without the credentials that only give access to it."""

@@ -15,11 +15,11 @@ enum { T7_NORMAL, T7_RANDOM, T7_WILL_NEED, T7_HUGE_PAGES };
 
 static inline void t7_set_os_error(int code) { PyErr_SetFromWindowsErr(code); }
 
-static inline int t7_map(intptr_t file, size_t size, void **region) {
+static inline int t7_map(intptr_t file, int64_t offset, size_t size, void **region) {
     int code = 0;
     HANDLE section = CreateFileMappingW((HANDLE)file, NULL, PAGE_WRITECOPY, 0, 0, NULL);
     if (section == NULL) return (int)GetLastError();
-    *region = MapViewOfFile(section, FILE_MAP_COPY, 0, 0, size);
+    *region = MapViewOfFile(section, FILE_MAP_COPY, (DWORD)(offset >> 32), (DWORD)offset, size);
     if (*region == NULL) code = (int)GetLastError();
     CloseHandle(section);
     return code;
@@ -75,10 +75,10 @@ static inline void t7_set_os_error(int code) {
     PyErr_SetFromErrno(PyExc_OSError);
 }
 
-static inline int t7_map(intptr_t file, size_t size, void **region) {
+static inline int t7_map(intptr_t file, int64_t offset, size_t size, void **region) {
     /* Writable, because an in-place torch operation on read-only pages is a segfault.
        Without MAP_NORESERVE, Linux refuses such a mapping when it is larger than RAM. */
-    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, (int)file, 0);
+    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, (int)file, (off_t)offset);
     if (start == MAP_FAILED) return errno;
     *region = start;
     return 0;

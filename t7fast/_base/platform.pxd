@@ -8,7 +8,7 @@ cdef extern from "platform.h":
 
 cdef extern from "platform.h" nogil:
     enum: T7_NORMAL, T7_RANDOM, T7_WILL_NEED, T7_HUGE_PAGES
-    int t7_map(intptr_t file, size_t size, void** region)
+    int t7_map(intptr_t file, int64_t offset, size_t size, void** region)
     void t7_unmap(void* region, size_t size)
     int t7_reserve(size_t size, void** region)
     void t7_unreserve(void* region, size_t size)

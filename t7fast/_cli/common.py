@@ -28,7 +28,7 @@ def shown(name: str) -> str:
     return public_name(name) if is_url(name) else name
 
 
-def _open_input(name: str, options: Options) -> Source:
+def open_input(name: str, options: Options) -> Source:
     with blaming("standard input" if name == "-" else shown(name)):
         return open_source(sys.stdin.buffer if name == "-" else name, options)
 
@@ -51,13 +51,12 @@ def explain(error: BaseException) -> str:
 
 def read_first(name: str, partial: bool = False) -> Document:
     options = Options(partial=partial)
-    return scan_first(_open_input(name, options), options)
+    return scan_first(open_input(name, options), options)
 
 
-def read_for_listing(name: str) -> tuple[Document, T7Error | None]:
+def read_for_listing(source: Source) -> tuple[Document, T7Error | None]:
     """The first object; or for a cut file what precedes the cut, even in a network, and the error."""
     options = Options()
-    source = _open_input(name, options)
     try:
         return scan_first(source, options), None
     except T7Error as error:
@@ -71,7 +70,8 @@ def read_for_listing(name: str) -> tuple[Document, T7Error | None]:
 def read_whole(name: str, parse_text: bool = False, partial: bool = False) -> Document:
     """Every object in a file, or the error that says why there is none."""
     options = Options(partial=partial)
-    document, damage = scan_all(_open_input(name, options), options, parse_text)
+    options.checks_archives = not partial
+    document, damage = scan_all(open_input(name, options), options, parse_text)
     if damage is not None:
         raise damage
     if (source := document.source).lost_member:

@@ -1,6 +1,5 @@
 """`t7fast ls`: a value as a tree, or as JSON."""
 
-import json
 import math
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -88,9 +87,9 @@ def as_tree(listed: Iterator[Node]) -> Iterator[str]:
         yield f"{node.prefix}{node.label}: {text}" if node.prefix else text
 
 
-def as_json(listed: Iterator[Node], file_format: Format) -> str:
+def as_json(listed: Iterator[Node], file_format: Format) -> dict[str, Any]:
     described = [_json_entry(node) for node in listed if node.value is not ...]
-    return json.dumps({"format": file_format._asdict(), "entries": described}, indent=1, allow_nan=False)
+    return {"format": file_format._asdict(), "entries": described}
 
 
 def _json_entry(node: Node) -> dict[str, Any]:

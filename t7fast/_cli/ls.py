@@ -1,14 +1,20 @@
 """`t7fast ls`."""
 
+import json
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
+from .._base.options import Options
 from .._base.printing import byte_size
 from .._lazy.file import file_of
 from .._read.document import Document
-from .common import look_up, read_for_listing
+from .._sources.archives.archive import Archive
+from .._sources.compression import decompressed
+from .._sources.source import Source
+from .common import look_up, open_input, read_for_listing
 from .listing import as_json, as_tree, nodes
+from .members import members_as_json, members_as_lines
 from .streams import show
 
 DEFAULT_DEPTH = 10
@@ -23,7 +29,7 @@ def _depth(text: str) -> int:
 
 def add_parser(subparsers: Any) -> ArgumentParser:
     parser: ArgumentParser = subparsers.add_parser("ls", help="show a file's dialect and contents")
-    parser.add_argument("file", metavar="FILE", help="a .t7 file, or - for standard input")
+    parser.add_argument("file", metavar="FILE", help="a .t7 file, an archive, or - for standard input")
     parser.add_argument("key", metavar="KEY", nargs="?", default="", help="show only this part, such as train/data")
     parser.add_argument("--depth", type=_depth, default=DEFAULT_DEPTH, help="levels to show (default: %(default)s)")
     parser.add_argument("--json", action="store_true", help="print JSON, with one entry for each line of the tree")
@@ -31,18 +37,41 @@ def add_parser(subparsers: Any) -> ArgumentParser:
 
 
 def run(arguments: Namespace) -> int:
-    document, cut = read_for_listing(arguments.file)
-    _list(document, arguments)
-    if cut is not None:
-        raise cut
+    options = Options()
+    source = decompressed(open_input(arguments.file, options), options)
+    archive = None if arguments.key else Archive.of(source, options)
+    if archive is None or archive.is_another_format:
+        _show_contents(source, arguments, {})
+        return 0
+    if not arguments.json:
+        for line in members_as_lines(archive):
+            show(line)
+    members = members_as_json(archive) if arguments.json else {}
+    if len(archive.torch7_names) == 1 and (only := archive.open_only(options)) is not None:
+        _show_contents(only, arguments, members)
+    elif arguments.json:
+        _show_json(members)
+    if archive.fault is not None:
+        raise archive.fault
     return 0
 
 
-def _list(document: Document, arguments: Namespace) -> None:
+def _show_json(value: dict[str, Any]) -> None:
+    show(json.dumps(value, indent=1, allow_nan=False))
+
+
+def _show_contents(source: Source, arguments: Namespace, members: dict[str, Any]) -> None:
+    document, cut = read_for_listing(source)
+    _list(document, arguments, members)
+    if cut is not None:
+        raise cut
+
+
+def _list(document: Document, arguments: Namespace, members: dict[str, Any]) -> None:
     with file_of(document) as file:
         listed = nodes(look_up(file, arguments.key), arguments.key.strip("/"), arguments.depth)
         if arguments.json:
-            show(as_json(listed, file.format))
+            _show_json(members | as_json(listed, file.format))
             return
         source = document.source
         packed = f" once decompressed from {source.compression}" if source.compression else ""

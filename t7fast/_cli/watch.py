@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from .._base.errors import T7Error
+from .._sources.local_file import split_local
 from .._sources.stamp import was_written
 from .bus_errors import failing_on_bus_error
 from .streams import report_line
@@ -16,6 +17,8 @@ from .streams import report_line
 def watching(name: str) -> Iterator[None]:
     """Raises at the end of the block if the input has changed. A change also takes the blame for any other error."""
     shown = "standard input" if name == "-" else name
+    if name != "-" and (split := split_local(name)):
+        name = split[0]  # A member changes with its archive.
     advice = "Try again when nothing is writing to it."
     truncated = f"{shown} changed while it was being read, or its disk failed. {advice}"
     with failing_on_bus_error(report_line("error", truncated)), ExitStack() as stack:

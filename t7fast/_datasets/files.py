@@ -1,6 +1,7 @@
 """Files that hold one sample each."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from .._lazy.file import file_of
 from .._lazy.keys import KeyPath
 from .._read.document import Document
 from .._read.scanning import scan_first
+from .._sources.archives.keeping import KeptArchives
+from .._sources.local_file import split_local
 from .._sources.opening import open_source
 from .collate import stack, widen_numbers
 from .column_field import require_usable
@@ -35,13 +38,19 @@ class SampleFiles:
             (key, [step for step in key.split("/") if step] if isinstance(key, str) else None) for key in keys
         ]
         self._options = options
+        self._archives = KeptArchives()
+        if paths and split_local(paths[0]):  # Now, or each forked worker of each epoch would unpack it for itself.
+            with suppress(OSError, T7Error):  # Reading that sample will say what is wrong.
+                self._archives.add(open_source(paths[0], options))
 
     def __len__(self) -> int:
         return len(self._paths)
 
     def sample(self, position: int) -> tuple[Any, ...]:
         options = self._options
-        document = scan_first(open_source(self._paths[position], options, at_once=True), options)
+        source = open_source(self._paths[position], options, at_once=True)
+        self._archives.add(source)
+        document = scan_first(source, options)
         directory, encoding = document.directory, options.encoding
         navigator, copier = Navigator(directory, encoding), Gatherer(directory, False, options.long_width)
         items = []

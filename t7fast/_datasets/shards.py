@@ -12,6 +12,7 @@ from .._base.errors import T7Error
 from .._base.options import Options
 from .._lazy.handles import Handle
 from .._lazy.keys import KeyPath
+from .._sources.archives.keeping import KeptArchives
 from .fields import Field, checked_axis, fields_of
 from .keys import spelled
 from .rows import Positions
@@ -33,6 +34,7 @@ class Shards:
         self._handles: list[Handle] = []  # These hold no memory. That belongs to the fields in `_open`.
         self._open: OrderedDict[int, list[Field]] = OrderedDict()
         self._max_open = MAX_OPEN
+        self._archives = KeptArchives()
         self._checked_in = os.getpid()
         self._forms: list[Any] = []
         self._first_filled: int | None = None
@@ -43,7 +45,7 @@ class Shards:
             self._give_forms(fields)
 
     def _add(self, handle: Handle) -> int:
-        shard, fields = len(self._handles), fields_of(handle, self._keys, self._axis)
+        shard, fields = len(self._handles), self._fields_of(handle)
         length = min(map(len, fields))  # They differ in a cut file.
         self._handles.append(handle.unopened())
         self._max_open = min(self._max_open, _how_many_fit(handle))
@@ -54,6 +56,10 @@ class Shards:
         elif length:
             self._join_forms(fields, handle, self._handles[self._first_filled])
         return length
+
+    def _fields_of(self, handle: Handle) -> list[Field]:
+        self._archives.add(handle.reader.document.source)
+        return fields_of(handle, self._keys, self._axis)
 
     def _join_forms(self, fields: list[Field], handle: Handle, first: Handle) -> None:
         for index, (key, form, field) in enumerate(zip(self._keys, self._forms, fields, strict=True)):
@@ -82,7 +88,7 @@ class Shards:
             self._checked_in = os.getpid()
         fields = self._open.get(shard)
         if fields is None:
-            fields = fields_of(self._handles[shard].unopened(), self._keys, self._axis)
+            fields = self._fields_of(self._handles[shard].unopened())
             self._give_forms(fields)
             self._keep(shard, fields)
         return fields

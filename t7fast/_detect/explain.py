@@ -62,9 +62,10 @@ def not_t7_error(source: Source, description: str) -> NotT7Error:
 
 
 def cut_stream_error(source: Source) -> TruncatedError:
+    wrapping = f"{source.compression} stream" if source.compression else "archive"
     size = source.memory.size
     return TruncatedError(
-        f"{source.name} is truncated: its {source.compression} stream needs more bytes, and ends after yielding "
+        f"{source.name} is truncated: its {wrapping} needs more bytes, and ends after yielding "
         f"{size:,}. The download or the save did not finish.{f' {PARTIAL_ADVICE}' * (size > 0)}",
         size,
     )

@@ -5,12 +5,13 @@ import zipfile
 from collections.abc import Iterator
 
 from .._base.printing import printable
+from .._sources.archives.entries import listed
+from .._sources.archives.signatures import archive_kind, has_tar_signature
 from .._sources.memory import Memory
 from .._sources.stream import MemoryStream
 
 HEAD_SIZE = 4096
 MAX_SCRIPT_BYTES = 64 << 20
-MAX_LISTED = 50
 
 # The namespaces that libtorch registers by itself.
 PYTORCH_NAMESPACES = frozenset(
@@ -19,6 +20,7 @@ PYTORCH_NAMESPACES = frozenset(
 )
 _LEGACY_PYTORCH_MAGIC = b"\x8a\x0a" + (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 _UNPACK = "Extract it, and load the .t7 file inside."
+_LIST = "`t7fast ls` lists its members."
 _TORCH_LOAD = "Open it with torch.load(path, weights_only=True)."
 
 _SIGNATURES = {
@@ -46,7 +48,7 @@ def identify(memory: Memory) -> str | None:
         return "empty. The download, the copy or the save failed; get a new copy."
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return _describe_zip(memory)
-    if head[257:262] == b"ustar":
+    if has_tar_signature(head) or archive_kind(head):
         return _describe_tar(head)
     if head[8:10] in (b'{"', b"{}") and int.from_bytes(head[:8], "little") < 100_000_000:
         return "a safetensors file. Open it with safetensors.numpy.load_file."
@@ -81,10 +83,6 @@ def _quote(text: bytes) -> str:
     return printable(text.decode("utf-8", "surrogateescape").strip(), 80)
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(printable(name, 80) for name in names[:MAX_LISTED]) + ", ..." * (len(names) > MAX_LISTED)
-
-
 def _describe_pickle() -> str:
     return "a Python pickle. If you trust where it came from, open it with pickle.load, which can run any code."
 
@@ -95,17 +93,21 @@ def _describe_tar(head: bytes) -> str:
         return (
             "a PyTorch checkpoint in the tar format of 2016. If you trust where it came from, open it with torch.load."
         )
-    return f"a tar archive. {_UNPACK}"
+    if archive_kind(head) is None:
+        return "a tar archive whose first header is damaged or cut off. Get a new copy."
+    return f"a tar archive with no Torch7 file in it. {_LIST}"
 
 
 def _describe_zip(memory: Memory) -> str:
     try:
         with zipfile.ZipFile(MemoryStream(memory)) as archive:
+            if min((member.header_offset for member in archive.infolist()), default=0):
+                raise zipfile.BadZipFile  # This index is that of a zip which is stored inside a cut-off one.
             return _describe_members(archive)
     except Exception:  # zipfile and its decompressors raise many types on damaged input.
         if b"data.pkl" in memory.read(0, 512):
             return "a damaged or cut-off PyTorch checkpoint (a zip archive). Get a new copy, and use torch.load."
-        return "a zip archive that is damaged, cut off or encrypted. Get a new copy, and extract it."
+        return "a zip archive that is damaged, cut off or encrypted. Get a new copy."
 
 
 def _describe_members(archive: zipfile.ZipFile) -> str:
@@ -115,7 +117,7 @@ def _describe_members(archive: zipfile.ZipFile) -> str:
         text = "a TorchScript archive. Open it with torch.jit.load."
         if operators := sorted(set(_foreign_operators(archive))):
             return (
-                f"{text} Its code calls operators from outside PyTorch: {_listed(operators)}. Import or link the "
+                f"{text} Its code calls operators from outside PyTorch: {listed(operators)}. Import or link the "
                 "libraries that define them first, or it will fail to load, in libtorch and on mobile too."
             )
         return f"{text} Its code calls only PyTorch's own operators."
@@ -123,8 +125,8 @@ def _describe_members(archive: zipfile.ZipFile) -> str:
         return f"a PyTorch checkpoint. {_TORCH_LOAD}"
     if names and all(name.endswith(".npy") for name in names):
         return "a NumPy .npz archive. Open it with numpy.load."
-    inside = [name for name in names if name.endswith((".t7", ".net", ".t7b"))]
-    return f"a zip archive that holds {_listed(inside)}. {_UNPACK}" if inside else f"a zip archive. {_UNPACK}"
+    files = sorted((name for name in names if not name.endswith("/")), key=lambda name: ".t7" not in name)
+    return f"a zip archive that holds {listed(files)}, and no Torch7 file." if files else "an empty zip archive."
 
 
 def _foreign_operators(archive: zipfile.ZipFile) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""From a Source to a Document: decompress, detect the dialect, and scan."""
+"""From a Source to a Document: unwrap, detect the dialect, and scan."""
 
 from collections.abc import Callable
 
@@ -8,8 +8,8 @@ from .._detect.search import Verdict, detect_all, detect_first
 from .._detect.trials import Trial, has_longs, trials
 from .._scan.directory import Directory
 from .._scan.scan import Scan
-from .._sources.compression import decompressed
 from .._sources.source import Source
+from .._sources.unwrapping import unwrapped
 from .document import Document
 
 
@@ -65,7 +65,7 @@ def _detect(
 ) -> tuple[Verdict, Document | None, str]:
     """The verdict; what is recovered from a cut file; and what to tell of a cut file from which nothing is."""
     if not options.partial:
-        return detect(decompressed(source, options), options), None, PARTIAL_ADVICE
+        return detect(unwrapped(source, options), options), None, PARTIAL_ADVICE
     from .partial import recover
 
     return recover(source, options, detect)

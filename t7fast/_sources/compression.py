@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from .._base.errors import T7Error, warn_caller
 from .._base.options import Options
 from .._format.dialects import guess_dialect
+from .archives.signatures import archive_kind
 from .decompress import CutShort, Damaged, TrailingJunk, decompress
 from .source import Source
 
@@ -37,8 +38,21 @@ def decompressed(source: Source, options: Options) -> Source:
     return source
 
 
+def require_unpackable(size: int, name: str, options: Options) -> None:
+    if size > options.max_decompressed_size:
+        raise T7Error(
+            f"{name} decompresses to more than the limit of {options.max_decompressed_size:,} "
+            "bytes. Raise max_decompressed_size, or decompress the file first.",
+            options.max_decompressed_size,
+        )
+
+
+def _may_lead_to_torch7(head: bytes, options: Options) -> bool:
+    return bool(guess_dialect(head, options.int_size) or compression_of(head) or archive_kind(head))
+
+
 def _decompress(source: Source, compression: str, options: Options) -> Source:
-    """Stops early if the beginning is not that of a Torch7 file, since the rest would be refused anyway."""
+    """Stops early if the beginning is not that of a Torch7 file or an archive, since it would be refused."""
     cut_short = lost_member = False
 
     def chunks() -> Iterator[bytes]:
@@ -47,15 +61,10 @@ def _decompress(source: Source, compression: str, options: Options) -> Source:
         try:
             for chunk in decompress(source.chunks(), compression):
                 size += len(chunk)
-                if size > options.max_decompressed_size:
-                    raise T7Error(
-                        f"{source.name} decompresses to more than the limit of {options.max_decompressed_size:,} "
-                        "bytes. Raise max_decompressed_size, or decompress the file first.",
-                        options.max_decompressed_size,
-                    )
+                require_unpackable(size, source.name, options)
                 yield chunk
                 head += chunk[: HEAD_SIZE - len(head)]
-                if len(head) == HEAD_SIZE and not (guess_dialect(head, options.int_size) or compression_of(head)):
+                if len(head) == HEAD_SIZE and not _may_lead_to_torch7(head, options):
                     return
         except CutShort:
             cut_short = True
@@ -68,7 +77,7 @@ def _decompress(source: Source, compression: str, options: Options) -> Source:
                 f"which is ignored as {compression} ignores it.{' A further member lies in it, unread.' * lost_member}"
             )
 
-    result = source.rewritten(chunks(), options)
+    result = source.rewritten(chunks(), options, keep_file=True)
     result.compression = compression
     result.cut_short |= cut_short
     result.lost_member |= lost_member

@@ -35,7 +35,7 @@ class TrailingJunk(Exception):
 
 def decompress(chunks: Iterable[bytes], compression: str) -> Iterator[bytes]:
     """The contents of each member in turn. It ends in one of the exceptions above unless the input is flawless."""
-    pieces = (chunk[start : start + INPUT_SIZE] for chunk in chunks for start in range(0, len(chunk), INPUT_SIZE))
+    pieces = _pieces(chunks)
     rest = b""
     while True:
         rest = yield from _member(rest, pieces, compression)
@@ -48,6 +48,15 @@ def decompress(chunks: Iterable[bytes], compression: str) -> Iterator[bytes]:
         if not _begins_member(rest, compression):
             _judge_junk(chain([rest], pieces), compression)
             return
+
+
+def decompress_one(chunks: Iterable[bytes], compression: str) -> Iterator[bytes]:
+    """The contents of the first member alone. This also takes "deflate" and "lzma", as zip files have them."""
+    return _member(b"", _pieces(chunks), compression)
+
+
+def _pieces(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    return (chunk[start : start + INPUT_SIZE] for chunk in chunks for start in range(0, len(chunk), INPUT_SIZE))
 
 
 def _begins_member(data: bytes, compression: str) -> bool:
@@ -67,24 +76,24 @@ def _member(data: bytes, pieces: Iterator[bytes], compression: str) -> Generator
             yield output
         if decompressor.eof:
             return bytes(decompressor.unused_data)
-        data = decompressor.unconsumed_tail if compression == "gzip" else b""  # The other two keep theirs.
+        data = getattr(decompressor, "unconsumed_tail", b"")  # Only zlib hands it back.
         if not output and not data and not (data := next(pieces, b"")):
             raise CutShort
 
 
 def _decompressor(compression: str) -> tuple[Any, type[Exception]]:
     """Each module is imported on demand, since Python can be built without it."""
-    if compression == "gzip":
+    if compression in ("gzip", "deflate"):
         import zlib
 
-        return zlib.decompressobj(16 + zlib.MAX_WBITS), zlib.error
+        return zlib.decompressobj(16 + zlib.MAX_WBITS if compression == "gzip" else -zlib.MAX_WBITS), zlib.error
     if compression == "bzip2":
         import bz2
 
         return bz2.BZ2Decompressor(), OSError
     import lzma
 
-    return lzma.LZMADecompressor(lzma.FORMAT_XZ), lzma.LZMAError
+    return lzma.LZMADecompressor(lzma.FORMAT_XZ if compression == "xz" else lzma.FORMAT_ALONE), lzma.LZMAError
 
 
 def _without_padding(data: bytes, pieces: Iterator[bytes]) -> bytes:

@@ -1,6 +1,9 @@
 """Chooses how the bytes of a local file get into memory."""
 
 import errno
+import os
+import weakref
+from typing import Protocol
 
 from .._base.errors import MEMORY_LIMITS
 from .._base.options import Options
@@ -11,12 +14,31 @@ MAP_THRESHOLD = 16 << 20
 MIN_ON_DEMAND_SIZE = 128 << 10  # Below this, a second copy costs less than further system calls.
 
 
+class Store(Protocol):
+    """Bytes of which any stretch can be opened as if it were a file."""
+
+    def part(self, start: int, end: int, options: Options, name: str, at_once: bool = False) -> Memory: ...
+
+
+class OpenFile:
+    """The `Store` of a file that has no path."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = os.dup(descriptor)
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def part(self, start: int, end: int, options: Options, name: str, at_once: bool = False) -> Memory:
+        return memory_of(self._descriptor, start, end, options, name, at_once)
+
+
 def memory_of(descriptor: int, start: int, end: int, options: Options, name: str, at_once: bool = False) -> Memory:
     """A small file is read whole, so that it holds no descriptor; unless all of it is to be built `at_once`.
 
     Then each large storage is better read straight into its array.
     """
     size = end - start
+    if not size:
+        return Memory.copy_of(bytearray())
     try:
         if options.mmap or (options.mmap is None and (size >= MAP_THRESHOLD or options.maps_small_files)):
             try:

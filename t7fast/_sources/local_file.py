@@ -38,8 +38,21 @@ def has_bytes_from(start: int, status: os.stat_result) -> bool:
     return stat.S_ISREG(status.st_mode) and status.st_size > start  # Some virtual files report no size.
 
 
+def split_local(path: str) -> tuple[str, os.stat_result, str] | None:
+    """The regular file that stands where a path needs a folder, its status, and the rest of the path."""
+    steps = []
+    while (parent := os.path.dirname(path)) not in ("", path):
+        steps.append(os.path.basename(path))
+        try:
+            status = os.stat(path := parent)
+        except OSError:
+            continue
+        return (path, status, "/".join(reversed(steps))) if stat.S_ISREG(status.st_mode) else None
+    return None
+
+
 class LocalFile(NamedTuple):
-    """The `Identity` of a regular file."""
+    """The `Identity` of a regular file, and its `Store`."""
 
     path: str
     stamp: Stamp
@@ -70,6 +83,15 @@ class LocalFile(NamedTuple):
         if source.identify is None or source.identify().token() != self.token():
             raise self._changed(source.memory.size)
         return source
+
+    def part(self, start: int, end: int, options: Options, name: str, at_once: bool = False) -> Memory:
+        descriptor = os.open(self.path, _READ_FLAGS)
+        try:
+            if not self.stamp.matches(status := os.fstat(descriptor)):
+                raise self._changed(status.st_size)
+            return memory_of(descriptor, start, end, options, name, at_once)
+        finally:
+            os.close(descriptor)
 
     def _changed(self, size: int) -> T7Error:
         how = (

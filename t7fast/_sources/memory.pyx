@@ -37,6 +37,7 @@ cdef enum:
     COLD_SPELL = 4
     BLOCK_SIZE = 4096
     MIN_HUGE_READ = 4 * 1024 * 1024  # From here on, a fault for each small page costs more than the read.
+    MAP_ALIGNMENT = 64 * 1024  # What Windows demands of a mapping's offset, and the largest page elsewhere.
     MAX_WINDOW_SIZE = 16 * 1024 * 1024
     MIN_SPARE_SIZE = 128 * 1024
     MAX_SPARE_SIZE = 16 * 1024 * 1024
@@ -83,11 +84,12 @@ cdef class Memory:
         if not 0 <= start < end <= PY_SSIZE_T_MAX:
             raise OSError(errno.EINVAL, "the file's size cannot be mapped")
         cdef Memory memory = Memory.__new__(Memory)
-        cdef int code = t7_map(native_handle(descriptor), end, <void**>&memory.region)
+        cdef int64_t first = start - start % MAP_ALIGNMENT
+        cdef int code = t7_map(native_handle(descriptor), first, end - first, <void**>&memory.region)
         if code:
             t7_set_os_error(code)
         memory.mapped = True
-        memory.data = memory.region + start
+        memory.data = memory.region + (start - first)
         memory.size = end - start
         return memory
 

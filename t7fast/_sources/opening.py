@@ -38,7 +38,16 @@ def _from_path(path: FilePath, options: Options, at_once: bool) -> Source:
         from .remote.opening import open_url  # It imports asyncio, which takes longer than most loads.
 
         return open_url(path, options, at_once)
-    return open_local(path, options, at_once)
+    try:
+        return open_local(path, options, at_once)
+    except (NotADirectoryError, FileNotFoundError) as error:  # Windows gives the second for both.
+        failure = error
+    from .archives.paths import local_archive
+
+    if (found := local_archive(os.fsdecode(path), options)) is None:
+        raise failure
+    archive, inside = found
+    return archive.open(inside, options, at_once)
 
 
 def _from_stream(stream: Any, options: Options, at_once: bool) -> Source:

@@ -11,7 +11,7 @@ from .._base.files import PATH_TYPES, Readable
 from .._base.options import Options
 from .._base.printing import printable
 from .._base.space import require_space
-from .local import MAP_THRESHOLD, memory_of
+from .local import MAP_THRESHOLD, OpenFile, memory_of
 from .memory import Memory
 
 CHUNK_SIZE = 1 << 20
@@ -38,7 +38,10 @@ class Identity(Protocol):
 class Source:
     """A file's bytes, and what is known about where they came from."""
 
-    __slots__ = ("compression", "cut_short", "had_crlf", "identify", "label", "lost_member", "memory")
+    __slots__ = (
+        "archive", "compression", "cut_short", "had_crlf", "identify", "label", "lost_member", "memory",
+        "temporary_file",
+    )  # fmt: skip
 
     def __init__(self, memory: Memory, label: Any, identify: Callable[[], Identity] | None = None) -> None:
         self.memory = memory
@@ -49,14 +52,18 @@ class Source:
         self.cut_short = False  # The compressed stream ended early, so `memory` is only its beginning.
         self.lost_member = False  # A compressed member lies among the junk that was ignored.
         self.had_crlf = False
+        self.archive: Callable[[], Any] | None = None  # A weak reference to the one that this is a member of.
+        self.temporary_file: OpenFile | None = None  # That holds `memory`, from which an archive maps its members.
 
     @property
     def name(self) -> str:
         """For messages."""
         return name_of(self.label)
 
-    def rewritten(self, chunks: Iterable[bytes], options: Options) -> Source:
-        result = Source(spool(chunks, options), self.label, self.identify)
+    def rewritten(self, chunks: Iterable[bytes], options: Options, keep_file: bool = False) -> Source:
+        memory, file = _spooled(chunks, options, keep_file)
+        result = Source(memory, self.label, self.identify)
+        result.archive, result.temporary_file = self.archive, file
         result.compression, result.cut_short = self.compression, self.cut_short
         result.lost_member = self.lost_member
         return result
@@ -80,6 +87,10 @@ def read_chunks(stream: Readable) -> Iterator[bytes]:
 
 def spool(chunks: Iterable[bytes], options: Options) -> Memory:
     """Collect a little in memory, and a lot in a temporary file that lasts as long as its mapping."""
+    return _spooled(chunks, options, keep_file=False)[0]
+
+
+def _spooled(chunks: Iterable[bytes], options: Options, keep_file: bool) -> tuple[Memory, OpenFile | None]:
     chunks = iter(chunks)
     held = bytearray()
     for chunk in chunks:
@@ -87,13 +98,14 @@ def spool(chunks: Iterable[bytes], options: Options) -> Memory:
         if len(held) >= MAP_THRESHOLD:
             break
     if not held or (len(held) < MAP_THRESHOLD and not options.mmap):
-        return Memory.copy_of(held)
+        return Memory.copy_of(held), None
 
     with tempfile.TemporaryFile(prefix="t7fast-", buffering=0) as file:
         _append(file, held)
         for chunk in chunks:
             _append(file, chunk)
-        return memory_of(file.fileno(), 0, file.tell(), options, "a temporary file")
+        memory = memory_of(file.fileno(), 0, file.tell(), options, "a temporary file")
+        return memory, OpenFile(file.fileno()) if keep_file else None
 
 
 def _append(file: IO[bytes], chunk: bytes | bytearray) -> None:

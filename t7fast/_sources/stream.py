@@ -24,8 +24,14 @@ class MemoryStream(io.RawIOBase):
         self._position = max(0, offset + (0, self._position, self._memory.size)[whence])
         return self._position
 
-    def readinto(self, buffer: Any) -> int:
-        data = self._memory.read(min(self._position, self._memory.size), len(buffer))
-        buffer[: len(data)] = data
+    def read(self, size: int = -1) -> bytes:
+        """It allocates no more than there is, whatever size a header claims."""
+        left = max(self._memory.size - self._position, 0)
+        data = self._memory.read(self._memory.size - left, left if size < 0 else min(size, left))
         self._position += len(data)
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
         return len(data)

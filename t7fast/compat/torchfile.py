@@ -24,5 +24,4 @@ __all__ = [
 
 def load(filename: FilePath, **kwargs: Any) -> Any:
     """The first object in a file. The keyword arguments are those of `T7Reader`."""
-    with open(filename, "rb") as file:
-        return T7Reader(file, **kwargs)._read_only_object()
+    return T7Reader(filename, **kwargs)._read_only_object()

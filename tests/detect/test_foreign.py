@@ -4,31 +4,12 @@ import gzip
 import io
 import os
 import pickle
-import tarfile
-import zipfile
 
 import numpy as np
 import pytest
+from support.archives import tarred, zipped
 
 import t7fast
-
-
-def zipped(files):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, text in files.items():
-            archive.writestr(name, text)
-    return buffer.getvalue()
-
-
-def tarred(*names):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for name in names:
-            member = tarfile.TarInfo(name)
-            member.mtime = 1.5  # Forces a PAX header, as PyTorch's archives had.
-            archive.addfile(member)
-    return buffer.getvalue()
 
 
 def saved(function):
@@ -54,7 +35,7 @@ FOREIGN = {
     "csv": (b"1,0.5\n2,0.25\n", "text that begins"),
     "utf-16": ("3\n1\n0\n".encode("utf-16"), "UTF-16"),
     "legacy torch": (pickle.dumps(0x1950A86A20F9469CFC6C, 2) + pickle.dumps(1001, 2), "torch.load"),
-    "torch tar": (tarred("sys_info", "pickle", "tensors", "storages"), "torch.load"),
+    "torch tar": (tarred(dict.fromkeys(["sys_info", "pickle", "tensors", "storages"], b"")), "torch.load"),
     "torch zip": (zipped({"m/data.pkl": "", "m/version": "3"}), "torch.load"),
     "cut torch zip": (zipped({"m/data.pkl": "", "m/version": "3"})[:60], "cut-off PyTorch"),
     "torchscript": (
@@ -68,8 +49,8 @@ FOREIGN = {
     "safetensors that starts with a tag": ((8).to_bytes(8, "little") + b"{}      ", "safetensors"),
     "safetensors that starts like ascii": (b"0\n".ljust(8, b"\0") + b'{"a":{}}'.ljust(0xA30), "safetensors"),
     "zip": (zipped({"readme": "", "data/train.t7": ""}), "zip archive that holds data/train.t7"),
-    "tar": (tarred("train.t7"), "tar archive"),
-    "tar.gz": (gzip.compress(tarred("train.t7")), "gzip compression, it is a tar archive"),
+    "tar": (tarred({"train.t7": b""}), "tar archive"),
+    "tar.gz": (gzip.compress(tarred({"train.t7": b""})), "gzip compression, it is a tar archive"),
     "zstd": (b"\x28\xb5\x2f\xfd" + bytes(9), "zstd -d"),
     "unknown": (b"\x99\x01\x02\x03\x04", "begins 99 01 02 03 04"),
     **{f"pickle {protocol}": (pickle.dumps({"a": 1}, protocol), "pickle.load") for protocol in range(6)},
