@@ -1,4 +1,4 @@
-from . import bulk, frames, lazy, objects, remote, startup, training, writing
+from . import bulk, frames, lazy, objects, remote, sources, startup, training, writing
 
 WORKLOADS = {
     workload.name: workload
@@ -23,6 +23,7 @@ WORKLOADS = {
         training.SampleFiles,
         remote.OpenOverHttp,
         remote.BatchOverHttp,
+        sources.TarMember,
         frames.ToArrow,
         frames.ArrowScaling,
         frames.ToParquet,

@@ -5,7 +5,7 @@ from inputs import warm
 PEER_NAMES = {
     "fromfile": "np.fromfile", "fromstring": "np.fromstring", "memmap": "np.memmap", "ram": "NumPy in RAM",
     "tofile": "tofile + fsync", "torch7": "Torch7", "tenfold": "t7fast, 10 times", "numpy": "import numpy",
-    "tensordataset": "TensorDataset",
+    "tensordataset": "TensorDataset", "bare": "t7fast, bare file",
 }  # fmt: skip
 
 

@@ -17,9 +17,10 @@ from .._scan.cut import hide_the_rest
 from .._scan.directory import Directory
 from .._scan.open_objects import Count
 from .._scan.scan import Scan
-from .._sources.compression import compression_of, decompressed
+from .._sources.compression import compression_of
 from .._sources.mending import drop_tail, mended, zero_tail
 from .._sources.source import Source
+from .._sources.unwrapping import unwrapped
 from . import losses
 from .document import Document
 
@@ -62,9 +63,9 @@ def _decompressed(source: Source, options: Options) -> tuple[Source, int]:
     """And how many zeros were left out first, since a decompressor makes up data from them."""
     zeros = zero_tail(source.memory) if compression_of(source.memory.peek(0, 8)) else 0
     if zeros < MAX_ZEROS_IN_COMPRESSED:
-        return decompressed(source, options), 0
+        return unwrapped(source, options), 0
     drop_tail(source, zeros)
-    source = decompressed(source, options)
+    source = unwrapped(source, options)
     return source, zeros if source.cut_short else 0
 
 

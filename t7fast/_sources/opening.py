@@ -35,9 +35,11 @@ def _from_path(path: FilePath, options: Options, at_once: bool) -> Source:
     if isinstance(path, bytes) and b"\0" in path:
         raise TypeError("load takes a path or a file object; use loads for bytes")
     if is_url(path):
+        from .archives.urls import remote_archive
         from .remote.opening import open_url  # It imports asyncio, which takes longer than most loads.
 
-        return open_url(path, options, at_once)
+        found = remote_archive(path, options)
+        return open_url(path, options, at_once) if found is None else found[0].open(found[1], options, at_once)
     try:
         return open_local(path, options, at_once)
     except (NotADirectoryError, FileNotFoundError) as error:  # Windows gives the second for both.

@@ -6,8 +6,9 @@ from ..._base.options import Options
 from ..local import MAP_THRESHOLD, Store
 from ..local_file import LocalFile
 from ..memory import Memory
-from ..ranges import Ranges, Span
+from ..ranges import FileRanges, Ranges, Span
 from ..source import Identity, Source, spool
+from ..spill import Spill
 
 
 def store_of(source: Source, identity: Identity | None) -> Store:
@@ -27,7 +28,9 @@ class MemoryStore:
     def part(self, start: int, end: int, options: Options, name: str, at_once: bool = False) -> Memory:
         memory = self._memory
         if memory.ranges is not None and not at_once:
-            return Memory.on_demand(Window(memory.ranges, start, end - start))
+            needs_spill = end - start >= MAP_THRESHOLD and not isinstance(memory.ranges, FileRanges)
+            spill = Spill(end - start) if needs_spill else None
+            return Memory.on_demand(Window(memory.ranges, start, end - start), spill)
         offsets = range(start, end, MAP_THRESHOLD)
         return spool((memory.read(offset, min(MAP_THRESHOLD, end - offset)) for offset in offsets), options)
 

@@ -16,7 +16,7 @@ from ..compression import compression_of
 from ..local import MAP_THRESHOLD, memory_of
 from ..local_file import open_local
 from ..memory import Memory
-from ..source import Source, require_temporary_space, spool
+from ..source import Identity, Source, require_temporary_space, spool
 from ..spill import Spill
 from ..stamp import SAMPLE_SIZE
 from .address import public_name
@@ -31,8 +31,7 @@ _GETTERS = {"http": get_http, "s3": get_s3}
 def open_url(url: str, options: Options, at_once: bool = False) -> Source:
     location = Location(url, options.storage_options)
     filesystem, path = location.resolve()
-    protocol = type(filesystem).protocol  # A cache passes itself off as the file system behind it.
-    protocol = protocol if isinstance(protocol, str) else protocol[0]
+    protocol = _protocol_of(filesystem)
     if protocol == "file":
         return open_local(path, options, at_once)
     if getattr(type(filesystem), "local_file", False):  # A cache of whole files.
@@ -40,9 +39,34 @@ def open_url(url: str, options: Options, at_once: bool = False) -> Source:
             size = os.fstat(copy.fileno()).st_size
             memory, version = memory_of(copy.fileno(), 0, size, options, location.name, at_once), ""
     else:
-        file = ServedFile(location, _GETTERS[protocol]) if protocol in _GETTERS else StoredFile(location)
+        file = _file_at(location, protocol)
         memory, version = _memory_of(file, options, at_once), file.version
     return Source(memory, location.name, partial(RemoteFile.of, url, version, memory))
+
+
+def is_current(identity: Identity, options: Options) -> bool:
+    """Whether opening the URL again would give this state of the file, found without downloading it."""
+    if not isinstance(identity, RemoteFile):
+        return False
+    location = Location(identity.url, options.storage_options)
+    filesystem = location.resolve()[0]
+    if getattr(type(filesystem), "local_file", False):  # The cache would give its copy again.
+        return True
+    file = _file_at(location, _protocol_of(filesystem))
+    if (head := file.start(wants_ranges=True)) is None:
+        with closing(file.download()) as chunks:
+            head = next(chunks, b"")
+    is_same_size = file.size in (None, identity.size)
+    return is_same_size and (file.version, zlib.crc32(head[:SAMPLE_SIZE])) == (identity.version, identity.checksum)
+
+
+def _protocol_of(filesystem: Any) -> str:
+    protocol = type(filesystem).protocol  # A cache passes itself off as the file system behind it.
+    return protocol if isinstance(protocol, str) else str(protocol[0])
+
+
+def _file_at(location: Location, protocol: str) -> StoredFile:
+    return ServedFile(location, _GETTERS[protocol]) if protocol in _GETTERS else StoredFile(location)
 
 
 def _memory_of(file: StoredFile, options: Options, at_once: bool) -> Memory:

@@ -74,6 +74,17 @@ def test_a_member_that_is_cut_between_two_objects(tmp_path):
         list(t7fast.load_all(path / "log.t7"))
 
 
+@pytest.mark.parametrize("mode", ["w", "w:gz"])
+def test_partial_gives_the_rows_of_a_cut_member(tmp_path, mode):
+    rows = np.random.default_rng(1).random((1000, 10))
+    (path := tmp_path / "x.tar").write_bytes(tarred({"x.t7": encode(rows)}, mode)[:40_000])
+    for origin in (path, path / "x.t7"):
+        with pytest.warns(t7fast.T7Warning):
+            kept = t7fast.load(origin, partial=True)
+        assert len(kept) > 400
+        assert np.array_equal(kept, rows[: len(kept)])
+
+
 def test_a_damaged_tar_header_is_not_taken_for_the_end():
     data = tarred(FILES | {"big": b"x" * 9000}).replace(b"d/b.t7", b"d/c.t7")
     with pytest.raises(t7fast.T7Error, match=r"damaged tar archive: the header at .* holds d/a\.t7"):
