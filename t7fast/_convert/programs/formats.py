@@ -1,0 +1,64 @@
+"""Writes a traced program as .pt2 or .onnx, and runs what was written."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch.export import ExportedProgram
+
+from ..._base.extras import import_extra
+from ..plan import require_room
+from ..weights import save_with_torch
+from .comparison import Runner, runner_of
+from .shapes import Shapes
+
+MAX_INLINE_WEIGHTS = 2_000_000_000  # A protobuf message ends at 2 GiB, and the graph needs some of that.
+
+# Opens a second output, named as the first plus a suffix. It gives a temporary path, and the final name in its folder.
+SideFile = Callable[[str], tuple[str, str]]
+
+
+@contextmanager
+def written_pt2(program: ExportedProgram, shapes: Shapes, target: str, side_file: SideFile) -> Iterator[Runner]:
+    require_room(target, sum({tensor.data_ptr(): tensor.nbytes for tensor in program.state_dict.values()}.values()))
+    with open(target, "wb") as file:
+        save_with_torch(torch.export.save, program, file)
+    with open(target, "rb") as file:
+        yield runner_of(torch.export.load(file).module())
+
+
+@contextmanager
+def written_onnx(program: ExportedProgram, shapes: Shapes, target: str, side_file: SideFile) -> Iterator[Runner]:
+    onnx, ir, runtime = (import_extra(name, "onnx", "writing .onnx") for name in ("onnx", "onnx_ir", "onnxruntime"))
+    inputs, outputs = _numbered("input", len(shapes)), _numbered("output", len(program.graph_signature.user_outputs))
+    exported = torch.onnx.export(program, input_names=inputs, output_names=outputs, verbose=False)
+    assert exported is not None
+    model = exported.model
+    axes = (pair for value, shape in zip(model.graph.inputs, shapes, strict=True) for pair in zip(value.shape or (), shape, strict=True))
+    names = {str(size): axis.name for size, axis in axes if axis.name}
+    for value in (*model.graph.inputs, *(output for node in model.graph for output in node.outputs)):
+        if value.shape is not None:
+            value.shape = ir.Shape([names.get(str(size), size) for size in value.shape])
+    for node in model.graph.all_nodes():
+        node.metadata_props.clear()  # Tracebacks, with the paths of this machine.
+    size = sum(value.const_value.nbytes for value in model.graph.initializers.values() if value.const_value is not None)
+    require_room(target, size)
+    temporary, final_name = side_file(".data") if size > MAX_INLINE_WEIGHTS else (None, None)
+    ir.save(model, target, format="protobuf", external_data=temporary and os.path.basename(temporary))
+
+    options = runtime.SessionOptions()
+    options.log_severity_level = 4  # Its errors are raised too.
+    session = runtime.InferenceSession(target, options, providers=["CPUExecutionProvider"])
+    yield lambda given: session.run(None, {put.name: each.numpy() for put, each in zip(session.get_inputs(), given, strict=True)})
+
+    if final_name is not None:
+        graph = onnx.load(target, format="protobuf", load_external_data=False)
+        for entry in (entry for tensor in graph.graph.initializer for entry in tensor.external_data):
+            if entry.key == "location":
+                entry.value = final_name
+        onnx.save(graph, target, format="protobuf")
+
+
+def _numbered(name: str, count: int) -> list[str]:
+    return [name] if count == 1 else [f"{name}{number}" for number in range(count)]

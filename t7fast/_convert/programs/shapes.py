@@ -1,0 +1,52 @@
+"""The shapes of a network's inputs, as the user gives them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+
+class Axis(NamedTuple):
+    size: int
+    name: str | None = None  # Axes of one name are to be dynamic, and change together.
+
+
+Shapes = list[tuple[Axis, ...]]  # One for each input.
+
+
+def parse_shape(text: str) -> tuple[Axis, ...]:
+    matches = [re.fullmatch(r"\s*(?:([A-Za-z_]\w*)=)?([1-9]\d{0,8})\s*", part, re.ASCII) for part in text.split(",")]
+    if not all(matches):
+        raise ValueError(f"{text!r} is not a shape such as 1,3,224,224 or batch=1,3,height=224,width=224")
+    return tuple(Axis(int(match[2]), match[1]) for match in matches if match)
+
+
+def names_in(shapes: Shapes) -> list[str]:
+    return list(dict.fromkeys(axis.name for shape in shapes for axis in shape if axis.name))
+
+
+def with_leading_axes_named(shapes: Shapes) -> Shapes:
+    """The batch comes first, or second after the steps of a sequence. Only running the network tells which."""
+    return [tuple(Axis(axis.size, f"axis{at}" if at < 2 else None) for at, axis in enumerate(s)) for s in shapes]
+
+
+def renamed(shapes: Shapes, names: Mapping[str, str]) -> Shapes:
+    """An axis whose name is not among `names` becomes fixed."""
+    return [tuple(Axis(axis.size, names.get(axis.name or "")) for axis in shape) for shape in shapes]
+
+
+def keeping(shapes: Shapes, names: Iterable[str]) -> Shapes:
+    return renamed(shapes, {name: name for name in names})
+
+
+def as_traced(shapes: Shapes) -> Shapes:
+    """torch takes a size of 1 for a constant, and so do layers that tell a batch from a sample by its size."""
+    return [tuple(Axis(max(size, 2) if name else size, name) for size, name in shape) for shape in shapes]
+
+
+def enlarged(shapes: Shapes) -> Shapes:
+    """With each dynamic axis at a size that is neither the given nor the traced one."""
+    return [tuple(Axis(size + bool(name), name) for size, name in shape) for shape in as_traced(shapes)]
+
+
+def spell(shapes: Shapes, with_names: bool = False) -> str:
+    return " and ".join(",".join((with_names and name) or str(size) for size, name in shape) for shape in shapes)

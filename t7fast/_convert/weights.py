@@ -1,0 +1,50 @@
+"""Export of a network's state dict. Tied weights are one array under several names."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._base.extras import import_extra
+from .flat import save_safetensors, write_npz
+from .hdf5 import write_hdf5
+from .losses import Losses
+from .plan import require_room
+
+State = dict[str, Any]
+
+
+def _write_pth(state: State, target: str, losses: Losses) -> None:
+    torch = import_extra("torch", "torch", "writing .pth")
+    tensors = {id(array): torch.from_numpy(array) for array in state.values()}
+    require_room(target, sum(tensor.nbytes for tensor in tensors.values()))
+    with open(target, "wb") as file:
+        save_with_torch(torch.save, {name: tensors[id(array)] for name, array in state.items()}, file)
+
+
+def save_with_torch(save: Callable[[Any, Any], None], value: Any, file: Any) -> None:
+    """After a failed write, torch fails again as it closes its archive, and that would hide the cause."""
+    try:
+        save(value, file)
+    except RuntimeError as error:
+        raise error.__context__ if isinstance(error.__context__, OSError) else error from None
+
+
+def _write_safetensors(state: State, target: str, losses: Losses) -> None:
+    save_safetensors(state, target, {"format": "pt"})
+
+
+def _write_npz(state: State, target: str, losses: Losses) -> None:
+    write_npz(state, "", target, losses, lambda size: None)
+
+
+def _write_hdf5(state: State, target: str, losses: Losses) -> None:
+    write_hdf5(state, "", target, losses, lambda size: None)
+
+
+WEIGHT_WRITERS = {
+    ".pth": _write_pth,
+    ".pt": _write_pth,
+    ".safetensors": _write_safetensors,
+    ".npz": _write_npz,
+    ".h5": _write_hdf5,
+    ".hdf5": _write_hdf5,
+}
