@@ -82,7 +82,7 @@ def sequencer(layer: Layer, context: Context) -> nn.Module:
 
 @converts(entries.REPEATER)
 def repeater(layer: Layer, context: Context) -> nn.Module:
-    steps = layer["seqlen" if "seqlen" in layer else "rho"]
+    steps = get(layer, "seqlen") or get(layer, "nStep") or layer["rho"]  # Each version has its own name for it.
     return Repeater([context.convert_children(layer)["0"]], remember_in="neither", steps=steps)
 
 

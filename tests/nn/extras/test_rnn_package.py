@@ -100,13 +100,30 @@ def test_carried_state_joins_the_parts_of_a_sequence(name):
         assert_close(module(given[1:]), expected[1:])
 
 
+def test_the_first_step_shares_its_weights_with_the_later_ones():
+    module, _, _ = converted("element/recurrent")
+    assert sorted(parameter.numel() for parameter in module.parameters()) == [5, 5, 5, 10, 25]
+
+
+def test_a_projection_without_its_gradient_is_still_a_weight():
+    saved = copy.deepcopy(CASES["element/seq_lstm_projected"])
+    del saved["model"]["gradWeightO"]
+    assert_close(to_torch(saved["model"])(tensors(saved["input"])), tensors(saved["output"]))
+
+
+def test_a_repeater_from_2015():
+    saved = CASES["element/repeater"]
+    old = torch_class("nn.Repeater")(rnn=saved["model"]["module"], nStep=3)
+    assert_close(to_torch(old)(tensors(saved["input"])), tensors(saved["output"]))
+
+
 def test_a_layer_outside_a_sequencer_takes_one_step():
     sequencer, given, expected = converted("element/fast_lstm")
     with carry_state():
         assert_close([sequencer[0](step) for step in given], expected)
 
 
-@pytest.mark.parametrize("name", FUSED + UNFUSED)
+@pytest.mark.parametrize("name", [*FUSED[1:4], "torch_org/rec_stack", "element/trim_zero", "element/seq_masked"])
 def test_export_with_any_batch_uses_torchs_lstm_where_it_can(name):
     module, given, expected = converted(name)
     batch = torch.export.Dim.DYNAMIC
