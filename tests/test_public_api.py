@@ -17,7 +17,7 @@ NAMES = {
     t7fast: "Column Dataset File Key LazyTensor LuaFunction NotT7Error Storage T7Error T7Warning TorchObject "
     "TruncatedError class_version compat dumps fields load load_all loads nn open register_class save torch_class "
     "typename walk",
-    t7fast.nn: "carry_state register state_dict to_torch",
+    t7fast.nn: "carry_state register sample state_dict to_torch",
     t7fast.compat: "load_lua torchfile",
     t7fast.compat.torchfile: "LuaFunction T7Reader T7ReaderException TorchObject add_storage_reader add_tensor_reader "
     "hashable_uniq_dict load register_handler type_handlers",
@@ -57,6 +57,7 @@ SIGNATURES = {
     t7fast.nn.to_torch: "(source)",
     t7fast.nn.state_dict: "(source)",
     t7fast.nn.register: "(name)",
+    t7fast.nn.sample: "(source, start='', *, length=200, temperature=1.0, seed=None)",
     t7fast.nn.carry_state: "(states=None)",
     t7fast.compat.load_lua: "(filename, list_heuristic=True, int_heuristic=True, unknown_classes=False, "
     "long_size=None)",

@@ -1,11 +1,21 @@
 """Text from a file, made safe to print, and sizes."""
 
+import re
+
+# Control characters but for tabs and line feeds, and those that reorder the text around them.
+_UNSAFE_IN_PROSE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
 
 def printable(text: str, limit: int | None = None) -> str:
     """`text` with control characters escaped, and its middle left out if it is longer than `limit`."""
     if limit is not None and len(text) > limit:
         text = f"{text[: limit // 2]}...{text[-(limit // 2) :]}"
     return text if text.isprintable() else "".join(c if c.isprintable() else _escape(c) for c in text)
+
+
+def printable_lines(text: str) -> str:
+    """For prose, which keeps its lines, tabs, joiners and the spaces of any script."""
+    return _UNSAFE_IN_PROSE.sub(lambda found: _escape(found[0]), text.replace("\r\n", "\n"))
 
 
 def _escape(character: str) -> str:

@@ -1,13 +1,16 @@
-"""Torch7 networks in PyTorch. Only `to_torch` imports torch."""
+"""Torch7 networks in PyTorch. Only `to_torch` and `sample` import torch."""
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._base.extras import import_extra
 from ._network.carried import carry_state
-from ._network.search import find_model
+from ._network.checkpoints import read_checkpoint
+from ._network.search import find_model, loaded
 from ._network.state import collect_state
 from ._network.user_converters import USER_CONVERTERS
 
@@ -15,7 +18,7 @@ if TYPE_CHECKING:
     import torch
     from numpy.typing import NDArray
 
-__all__ = ["carry_state", "register", "state_dict", "to_torch"]
+__all__ = ["carry_state", "register", "sample", "state_dict", "to_torch"]
 
 _Converter = TypeVar("_Converter", bound=Callable[[Any], Any])
 
@@ -38,6 +41,25 @@ def state_dict(source: Any) -> dict[str, NDArray[Any]]:
     It needs no torch, and takes layers that have no converter too.
     """
     return collect_state(find_model(source)[0])
+
+
+def sample(
+    source: Any, start: str = "", *, length: int = 200, temperature: float = 1.0, seed: int | None = None
+) -> str:
+    """Text from a checkpoint of torch-rnn or char-rnn, as a path or as loaded.
+
+    `length` counts tokens, with those of `start`. Temperature 0 takes the likeliest token each time.
+    """
+    if not isinstance(start, str):
+        raise TypeError(f"start must be a str, not {type(start).__name__}")
+    if operator.index(length) < 0:
+        raise ValueError(f"length must be 0 or more, not {length}")
+    if not 0 <= temperature < math.inf:
+        raise ValueError(f"temperature must be finite, and 0 or more, not {temperature}")
+    import_extra("torch", "torch", "t7fast.nn.sample")
+    from ._layers.sampling import sample_text
+
+    return sample_text(read_checkpoint(loaded(source)), start, length, temperature, seed)
 
 
 def register(name: str) -> Callable[[_Converter], _Converter]:

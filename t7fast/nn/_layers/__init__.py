@@ -6,8 +6,10 @@ Importing a family registers its converters. Pickled models name the classes and
 from . import (  # noqa: F401
     activation,
     arithmetic,
+    char_rnn,
     containers,
     convolution,
+    cudnn_rnn,
     dropout,
     gated,
     linear,
@@ -19,4 +21,5 @@ from . import (  # noqa: F401
     shape,
     steppers,
     tables,
+    torch_rnn,
 )

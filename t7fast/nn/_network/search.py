@@ -23,12 +23,17 @@ MAX_LISTED = 30
 Trail = tuple["Trail", Any] | None
 
 
-def find_model(source: Any) -> tuple[Layer, str]:
-    """The one network in `source`, and its key path."""
+def loaded(source: Any) -> Any:
+    """The value that a path, a file or a lazy value stands for."""
     if isinstance(source, str | bytes | os.PathLike) or hasattr(type(source), "read"):
         source = load(source)
     source = source.root if isinstance(source, File) else source
-    source = source.load() if isinstance(source, Lazy) else source
+    return source.load() if isinstance(source, Lazy) else source
+
+
+def find_model(source: Any) -> tuple[Layer, str]:
+    """The one network in `source`, and its key path."""
+    source = loaded(source)
     found = _outermost_modules(source)
     if len(found) == 1:
         return found[0][0], _path(found[0][1])

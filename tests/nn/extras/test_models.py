@@ -205,7 +205,7 @@ def test_the_manual_lists_exactly_the_supported_layers():
     table = (ROOT / "docs/models.md").read_text(encoding="utf-8").split("## Supported layers")[1].split("\n## ")[0]
     cells = [row.split("|")[2:4] for row in table.splitlines() if row.startswith("| ")][1:]
     listed = {
-        f"{package}.{name.strip()}"
+        name.strip("` ") if "`" in name else f"{package}.{name.strip()}"
         for row in cells
         for package, cell in zip(("nn", "cudnn"), row, strict=True)
         for name in cell.split(",")

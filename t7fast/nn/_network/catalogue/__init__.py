@@ -6,11 +6,14 @@ entry but a wrapper's has a converter, so the catalogue also tells, without torc
 
 from ...._objects.instances import typename
 from ..fields import Layer, get
+from ..user_converters import USER_CONVERTERS
 from . import (
     activation,
     arithmetic,
+    char_rnn,
     containers,
     convolution,
+    cudnn_rnn,
     dropout,
     gated,
     linear,
@@ -22,6 +25,7 @@ from . import (
     shape,
     steppers,
     tables,
+    torch_rnn,
     wrappers,
 )
 from .entry import Entry, in_place_if_set
@@ -29,8 +33,10 @@ from .entry import Entry, in_place_if_set
 _FAMILIES = (
     activation,
     arithmetic,
+    char_rnn,
     containers,
     convolution,
+    cudnn_rnn,
     dropout,
     gated,
     linear,
@@ -42,6 +48,7 @@ _FAMILIES = (
     shape,
     steppers,
     tables,
+    torch_rnn,
     wrappers,
 )
 
@@ -56,6 +63,8 @@ UNCATALOGUED = Entry(flow=in_place_if_set)
 def entry_of(layer: Layer) -> Entry:
     """The one place that decides which entry, and so which built-in converter, a layer has."""
     for entry in CATALOGUE.get(typename(layer), ()):
+        if entry.fields and typename(layer) in USER_CONVERTERS:
+            continue  # The user has said which project's class it is, and names its weights after its fields.
         if all(get(layer, name) is not None for name in entry.fields):
             return entry
     return UNCATALOGUED
