@@ -221,7 +221,7 @@ def test_the_command_shows_a_download(server, t7_file, cli, monkeypatch):
     assert (sum(amounts), len(amounts) > 5) == (path.stat().st_size, True)
 
 
-@pytest.mark.parametrize("share", [0.1, 0.4, 0.99])
+@pytest.mark.parametrize("share", [0.2, 0.4, 0.99])
 def test_a_cut_file(tiny_requests, server, t7_file, share):
     whole = encode([{"id": row, "x": ROWS[:20] + row} for row in range(3)] + [ROWS[:50]])
     path = t7_file(whole[: int(share * len(whole))])
