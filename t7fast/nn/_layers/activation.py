@@ -140,3 +140,14 @@ def sample_softmax(layer: Layer, context: Context) -> nn.Module:
 @converts(entries.VOLUMETRIC_SOFTMAX)
 def volumetric_softmax(layer: Layer, context: Context) -> nn.Module:
     return nn.LogSoftmax(-4) if "Log" in typename(layer) else nn.Softmax(-4)
+
+
+class BinaryActivation(nn.Module):
+    """XNOR-Net's sign. Its gradient is that of a hard tanh."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        clipped = nn.functional.hardtanh(x)
+        return x.sign() + (clipped - clipped.detach())
+
+
+converts_to(BinaryActivation, entries.BINARY_ACTIVATION)

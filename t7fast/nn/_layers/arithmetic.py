@@ -12,7 +12,7 @@ from .registry import Context, converts, converts_to
 _CPU_TYPES = ("torch.FloatTensor", "torch.DoubleTensor", b"torch.FloatTensor", b"torch.DoubleTensor")
 
 # A gradient penalty leaves the output as it is. In PyTorch it belongs in the loss.
-converts_to(nn.Identity, entries.IDENTITY, entries.GRADIENT_PENALTY)
+converts_to(nn.Identity, entries.IDENTITY, entries.GRADIENT_PENALTY, entries.TV_LOSS)
 
 
 class Pointwise(Configured):
@@ -152,6 +152,23 @@ class GradientReversal(Configured):
 @converts(entries.GRADIENT_REVERSAL)
 def gradient_reversal(layer: Layer, context: Context) -> nn.Module:
     return GradientReversal(factor=get(layer, "lambda", 1))
+
+
+converts_to(lambda: GradientReversal(factor=0), entries.ZERO_GRADIENT)
+
+
+class Constant(Configured):
+    value: Tensor
+    sample_dims: int | None
+
+    def forward(self, x: Tensor) -> Tensor:
+        is_batch = self.sample_dims is not None and x.dim() > self.sample_dims
+        return (self.value.expand(x.shape[0], *self.value.shape) if is_batch else self.value).clone()
+
+
+@converts(entries.CONSTANT)
+def constant(layer: Layer, context: Context) -> nn.Module:
+    return Constant(sample_dims=option(layer, "nInputDim"))
 
 
 class Cast(OutputType):

@@ -139,6 +139,19 @@ def bottle(layer: Layer, context: Context) -> nn.Module:
     return Bottle(_modules(layer, context), input_dims=get(layer, "nInputDim", 2))
 
 
+class DenseConnection(Container):
+    """DenseNet's layer: it appends new planes to a list of all those so far."""
+
+    def forward(self, x: Any) -> list[Tensor]:
+        planes = [x] if isinstance(x, Tensor) else list(x)
+        return [*planes, self[1](self[0](torch.cat(planes, 1)))]
+
+
+@converts(entries.DENSE_CONNECTION)
+def dense_connection(layer: Layer, context: Context) -> nn.Module:
+    return DenseConnection(_modules(layer, context))
+
+
 class Graph(Container):
     """An nngraph network. With several inputs or outputs, it takes or gives a list."""
 

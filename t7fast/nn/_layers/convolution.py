@@ -11,13 +11,17 @@ from .._network.catalogue import convolution as entries
 from .._network.fields import Layer, flag, get, spatial
 from .._network.problems import Unsupported
 from .._network.weights import own_weights
-from .common import META, Configured, placeholder
+from .common import META, Configured, in_batch, placeholder
 from .registry import Context, converts
 
 
 def _geometry(layer: Layer) -> dict[str, Any]:
     padding = spatial(layer, "pad", 0)
-    if typename(layer) in ("nn.SpatialConvolution", "nn.SpatialConvolutionMM") and flag(layer, "padding"):
+    if typename(layer) in (
+        "nn.SpatialConvolution",
+        "nn.SpatialConvolutionMM",
+        "nn.SpatialDepthWiseConvolution",
+    ) and flag(layer, "padding"):
         padding = (layer["padding"],) * 2
     elif "pW" in layer and "padW" not in layer:
         padding = spatial(layer, "p")
@@ -37,6 +41,17 @@ def _geometry(layer: Layer) -> dict[str, Any]:
 def convolution(layer: Layer, context: Context) -> nn.Module:
     kind = nn.Conv3d if "Volumetric" in typename(layer) else nn.Conv2d
     return kind(**_geometry(layer), dilation=spatial(layer, "dilation", 1))
+
+
+@converts(entries.DEPTHWISE_CONVOLUTION)
+def depthwise_convolution(layer: Layer, context: Context) -> nn.Module:
+    planes = layer["nInputPlane"]
+    return nn.Conv2d(**_geometry(layer) | {"out_channels": planes * layer["nOutputPlane"], "groups": planes})
+
+
+def pointwise_convolution(layer: Layer, context: Context) -> nn.Module:
+    outputs, inputs = own_weights(layer)["weight"].shape[:2]
+    return nn.Conv2d(inputs, outputs, 1, device=META)
 
 
 def sized_by_second_input(module: Any, arguments: tuple[Any, ...]) -> tuple[Any, ...] | None:
@@ -72,6 +87,44 @@ def temporal_convolution(layer: Layer, context: Context) -> nn.Module:
     return TemporalConvolution(inputs, outputs, width, stride, padding, bias="bias" in weights, device=META)
 
 
+@converts(entries.ROW_CONVOLUTION)
+def row_convolution(layer: Layer, context: Context) -> nn.Module:
+    kind, size = nn.Conv1d if flag(layer, "featFirst") else TemporalConvolution, layer["inputFrameSize"]
+    return kind(size, size, layer["kW"], layer["dW"], groups=size, bias="bias" in own_weights(layer), device=META)
+
+
+class LocalConvolution(Configured):
+    """Has kernels of its own for each output pixel. The weight is (rows, columns, outputs, inputs, height, width)."""
+
+    weight: Tensor
+    bias: Tensor
+    input_size: tuple[int, int]
+    stride: tuple[int, int]
+    padding: tuple[int, int]
+
+    def forward(self, x: Tensor) -> Tensor:
+        if tuple(x.shape[-2:]) != self.input_size:
+            raise ValueError(f"this layer takes images of the size {self.input_size}, not {tuple(x.shape[-2:])}")
+        return in_batch(self._convolve, x, 3)
+
+    def _convolve(self, x: Tensor) -> Tensor:
+        patches = nn.functional.unfold(x, tuple(self.weight.shape[-2:]), padding=self.padding, stride=self.stride)
+        products = torch.einsum("bkp,pok->bop", patches, self.weight.flatten(3).flatten(0, 1))
+        return torch.unflatten(products, -1, self.weight.shape[:2]) + self.bias
+
+
+@converts(entries.LOCAL_CONVOLUTION)
+def local_convolution(layer: Layer, context: Context) -> nn.Module:
+    size, outputs = spatial(layer, "o"), layer["nOutputPlane"]
+    return LocalConvolution(
+        weight=nn.Parameter(torch.empty(*size, outputs, layer["nInputPlane"], *spatial(layer, "k"), device=META)),
+        bias=nn.Parameter(torch.empty(outputs, *size, device=META)),
+        input_size=spatial(layer, "i"),
+        stride=spatial(layer, "d"),
+        padding=spatial(layer, "pad", 0),
+    )
+
+
 class ConvolutionMap(Configured):
     """Has a kernel only for each listed pair of an input and an output plane."""
 
@@ -85,7 +138,15 @@ class ConvolutionMap(Configured):
         planes = x.narrow(-3, 0, self.in_channels)  # Torch7 counts them from the table, which may omit the last ones.
         dense = self.weight.new_zeros(len(self.bias) * self.in_channels, *self.weight.shape[1:])
         dense = torch.unflatten(dense.index_add(0, self.pairs, self.weight), 0, (-1, self.in_channels))
-        return nn.functional.conv2d(planes, dense, self.bias, self.stride)
+        return self.convolve(planes, dense)
+
+    def convolve(self, planes: Tensor, kernels: Tensor) -> Tensor:
+        return nn.functional.conv2d(planes, kernels, self.bias, self.stride)
+
+
+class FullConvolutionMap(ConvolutionMap):
+    def convolve(self, planes: Tensor, kernels: Tensor) -> Tensor:
+        return nn.functional.conv_transpose2d(planes, kernels.transpose(0, 1), self.bias, self.stride)
 
 
 @converts(entries.CONVOLUTION_MAP)
@@ -94,6 +155,7 @@ def convolution_map(layer: Layer, context: Context) -> nn.Module:
     inputs, outputs = np.asarray(layer["connTable"]).astype(np.int64).T - 1
     if len(inputs) != len(weight) or min(*inputs, *outputs) < 0 or inputs.max() >= planes or outputs.max() >= len(bias):
         raise Unsupported("its connection table does not fit its weights")
-    module = ConvolutionMap(weight=weight, bias=bias, in_channels=planes, stride=spatial(layer, "d", 1))
+    kind = FullConvolutionMap if "Full" in typename(layer) else ConvolutionMap
+    module = kind(weight=weight, bias=bias, in_channels=planes, stride=spatial(layer, "d", 1))
     module.register_buffer("pairs", torch.from_numpy(outputs * planes + inputs), persistent=False)
     return module

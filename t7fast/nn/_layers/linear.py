@@ -1,13 +1,18 @@
 """Linear layers, and the layers that take ids."""
 
+from collections.abc import Sequence
+
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from ..._objects.instances import typename
 from .._network.catalogue import linear as entries
 from .._network.fields import Layer, flag, option
 from .._network.weights import own_weights
-from .common import META, OutputType, placeholder
+from .common import META, Configured, OutputType, placeholder
 from .registry import Context, converts
+from .tables import as_table
 
 
 @converts(entries.LINEAR, entries.LINEAR_WEIGHT_NORM)
@@ -15,6 +20,40 @@ def linear(layer: Layer, context: Context) -> nn.Module:
     weights = own_weights(layer)
     outputs, inputs = weights["weight"].shape
     return nn.Linear(inputs, outputs, "bias" in weights, device=META)
+
+
+class Bilinear(nn.Bilinear):
+    """Takes its two inputs as a list."""
+
+    def forward(self, pair: Sequence[Tensor]) -> Tensor:  # type: ignore[override]
+        return super().forward(*as_table(pair))
+
+
+@converts(entries.BILINEAR)
+def bilinear(layer: Layer, context: Context) -> nn.Module:
+    weights = own_weights(layer)
+    outputs, first, second = weights["weight"].shape
+    return Bilinear(first, second, outputs, "bias" in weights, device=META)
+
+
+class PartialLinear(Configured):
+    """Computes only the outputs that `partition` lists, from 1."""
+
+    network: nn.Module
+    partition: Tensor
+    bias: Tensor | None
+
+    def forward(self, x: Tensor) -> Tensor:
+        products: Tensor = self.network([x, self.partition])
+        return products if self.bias is None else products + self.bias[:, self.partition - 1]
+
+
+@converts(entries.PARTIAL_LINEAR)
+def partial_linear(layer: Layer, context: Context) -> nn.Module:
+    module = PartialLinear(bias=placeholder(layer, "bias") if "bias" in own_weights(layer) else None)
+    module.network = context.convert_children(layer)["network"]
+    module.register_buffer("partition", torch.from_numpy(np.array(layer["partition"], np.int64)), persistent=False)
+    return module
 
 
 class LookupTable(nn.Embedding):

@@ -1,5 +1,6 @@
 """Pooling and unpooling."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 
 from ..._objects.instances import typename
 from .._network.catalogue import pooling as entries
-from .._network.fields import Layer, flag, spatial
+from .._network.fields import Layer, flag, get, spatial
 from .._network.problems import Unsupported
 from .arithmetic import MulConstant
 from .common import Configured, placeholder
@@ -74,6 +75,56 @@ def sub_sampling(layer: Layer, context: Context) -> nn.Module:
     return SubSampling(weight=weight, bias=bias, kernel_size=spatial(layer, "k"), stride=spatial(layer, "d"))
 
 
+class TemporalSubSampling(Configured):
+    weight: Tensor
+    bias: Tensor
+    kernel_size: int
+    stride: int
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.unfold(-2, self.kernel_size, self.stride).sum(-1) * self.weight + self.bias
+
+
+@converts(entries.TEMPORAL_SUB_SAMPLING)
+def temporal_sub_sampling(layer: Layer, context: Context) -> nn.Module:
+    weight, bias = placeholder(layer, "weight"), placeholder(layer, "bias")
+    return TemporalSubSampling(weight=weight, bias=bias, kernel_size=layer["kW"], stride=layer["dW"])
+
+
+class KMaxPooling(Configured):
+    """Keeps the largest values of each feature, in their order in time: a share of them, but at least `least`."""
+
+    least: int
+    share: float
+
+    def forward(self, x: Tensor) -> Tensor:
+        count = max(self.least, math.ceil(self.share * x.shape[-2]))
+        return x.gather(-2, x.topk(count, -2).indices.sort(-2).values)
+
+
+@converts(entries.K_MAX_POOLING)
+def k_max_pooling(layer: Layer, context: Context) -> nn.Module:
+    return KMaxPooling(least=layer["minK"], share=get(layer, "factor", 0))
+
+
+class FeaturePooling(Configured):
+    axis: int
+    width: int
+    stride: int
+    power: float
+
+    def forward(self, x: Tensor) -> Tensor:
+        sums = x.pow(self.power).unfold(self.axis, self.width, self.stride).sum(-1)
+        zero = sums == 0  # The root's gradient is infinite there.
+        return sums.masked_fill(zero, 1).pow(1 / self.power).masked_fill(zero, 0)
+
+
+@converts(entries.FEATURE_POOLING)
+def feature_pooling(layer: Layer, context: Context) -> nn.Module:
+    axis = int(flag(layer, "batch_mode", read_in_c=True))
+    return FeaturePooling(axis=axis, width=layer["width"], stride=layer["stride"], power=layer["power"])
+
+
 def _windows(size: int, count: int) -> list[tuple[int, int]]:
     edges = np.arange(count + 1, dtype=np.float32) / np.float32(count) * np.float32(size)
     return list(zip(np.floor(edges[:-1]).astype(int).tolist(), np.ceil(edges[1:]).astype(int).tolist(), strict=True))
@@ -105,10 +156,11 @@ class PoolingRecord:
     indices: Tensor | None = None
     size: tuple[int, ...] = ()
 
-    def __call__(self, pool: nn.MaxPool2d, arguments: tuple[Tensor]) -> None:
+    def __call__(self, pool: nn.MaxPool2d | nn.MaxPool3d, arguments: tuple[Tensor]) -> None:
         x = arguments[0].detach()
         window = pool.kernel_size, pool.stride, pool.padding, pool.dilation, pool.ceil_mode
-        self.indices, self.size = nn.functional.max_pool2d(x, *window, return_indices=True)[1], x.shape[-2:]
+        find, axes = (nn.functional.max_pool3d, 3) if isinstance(pool, nn.MaxPool3d) else (nn.functional.max_pool2d, 2)
+        self.indices, self.size = find(x, *window, return_indices=True)[1], x.shape[-axes:]
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # The latest batch is no part of the model.
@@ -122,14 +174,15 @@ class MaxUnpooling(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if self.record.indices is None:
             raise RuntimeError("an unpooling layer needs its pooling layer to have run first")
-        flat = x.new_zeros(*x.shape[:-2], self.record.size[0] * self.record.size[1])
-        return torch.unflatten(flat.scatter(-1, self.record.indices.flatten(-2), x.flatten(-2)), -1, self.record.size)
+        size, first = self.record.size, -len(self.record.size)
+        flat = x.new_zeros(*x.shape[:first], math.prod(size))
+        return torch.unflatten(flat.scatter(-1, self.record.indices.flatten(first), x.flatten(first)), -1, size)
 
 
 @converts(entries.MAX_UNPOOLING)
 def max_unpooling(layer: Layer, context: Context) -> nn.Module:
     pool, record = context.convert_part(layer["pooling"]), PoolingRecord()
-    if not isinstance(pool, nn.MaxPool2d):
+    if not isinstance(pool, nn.MaxPool2d | nn.MaxPool3d):
         raise Unsupported("its pooling layer is not a max pooling")
     pool.register_forward_pre_hook(record)
     return MaxUnpooling(record)

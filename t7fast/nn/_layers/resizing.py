@@ -1,5 +1,7 @@
 """Padding, cropping and upsampling."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -9,16 +11,38 @@ from .._network.fields import Layer, get, option
 from .common import Configured, in_batch
 from .registry import Context, converts
 
-_PADDINGS = {
+
+class SymmetricPad2d(Configured):
+    """Mirrors the image with its edge, as in cba|abc. A negative padding crops."""
+
+    padding: tuple[int, int, int, int]
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = nn.functional.pad(x, [min(side, 0) for side in self.padding])
+        left, right, top, bottom = (max(side, 0) for side in self.padding)
+        for axis, before, after in ((-2, top, bottom), (-1, left, right)):
+            start, end = x.narrow(axis, 0, before), x.narrow(axis, x.shape[axis] - after, after)
+            x = torch.cat([start.flip(axis), x, end.flip(axis)], axis)
+        return x
+
+
+_PADDINGS: dict[str, Callable[..., nn.Module]] = {
+    "nn.SpatialCircularPadding": nn.CircularPad2d,
+    "nn.SpatialSymmetricPadding": SymmetricPad2d,
     "nn.SpatialZeroPadding": nn.ZeroPad2d,
     "nn.SpatialReflectionPadding": nn.ReflectionPad2d,
     "nn.SpatialReplicationPadding": nn.ReplicationPad2d,
 }
 
 
-@converts(entries.SPATIAL_PADDING)
+@converts(entries.SPATIAL_PADDING, entries.CIRCULAR_PADDING, entries.SYMMETRIC_PADDING)
 def spatial_padding(layer: Layer, context: Context) -> nn.Module:
-    return _PADDINGS[typename(layer)]((layer["pad_l"], layer["pad_r"], layer["pad_t"], layer["pad_b"]))
+    return _PADDINGS[typename(layer)](padding=(layer["pad_l"], layer["pad_r"], layer["pad_t"], layer["pad_b"]))
+
+
+@converts(entries.VOLUMETRIC_PADDING)
+def volumetric_padding(layer: Layer, context: Context) -> nn.Module:
+    return nn.ReplicationPad3d(tuple(layer[f"p{side}"] for side in ("left", "right", "top", "bottom", "front", "back")))
 
 
 @converts(entries.SHAVE_IMAGE)
@@ -70,6 +94,32 @@ def bilinear(layer: Layer, context: Context) -> nn.Module:
     return Upsample(
         (layer["oheight"], layer["owidth"]) if scale is None else None, scale, "bilinear", align_corners=True
     )
+
+
+class UpSampling(Configured):
+    """For a batch of images or of volumes. `size` is (depth, height, width), and images do not use its first."""
+
+    scale: int | None
+    size: tuple[int, ...]
+    is_linear: bool
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.dim() not in (4, 5):
+            raise ValueError(f"this layer takes a batch of images or of volumes, not {x.dim()} dimensions")
+        if not self.is_linear:
+            for axis in range(2, x.dim()):
+                x = x.repeat_interleave(self.scale or 1, axis)
+            return x
+        size = self.size[2 - x.dim() :] if self.scale is None else [side * self.scale for side in x.shape[2:]]
+        return nn.functional.interpolate(x, size, mode="bilinear" if x.dim() == 4 else "trilinear", align_corners=True)
+
+
+@converts(entries.UP_SAMPLING)
+def up_sampling(layer: Layer, context: Context) -> nn.Module:
+    is_linear = layer["mode"] not in ("nearest", b"nearest")
+    scale = option(layer, "scale_factor") if is_linear else layer["scale_factor"]
+    size = () if scale else (get(layer, "odepth"), layer["oheight"], layer["owidth"])
+    return UpSampling(scale=scale, size=size, is_linear=is_linear)
 
 
 @converts(entries.PIXEL_SHUFFLE)

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from ..._objects.instances import typename
 from .._network.catalogue import shape as entries
 from .._network.fields import Layer, flag, get, numbered, option
-from .common import Configured, axis_of
+from .._network.problems import Unsupported
+from .common import Configured, OutputType, axis_of
 from .registry import Context, converts, converts_to
 
 
@@ -49,6 +50,46 @@ class Reshape(Configured):
 @converts(entries.RESHAPE)
 def reshape(layer: Layer, context: Context) -> nn.Module:
     return Reshape(size=_size(layer), batched=get(layer, "batchMode"))
+
+
+class Collapse(Configured):
+    sample_dims: int
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.contiguous().flatten(int(x.dim() > self.sample_dims))
+
+
+@converts(entries.COLLAPSE)
+def collapse(layer: Layer, context: Context) -> nn.Module:
+    return Collapse(sample_dims=layer["nInputDim"])
+
+
+class Convert(OutputType):
+    """Casts, and goes from one layout to another. Each letter is an axis, and b is the batch's."""
+
+    given: str
+    wanted: str
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.to(self.like.dtype)
+        if self.given == self.wanted:
+            return x
+        if x.dim() < len(self.given):
+            sample = self.forward(x.unsqueeze(self.given.index("b")))
+            return sample.squeeze(self.wanted.index("b")) if sample.dim() > 1 else sample
+        if sorted(self.given) == sorted(self.wanted):
+            return x.permute([self.given.index(letter) for letter in self.wanted])
+        x = x.transpose(0, self.given.index("b"))
+        return x[:, 0] if self.wanted == "b" else x.contiguous().reshape(x.shape[0], -1)
+
+
+@converts(entries.CONVERT)
+def convert(layer: Layer, context: Context) -> nn.Module:
+    given, wanted = entries.axis_letters(layer)
+    is_known = {"bf": given != "bt", "b": given in ("bt", "tb", "bf", "fb"), "bt": given == "b"}.get(wanted, False)
+    if not is_known and sorted(given) != sorted(wanted):
+        raise Unsupported(f"nn has no conversion from {given} to {wanted}")
+    return Convert(layer, given=given, wanted=wanted)
 
 
 class Contiguous(nn.Module):

@@ -150,3 +150,53 @@ def matrix_product(layer: Layer, context: Context) -> nn.Module:
     if typename(layer) == "nn.MV":
         return MatrixProduct(transposed=(flag(layer, "trans"), False), by_vector=True)
     return MatrixProduct(transposed=(flag(layer, "transA"), flag(layer, "transB")), by_vector=False)
+
+
+class AddToEach(nn.Module):
+    def forward(self, pair: Sequence[Any]) -> list[Tensor]:
+        x, others = as_table(pair)[:2]
+        return [other.reshape_as(x) + x for other in as_table(others)]
+
+
+class MixtureTable(Configured):
+    """Takes gates and experts, and gives their weighted sum. The experts are a list, or lie along `dimension`."""
+
+    dimension: int | None
+
+    def forward(self, pair: Sequence[Any]) -> Tensor:
+        gates, experts = as_table(pair)[:2]
+        axis = (self.dimension or gates.dim()) - 1
+        stacked: Tensor = experts if isinstance(experts, Tensor) else torch.stack(list(experts), axis)
+        shape = [gates.shape[0] if gates.dim() > 1 else 1, *[1] * (stacked.dim() - 1)]
+        shape[axis] = stacked.shape[axis]
+        return torch.sum(stacked * gates.reshape(shape), axis)
+
+
+@converts(entries.MIXTURE_TABLE)
+def mixture_table(layer: Layer, context: Context) -> nn.Module:
+    return MixtureTable(dimension=option(layer, "dim"))
+
+
+class Index(Configured):
+    """Takes a tensor, and positions in it that count from 1."""
+
+    axis: int
+
+    def forward(self, pair: Sequence[Tensor]) -> Tensor:
+        x, positions = as_table(pair)[:2]
+        return torch.index_select(x, self.axis, positions.long() - 1)
+
+
+@converts(entries.INDEX)
+def index_select(layer: Layer, context: Context) -> nn.Module:
+    return Index(axis=layer["dimension"] - 1)
+
+
+class MaskedSelect(nn.Module):
+    def forward(self, pair: Sequence[Tensor]) -> Tensor:
+        x, mask = as_table(pair)[:2]
+        return torch.masked_select(x, mask.reshape_as(x) != 0)
+
+
+converts_to(AddToEach, entries.ADD_TO_EACH)
+converts_to(MaskedSelect, entries.MASKED_SELECT)

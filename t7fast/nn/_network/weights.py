@@ -12,7 +12,7 @@ from .fields import Array, Layer, Weights, array, get, is_array, is_known
 
 STANDARD_NAMES = ("weight", "bias", "running_mean", "running_var")
 # The tensors that some classes compute their weights from.
-SOURCE_NAMES = ("running_std", "v", "g", "kernel", "connTable")
+SOURCE_NAMES = ("running_std", "v", "g", "kernel", "connTable", "a", "b", "mean", "value", "diagCov", "partition")
 
 
 def stored_weights(layer: Layer) -> list[Array]:

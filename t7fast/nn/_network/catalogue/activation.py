@@ -34,3 +34,4 @@ LOG_SOFTMAX = Entry("nn.LogSoftMax", "nn.SpatialLogSoftMax", "cudnn.SpatialLogSo
 SOFTMIN = Entry("nn.SoftMin")
 SAMPLE_SOFTMAX = Entry("cudnn.SoftMax", "cudnn.LogSoftMax", cpu=CpuCounterpart())
 VOLUMETRIC_SOFTMAX = Entry("cudnn.VolumetricSoftMax", "cudnn.VolumetricLogSoftMax", child_fields=())
+BINARY_ACTIVATION = Entry("nn.BinActiveZ")

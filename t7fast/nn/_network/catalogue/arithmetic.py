@@ -1,6 +1,8 @@
 """Elementwise arithmetic, with constants and with learned values."""
 
-from ..fields import Layer
+import numpy as np
+
+from ..fields import Layer, Weights
 from .entry import Entry, Flow, in_place_if_set
 
 
@@ -9,8 +11,13 @@ def _copy_flow(layer: Layer) -> Flow:
     return Flow.SAME if "updateOutput" in layer else Flow.NEW
 
 
-IDENTITY = Entry("nn.Identity", "nn.CopyGrad", flow=Flow.SAME)
+def _value(layer: Layer, weights: Weights) -> Weights:
+    return {"value": np.asarray(layer["value"])}
+
+
+IDENTITY = Entry("nn.Identity", "nn.CopyGrad", "nn.PrintSize", flow=Flow.SAME)
 GRADIENT_PENALTY = Entry("nn.TotalVariation", "nn.L1Penalty", flow=Flow.VIEW)
+TV_LOSS = Entry("nn.TVLoss", fields=("strength",), flow=Flow.SAME)
 POINTWISE = Entry("nn.Abs", "nn.Exp", "nn.Log", "nn.Square")
 SQRT = Entry("nn.Sqrt")
 POWER = Entry("nn.Power")
@@ -22,3 +29,5 @@ SHIFT = Entry("nn.CAdd")
 ADD = Entry("nn.Add")
 GRADIENT_REVERSAL = Entry("nn.GradientReversal", flow=Flow.SAME_VALUES)
 COPY = Entry("nn.Copy", flow=_copy_flow, allows_lua_forward=True)
+ZERO_GRADIENT = Entry("nn.ZeroGrad", flow=Flow.SAME_VALUES)
+CONSTANT = Entry("nn.Constant", fields=("value",), adapt_weights=_value)

@@ -14,3 +14,10 @@ INCEPTION = Entry("nn.Inception", flow=Flow.CHAIN, members=listed_or_single_modu
 PARALLEL = Entry("nn.Parallel", flow=Flow.SLICES)
 BOTTLE = Entry("nn.Bottle", flow=Flow.CHAIN, members=listed_or_single_module)
 GRAPH = Entry("nn.gModule", flow=Flow.GRAPH)
+# Its output is a table of its inputs and one new tensor. It computes from a copy of them.
+DENSE_CONNECTION = Entry(
+    "nn.DenseConnectLayerCustom",
+    fields=("net1", "net2"),
+    flow=Flow.VIEW,
+    members=lambda layer: [layer["net1"], layer["net2"]],
+)

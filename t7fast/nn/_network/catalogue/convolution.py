@@ -6,7 +6,7 @@ from .entry import CpuCounterpart, Entry
 _WITHOUT_GROUPS = CpuCounterpart(fixed_settings={"groups": 1})
 
 
-def _unflatten_kernels(layer: Layer, weights: Weights) -> Weights:
+def unflatten_kernels(layer: Layer, weights: Weights) -> Weights:
     return weights | {"weight": weights["weight"].reshape(layer["nOutputPlane"], -1, *spatial(layer, "k"))}
 
 
@@ -20,13 +20,24 @@ def _put_input_planes_first(layer: Layer, weights: Weights) -> Weights:
     return weights | {"weight": weights["weight"].swapaxes(0, 1)} if is_old else weights
 
 
+def as_pointwise_kernels(layer: Layer, weights: Weights) -> Weights:
+    """For a linear layer that is applied to each pixel."""
+    return {"weight": weights["weight"][:, :, None, None], "bias": weights["bias"].reshape(-1)}
+
+
+def _group_by_input_plane(layer: Layer, weights: Weights) -> Weights:
+    kernels = weights["weight"].reshape(layer["nOutputPlane"], layer["nInputPlane"], -1).swapaxes(0, 1)
+    bias = {"bias": weights["bias"].reshape(layer["nOutputPlane"], -1).T.reshape(-1)} if "bias" in weights else {}
+    return {"weight": kernels.reshape(-1, 1, *spatial(layer, "k")), **bias}
+
+
 CONVOLUTION = Entry(
     "nn.SpatialConvolution",
     "nn.SpatialConvolutionMM",
     "nn.VolumetricConvolution",
     "cudnn.SpatialConvolution",
     "cudnn.VolumetricConvolution",
-    adapt_weights=_unflatten_kernels,
+    adapt_weights=unflatten_kernels,
     cpu=_WITHOUT_GROUPS,
 )
 DILATED_CONVOLUTION = Entry(
@@ -34,7 +45,7 @@ DILATED_CONVOLUTION = Entry(
     "nn.VolumetricDilatedConvolution",
     "cudnn.SpatialDilatedConvolution",
     "cudnn.VolumetricDilatedConvolution",
-    adapt_weights=_unflatten_kernels,
+    adapt_weights=unflatten_kernels,
     cpu=_WITHOUT_GROUPS,
 )
 FULL_CONVOLUTION = Entry(
@@ -48,4 +59,7 @@ TEMPORAL_CONVOLUTION = Entry(
     # cudnn's is a spatial convolution inside, with time as the height.
     cpu=CpuCounterpart(fixed_settings={"padH": 0}, copied_fields={"kW": "kH", "dW": "dH"}),
 )
-CONVOLUTION_MAP = Entry("nn.SpatialConvolutionMap")
+CONVOLUTION_MAP = Entry("nn.SpatialConvolutionMap", "nn.SpatialFullConvolutionMap")
+DEPTHWISE_CONVOLUTION = Entry("nn.SpatialDepthWiseConvolution", adapt_weights=_group_by_input_plane)
+LOCAL_CONVOLUTION = Entry("nn.SpatialConvolutionLocal")
+ROW_CONVOLUTION = Entry("nn.TemporalRowConvolution")

@@ -18,3 +18,5 @@ LINEAR_WEIGHT_NORM = Entry("nn.LinearWeightNorm", adapt_weights=_from_direction_
 LOOKUP_TABLE = Entry("nn.LookupTable")
 LOOKUP_TABLE_MASK_ZERO = Entry("nn.LookupTableMaskZero")
 ONE_HOT = Entry("nn.OneHot")
+BILINEAR = Entry("nn.Bilinear", fields=("weight",))
+PARTIAL_LINEAR = Entry("nn.PartialLinear", fields=("network", "partition"), child_fields=("network",))

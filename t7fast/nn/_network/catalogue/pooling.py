@@ -31,4 +31,7 @@ VOLUMETRIC_AVERAGE_POOLING = Entry(
 TEMPORAL_MAX_POOLING = Entry("nn.TemporalMaxPooling")
 SUB_SAMPLING = Entry("nn.SpatialSubSampling", adapt_weights=_one_weight_per_plane)
 ADAPTIVE_POOLING = Entry("nn.SpatialAdaptiveMaxPooling", "nn.SpatialAdaptiveAveragePooling")
-MAX_UNPOOLING = Entry("nn.SpatialMaxUnpooling", child_fields=())
+MAX_UNPOOLING = Entry("nn.SpatialMaxUnpooling", "nn.VolumetricMaxUnpooling", child_fields=())
+TEMPORAL_SUB_SAMPLING = Entry("nn.TemporalSubSampling")
+K_MAX_POOLING = Entry("nn.TemporalDynamicKMaxPooling", fields=("minK",))
+FEATURE_POOLING = Entry("nn.FeatureLPPooling")

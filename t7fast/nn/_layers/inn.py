@@ -1,0 +1,69 @@
+"""The layers of inn, also known as imagine-nn."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..._objects.instances import typename
+from .._network.catalogue import inn as entries
+from .._network.fields import Layer, flag, spatial
+from .._network.overwriting import Duty
+from .._network.problems import Unsupported
+from .containers import ConcatTable, sequential
+from .normalization import cross_map_lrn
+from .registry import Context, converts, converts_to
+
+
+class ConstAffine(nn.Module):
+    """Scales and shifts each plane by buffers, as a frozen batch normalization does."""
+
+    a: Tensor
+    b: Tensor
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.dim() not in (2, 4):
+            raise ValueError(f"this layer takes a batch of vectors or of images, not {x.dim()} dimensions")
+        shape = [x.shape[1], *[1] * (x.dim() - 2)]
+        return x * self.a.reshape(shape) + self.b.reshape(shape)
+
+
+@converts(entries.CONST_AFFINE)
+def const_affine(layer: Layer, context: Context) -> nn.Module:
+    if Duty.OVERWRITE in context.overwriting.duty(layer):
+        raise Unsupported("it works in place on a value that another layer also reads")
+    return ConstAffine()
+
+
+class MeanSubtraction(nn.Module):
+    mean: Tensor
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x - self.mean.reshape(x.shape[-3:])
+
+
+@converts(entries.POOLING)
+def pooling(layer: Layer, context: Context) -> nn.Module:
+    """They round the output's size up, whatever `ceil_mode` says."""
+    window = spatial(layer, "k"), spatial(layer, "d"), spatial(layer, "pad", 0)
+    if "Max" in typename(layer):
+        return nn.MaxPool2d(*window, ceil_mode=True)
+    if not flag(layer, "divide", default=True):
+        raise Unsupported("its divide is false")
+    counts_padding = flag(layer, "count_include_pad", default=True, read_in_c=True)
+    return nn.AvgPool2d(*window, ceil_mode=True, count_include_pad=counts_padding)
+
+
+class PyramidPooling(ConcatTable):
+    def forward(self, x: Any) -> Tensor:
+        return torch.cat(super().forward(x), -1)
+
+
+@converts(entries.PYRAMID_POOLING)
+def pyramid_pooling(layer: Layer, context: Context) -> nn.Module:
+    return PyramidPooling(context.convert_children(layer).values(), guard=context.overwriting.guard(layer))
+
+
+converts_to(MeanSubtraction, entries.MEAN_SUBTRACTION)
+converts(entries.CROSS_RESPONSE_NORMALIZATION)(cross_map_lrn)
+converts(entries.SAME_RESPONSE_NORMALIZATION)(sequential)

@@ -1,0 +1,75 @@
+"""waifu2x's layers."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from .._network.catalogue import waifu2x as entries
+from .._network.fields import Layer
+from .._network.problems import Unsupported
+from .arithmetic import GradientReversal
+from .common import Configured
+from .convolution import convolution
+from .registry import Context, converts, converts_to
+from .tables import as_table
+
+
+@converts(entries.LEAKY_RELU)
+def leaky_relu(layer: Layer, context: Context) -> nn.Module:
+    return nn.LeakyReLU(layer["negative_scale"])
+
+
+@converts(entries.GRADIENT_WEIGHT)
+def gradient_weight(layer: Layer, context: Context) -> nn.Module:
+    return GradientReversal(factor=-layer["constant_scalar"])
+
+
+class DepthExpand(nn.PixelShuffle):
+    """The planes are ordered by their place in the 2x2 block first, where PyTorch has that last."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(torch.unflatten(input, -3, (4, -1)).transpose(-4, -3).flatten(-4, -3))
+
+
+class ScaleTable(nn.Module):
+    def forward(self, pair: Sequence[Tensor]) -> Tensor:
+        x, scale = as_table(pair)
+        scaled: Tensor = x * scale.expand_as(x)
+        return scaled
+
+
+class AuxiliaryLossTable(Configured):
+    """Gives all its inputs for the loss while training, and otherwise one."""
+
+    index: int
+
+    def forward(self, inputs: Sequence[Tensor]) -> Tensor | list[Tensor]:
+        items = list(as_table(inputs))
+        return items if self.training else items[self.index].reshape_as(items[0])
+
+
+@converts(entries.AUXILIARY_LOSS_TABLE)
+def auxiliary_loss_table(layer: Layer, context: Context) -> nn.Module:
+    if layer["i"] < 1:
+        raise Unsupported("its i does not count from 1")
+    return AuxiliaryLossTable(index=layer["i"] - 1)
+
+
+class ShakeShakeTable(nn.Module):
+    """Adds two branches. While training it weights them at random, for each sample."""
+
+    def forward(self, pair: Sequence[Tensor]) -> Tensor:
+        first: Tensor = as_table(pair)[0]
+        second = pair[1].reshape_as(first)
+        if not self.training:
+            return first + second
+        shares = torch.rand(first.shape[0], *[1] * (first.dim() - 1), dtype=first.dtype, device=first.device)
+        return 2 * torch.lerp(first, second, shares)
+
+
+converts_to(lambda: nn.Hardtanh(0, 1), entries.CLIP)
+converts_to(lambda: DepthExpand(2), entries.DEPTH_EXPAND)
+converts_to(ScaleTable, entries.SCALE_TABLE)
+converts_to(ShakeShakeTable, entries.SHAKE_SHAKE_TABLE)
+converts(entries.CONVOLUTION)(convolution)
