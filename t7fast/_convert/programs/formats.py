@@ -35,7 +35,11 @@ def written_onnx(program: ExportedProgram, shapes: Shapes, target: str, side_fil
     exported = torch.onnx.export(program, input_names=inputs, output_names=outputs, verbose=False)
     assert exported is not None
     model = exported.model
-    axes = (pair for value, shape in zip(model.graph.inputs, shapes, strict=True) for pair in zip(value.shape or (), shape, strict=True))
+    axes = (
+        pair
+        for value, shape in zip(model.graph.inputs, shapes, strict=True)
+        for pair in zip(value.shape or (), shape, strict=True)
+    )
     names = {str(size): axis.name for size, axis in axes if axis.name}
     for value in (*model.graph.inputs, *(output for node in model.graph for output in node.outputs)):
         if value.shape is not None:
@@ -50,7 +54,9 @@ def written_onnx(program: ExportedProgram, shapes: Shapes, target: str, side_fil
     options = runtime.SessionOptions()
     options.log_severity_level = 4  # Its errors are raised too.
     session = runtime.InferenceSession(target, options, providers=["CPUExecutionProvider"])
-    yield lambda given: session.run(None, {put.name: each.numpy() for put, each in zip(session.get_inputs(), given, strict=True)})
+    yield lambda given: session.run(
+        None, {put.name: each.numpy() for put, each in zip(session.get_inputs(), given, strict=True)}
+    )
 
     if final_name is not None:
         graph = onnx.load(target, format="protobuf", load_external_data=False)

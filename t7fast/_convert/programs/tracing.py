@@ -47,8 +47,10 @@ def _trace(module: torch.nn.Module, inputs: Inputs, shapes: Shapes) -> tuple[Exp
     example = as_argument(inputs.make(as_traced(shapes)))
     program = torch.export.export(module, (example,), dynamic_shapes=(as_argument(wanted),))
     found = [
-        tuple(axis if isinstance(size, torch.SymInt) and not size.node.expr.is_number else axis._replace(name=None)
-              for axis, size in zip(shape, sizes, strict=True))
+        tuple(
+            axis if isinstance(size, torch.SymInt) and not size.node.expr.is_number else axis._replace(name=None)
+            for axis, size in zip(shape, sizes, strict=True)
+        )
         for shape, sizes in zip(shapes, _input_sizes(program), strict=True)
     ]
     # An axis of 1 that turns out to be fixed, such as the steps of an unrolled loop, has been fixed at 2.

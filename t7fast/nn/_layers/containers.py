@@ -12,6 +12,7 @@ from .._network.catalogue import containers as entries
 from .._network.fields import Layer, get
 from .._network.graph import GRAPH_INPUT, GraphNode, graph_nodes
 from .._network.overwriting import Guard
+from .._network.problems import Unsupported
 from .common import in_batch, joined
 from .overwriting import copied
 from .registry import Context, converts
@@ -20,6 +21,13 @@ from .tables import as_table
 
 def _modules(layer: Layer, context: Context) -> list[nn.Module]:
     return [module for name, module in context.convert_children(layer).items() if name.isdecimal()]
+
+
+def only_module(layer: Layer, context: Context) -> nn.Module:
+    modules = _modules(layer, context)
+    if len(modules) != 1:
+        raise Unsupported(f"it holds {len(modules)} modules, where its class has one")
+    return modules[0]
 
 
 def _saving_copies(guards: Iterable[Guard]) -> AbstractContextManager[Any]:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from .._network.catalogue import masking as entries
 from .._network.fields import Layer, flag, get
 from .._network.problems import Unsupported
-from .containers import Container
+from .containers import Container, only_module
 from .overwriting import copied
 from .registry import Context, converts
 
@@ -67,7 +67,7 @@ class MaskZero(Container):
 
 @converts(entries.MASK_ZERO)
 def mask_zero(layer: Layer, context: Context) -> nn.Module:
-    inner = context.convert_children(layer)["0"]
+    inner = only_module(layer, context)
     return MaskZero([inner], sample_dims=layer["nInputDim"], masks_input=False, masks_output=True)
 
 
@@ -75,7 +75,7 @@ def mask_zero(layer: Layer, context: Context) -> nn.Module:
 def mask_zero_of_batch(layer: Layer, context: Context) -> nn.Module:
     masks = finds_padding(layer)
     return MaskZero(
-        [context.convert_children(layer)["0"]],
+        [only_module(layer, context)],
         sample_dims=None,
         masks_input=masks and flag(layer, "maskinput"),
         masks_output=masks and flag(layer, "maskoutput"),
@@ -97,7 +97,7 @@ class TrimZero(Container):
 
 @converts(entries.TRIM_ZERO)
 def trim_zero(layer: Layer, context: Context) -> nn.Module:
-    inner = context.convert_children(layer)["0"]
+    inner = only_module(layer, context)
     if any(getattr(part, "remembers", False) for part in inner.modules()):
         raise Unsupported("it holds a recurrent layer, whose state Torch7 would hand from one sample to another")
     return TrimZero([inner], sample_dims=layer["nInputDim"])

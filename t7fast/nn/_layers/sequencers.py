@@ -10,7 +10,7 @@ from .._network.carried import open_states
 from .._network.catalogue import sequencers as entries
 from .._network.fields import Layer, get
 from .common import Configured
-from .containers import Container
+from .containers import Container, only_module
 from .gated import Remembering
 from .masking import each_tensor
 from .overwriting import InPlace, copied
@@ -77,13 +77,13 @@ class Repeater(Sequencer):
 
 @converts(entries.SEQUENCER, entries.TORCH_RNN_SEQUENCER)
 def sequencer(layer: Layer, context: Context) -> nn.Module:
-    return Sequencer([context.convert_children(layer)["0"]], remember_in=get(layer, "_remember", "neither"))
+    return Sequencer([only_module(layer, context)], remember_in=get(layer, "_remember", "neither"))
 
 
 @converts(entries.REPEATER)
 def repeater(layer: Layer, context: Context) -> nn.Module:
     steps = get(layer, "seqlen") or get(layer, "nStep") or layer["rho"]  # Each version has its own name for it.
-    return Repeater([context.convert_children(layer)["0"]], remember_in="neither", steps=steps)
+    return Repeater([only_module(layer, context)], remember_in="neither", steps=steps)
 
 
 class BiSequencerLM(Container):

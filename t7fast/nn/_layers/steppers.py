@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from .._network.catalogue import steppers as entries
 from .._network.fields import Layer, numbered
-from .containers import Container
+from .containers import Container, only_module
 from .gated import GatedStep, fused_lstm
 from .masking import batch_shape, first_tensor
 from .overwriting import copied
@@ -87,7 +87,7 @@ class Recurrent(Container):
 
 
 def _stepper(kind: type[Recurrence], layer: Layer, context: Context, shape: Any, sample_dims: int = 1) -> nn.Module:
-    return kind([context.convert_children(layer)["0"]], state_shape=shape, sample_dims=sample_dims)
+    return kind([only_module(layer, context)], state_shape=shape, sample_dims=sample_dims)
 
 
 def _state_shape(size: Any) -> Any:

@@ -153,6 +153,11 @@ def test_trimming_around_a_state_is_refused():
         to_torch(torch_class("nn.TrimZero")(modules=[cell], nInputDim=1))
 
 
+def test_a_step_layer_without_its_network_is_refused():
+    with pytest.raises(T7Error, match="it holds 0 modules"):
+        to_torch(torch_class("nn.GRU")(step=1, outputSize=2))
+
+
 def test_weights_that_do_not_fit_are_refused():
     model = copy.deepcopy(CASES["element/seq_lstm_projected"]["model"])
     del model["weightO"]
