@@ -31,7 +31,9 @@ class _ListedParts:
 
     def _link(self, value: Any) -> Link:
         part = value.value if isinstance(value, Key) else value
-        if type(part) not in (dict, list) and getattr(type(part), "__t7_name__", None) not in GRAPH_CLASSES:
+        # The tables of `load_lua` are dicts that hash by identity.
+        is_table = type(part) in (dict, list) or (isinstance(part, dict) and type(part).__hash__ is object.__hash__)
+        if not is_table and getattr(type(part), "__t7_name__", None) not in GRAPH_CLASSES:
             return None, value
         if self._positions.setdefault(id(part), len(self._parts)) == len(self._parts):
             self._parts.append(part)

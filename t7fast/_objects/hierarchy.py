@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 from .._base.printing import printable
 from .._format.classes import NATIVE_CLASSES, declare_class, parent_of
 from .._format.layouts import Layout
-from .deep_graphs import shallow_fields
+from .deep_graphs import MakeInstance, shallow_fields
 from .instances import TorchObject
 
 _lock = threading.RLock()
@@ -49,9 +49,9 @@ def blank_instance(name: str) -> TorchObject:
     return object.__new__(torch_class(name))
 
 
-def pickled_state(instance: TorchObject) -> tuple[Any, ...]:
+def pickled_state(instance: TorchObject, make_instance: MakeInstance = blank_instance) -> tuple[Any, ...]:
     """What `__setstate__` takes, in a form that pickle and deepcopy get through without deep recursion."""
-    return instance.__t7_version__, shallow_fields(instance, blank_instance), instance.__t7_extras__
+    return instance.__t7_version__, shallow_fields(instance, make_instance), instance.__t7_extras__
 
 
 def _reduce(instance: TorchObject) -> tuple[Any, ...]:

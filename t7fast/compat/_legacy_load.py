@@ -1,5 +1,6 @@
 """Builds the values of `load_lua`."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from .._base.files import FilePath, Readable
 from .._base.options import Options
 from .._base.printing import printable
 from .._format.classes import ClassSpec, lineage
-from .._objects.instances import fields
+from .._objects.instances import TorchObject, fields
 from .._objects.values import entries, is_marked_as_storage, mark_as_storage, table_of
 from .._objects.walk import objects_in
+from .._read.document import Document
 from .._read.scanning import scan_first
 from .._sources.opening import open_source
 from ..nn._network.catalogue import CATALOGUE
@@ -24,17 +26,27 @@ from ._legacy_module import LegacyModule, legacy_class
 def load_legacy(
     origin: FilePath | Readable, lists: bool, integers: bool, unknown_classes: bool, long_size: int | None
 ) -> Any:
+    document = scan(origin, long_size)
+    if not unknown_classes:
+        refuse_classes(document, (name for name in document.directory.unknown_classes() if not _is_module(name)))
+    root, instances = build(document, _LegacyBuilder(document.directory, "utf-8", lists, integers))
+    for instance in instances:
+        if isinstance(instance, LegacyModule) and "weight" in fields(instance):
+            fields(instance).setdefault("bias", None)
+    return root
+
+
+def scan(origin: FilePath | Readable, long_size: int | None) -> Document:
     options = Options(mmap=False, long_size=long_size)
-    document = scan_first(open_source(origin, options), options)
-    unknown = [name for name in document.directory.unknown_classes() if not _is_module(name)]
-    if unknown and not unknown_classes:
+    return scan_first(open_source(origin, options), options)
+
+
+def refuse_classes(document: Document, unknown: Iterable[str]) -> None:
+    if names := ", ".join(sorted(set(unknown))):
         raise T7Error(
-            f"{document.source.name} has the unknown Lua classes {printable(', '.join(sorted(unknown)), 400)}. "
+            f"{document.source.name} has the unknown Lua classes {printable(names, 400)}. "
             "Pass unknown_classes=True to load them as plain objects."
         )
-    root = [document.build_first(_LegacyBuilder(document.directory, "utf-8", lists, integers))]
-    _replace_arrays(root)
-    return root[0]
 
 
 def _is_module(name: str) -> bool:
@@ -48,7 +60,9 @@ class _LegacyBuilder(HeuristicBuilder):
         return instance
 
 
-def _replace_arrays(root: list[Any]) -> None:
+def build(document: Document, builder: HeuristicBuilder) -> tuple[Any, list[TorchObject]]:
+    """The file's value, with tensors for its arrays, and the instances in it."""
+    root = [document.build_first(builder)]
     tensors: dict[int, tuple[Any, torch.Tensor]] = {}
     holders = list(objects_in(root))
     for table in {id(table): table for table in map(table_of, holders)}.values():
@@ -59,6 +73,4 @@ def _replace_arrays(root: list[Any]) -> None:
                         tensor = torch.from_numpy(value)
                         tensors[id(value)] = value, mark_as_storage(tensor) if is_marked_as_storage(value) else tensor
                     table[key] = tensors[id(value)][1]
-    for holder in holders:
-        if isinstance(holder, LegacyModule) and "weight" in fields(holder):
-            fields(holder).setdefault("bias", None)
+    return root[0], [holder for holder in holders if isinstance(holder, TorchObject)]

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any, Self
 
 import torch
 
+from .._base.errors import warn_caller
 from .._base.printing import printable
 from .._format.classes import lineage
 from .._objects.hierarchy import pickled_state
 from .._objects.instances import TorchObject, fields, typename
+from .._objects.values import is_marked_as_storage, mark_as_storage
 from .._objects.walk import objects_in
 from ..nn._layers.conversion import Conversion
 from ..nn._layers.linear import LookupTable
-from ..nn._network.fields import flag
-from ..nn._network.limits import Repeats, WeightAllowance
+from ..nn._network.fields import flag, listed_modules
+from ..nn._network.limits import Repeats
+from ..nn._network.reading import is_converting
+from ._legacy_tensors import cast, check_copies, flatten
+from ._ported_fields import PORTS, is_number
 
 _GRADIENTS = {"weight": "gradWeight", "bias": "gradBias"}
+_USE_LEGACY = "Code written for PyTorch 0.4 needs `from t7fast.compat.legacy import load_lua`."
 
 
 class LegacyObject(TorchObject):
@@ -37,39 +43,67 @@ class LegacyObject(TorchObject):
     def _obj(self) -> dict[Any, Any]:
         return fields(self)
 
+    def __getattr__(self, name: str) -> Any:
+        port = PORTS.get(typename(self), {}).get(name)
+        if port is None or is_converting():
+            return super().__getattr__(name)
+        if name not in self:
+            raise AttributeError(f"{typename(self)} has no field {name!r} in this file. {_USE_LEGACY}")
+        value = self[name]
+        if port.is_renumbered and not isinstance(value, str) and not (is_number(value) and port.show(value) == value):
+            warn_caller(
+                f"the {name} of {typename(self)} counts from 1 here, as in Torch7, where PyTorch 0.4's load_lua "
+                f"subtracted 1. {_USE_LEGACY} For Torch7's number without this warning, read layer[{name!r}]."
+            )
+        return value
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return _blank, (typename(self), isinstance(self, LegacyModule)), pickled_state(self)
+        return _blank, (typename(self), isinstance(self, LegacyModule)), state_with_storages(self, _blank_node)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        super().__setstate__(state[:3])
+        for storage in state[3:]:
+            mark_as_storage(storage)
+
+
+def state_with_storages(instance: TorchObject, make_instance: Callable[[str], TorchObject]) -> tuple[Any, ...]:
+    """The state to pickle, and then those of its tensors that stand for storages, which a tensor does not show."""
+    return *pickled_state(instance, make_instance), *filter(is_marked_as_storage, fields(instance).values())
 
 
 class LegacyModule(LegacyObject):
     __slots__ = ()
 
     def forward(self, input: Any) -> Any:
+        return self.updateOutput(input)
+
+    def updateOutput(self, input: Any) -> Any:
         conversion = Conversion(copy_weights=False)
         module = conversion.run(self)
         for layer, part in reversed(conversion.converted.values()):
             part.train(flag(layer, "train"))
             part.register_forward_hook(partial(_keep_output, layer))
-            if isinstance(part, LookupTable):
+            if isinstance(part, LookupTable) and typename(layer) == "nn.LookupTable":
                 part.first_id = 0  # PyTorch's port of nn counted from 0.
         with torch.no_grad():
-            return module(input)
-
-    updateOutput = forward
+            return _run_beside(input, module)
 
     def listModules(self) -> list[LegacyObject]:
-        found: list[LegacyObject] = []
-        pending, repeats = [self], Repeats()
-        while pending:
-            found.append(pending.pop())
-            for child in reversed(fields(found[-1]).get("modules") or []):
-                repeats.visit(child)
-                pending.append(child)
-        return found
+        return [module for module, _ in _placed_modules(self, None)]
 
     def apply(self, callback: Callable[[Any], object]) -> None:
         for module in self.listModules():
             callback(module)
+
+    def findModules(self, cls: Any, container: Any = None) -> tuple[list[Any], list[Any]]:
+        """The instances of `cls`, and the container of each."""
+        found = [(module, holder) for module, holder in _placed_modules(self, container) if isinstance(module, cls)]
+        return [module for module, _ in found], [holder for _, holder in found]
+
+    def replace(self, callback: Callable[[Any], Any]) -> Any:
+        """Put `callback(module)` in the place of each module inside, and return `callback(self)`."""
+        self.listModules()  # It refuses a network that is past the limits.
+        return _replaced(self, callback)
 
     def training(self) -> Self:
         self.apply(lambda module: fields(module).update(train=True))
@@ -82,45 +116,49 @@ class LegacyModule(LegacyObject):
     def parameters(self) -> tuple[list[torch.Tensor], list[torch.Tensor]] | None:
         """The weights and their gradients, as two lists; None if there are none."""
         tables = [fields(module) for module in self.listModules()]
-        _check_copies(table.get(name) for table in tables for name in _GRADIENTS)
+        check_copies(table.get(name) for table in tables for name in _GRADIENTS)
         pairs = [pair for table in tables for pair in _own_parameters(table)]
         return ([weight for weight, _ in pairs], [gradient for _, gradient in pairs]) if pairs else None
 
+    def flattenParameters(self) -> tuple[torch.Tensor, torch.Tensor] | None:
+        """Make the weights views of one vector and the gradients views of another, and return the two."""
+        parameters = self.parameters()
+        return None if parameters is None else flatten(*parameters)
+
+    def zeroGradParameters(self) -> None:
+        for gradient in (self.parameters() or ([], []))[1]:
+            gradient.zero_()
+
     def float(self) -> Self:
-        return self._cast(torch.float32, "torch.FloatTensor")
+        cast(self, torch.float32, "torch.FloatTensor")
+        return self
 
     def double(self) -> Self:
-        return self._cast(torch.float64, "torch.DoubleTensor")
+        cast(self, torch.float64, "torch.DoubleTensor")
+        return self
 
-    def type(self, name: str) -> Self:
+    def type(self, name: str | None = None) -> Any:
+        """Cast to the named type of tensor. With no name, give the present one."""
+        if name is None:  # Files from before March 2016 do not record it.
+            tensors = (each for each in objects_in(self) if isinstance(each, torch.Tensor) and each.is_floating_point())
+            return fields(self).get("_type") or next(tensors, torch.empty(0)).type()
         casts = {"torch.FloatTensor": self.float, "torch.DoubleTensor": self.double}
-        return casts.get(name, self.cuda)()
+        casts |= dict.fromkeys(["torch.cuda.FloatTensor", "torch.CudaTensor"], self.cuda)
+        if name not in casts:
+            raise NotImplementedError(f"load_lua's modules cannot become {name}; pass one to t7fast.nn.to_torch")
+        return casts[name]()
 
     def cpu(self) -> Self:
         return self
 
     def cuda(self, *arguments: Any) -> Self:
-        raise NotImplementedError("load_lua's modules only run forward, on the CPU; pass one to t7fast.nn.to_torch")
+        raise NotImplementedError(f"{_USE_LEGACY} Or pass this module to t7fast.nn.to_torch.")
 
-    backward = cuda
+    def backward(self, *arguments: Any) -> Any:
+        raise NotImplementedError("load_lua's modules only run forward; to train one, pass it to t7fast.nn.to_torch")
 
     def clearState(self) -> Self:
         self.apply(lambda module: fields(module).update(output=torch.empty(0)))
-        return self
-
-    def _cast(self, dtype: torch.dtype, type_name: str) -> Self:
-        converted: dict[tuple[Any, ...], tuple[torch.Tensor, torch.Tensor]] = {}  # So that tied weights stay tied.
-        tables = {id(fields(each)): fields(each) for each in objects_in(self) if isinstance(each, TorchObject)}.values()
-        floats = (value for table in tables for value in table.values() if _is_float_tensor(value))
-        _check_copies(value for value in floats if value.dtype != dtype)
-        for table in tables:
-            for key, value in table.items():
-                if _is_float_tensor(value):
-                    identity = (value.data_ptr(), value.shape, value.stride()) if value.numel() else (id(value),)
-                    if identity not in converted:
-                        converted[identity] = value, value.to(dtype)
-                    table[key] = converted[identity][1]
-            table.update({"_type": type_name} if "_type" in table else {})
         return self
 
 
@@ -142,6 +180,10 @@ class LegacyContainer(LegacyModule):
         self.modules.append(module)
         return self
 
+    def applyToModules(self, function: Callable[[Any], object]) -> None:
+        for module in self.modules:
+            function(module)
+
     def insert(self, module: LegacyModule, index: int) -> None:
         self.modules.insert(index, module)
 
@@ -149,16 +191,38 @@ class LegacyContainer(LegacyModule):
         del self.modules[index]
 
 
-def _is_float_tensor(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and value.is_floating_point()
+def _placed_modules(root: LegacyObject, container: Any) -> list[tuple[LegacyObject, Any]]:
+    """Each use of a module, depth first, with its container."""
+    found: list[tuple[LegacyObject, Any]] = []
+    pending, repeats = [(root, container)], Repeats()
+    while pending:
+        found.append(pending.pop())
+        for child in reversed(listed_modules(found[-1][0])):
+            repeats.visit(child)
+            pending.append((child, found[-1][0]))
+    return found
 
 
-def _check_copies(values: Iterable[Any]) -> None:
-    """Refuse tensors whose copies would be far larger than their storages."""
-    tensors = (value for value in values if isinstance(value, torch.Tensor) and value.numel())
-    WeightAllowance().add(
-        tensor.detach().numpy() for tensor in tensors if tensor.is_cpu and tensor.dtype != torch.bfloat16
-    )
+def _replaced(module: LegacyObject, callback: Callable[[Any], Any]) -> Any:
+    replacement = callback(module)
+    if children := listed_modules(module):
+        first = 0 if isinstance(module["modules"], list) else 1  # Without the list heuristic, it is a Lua table.
+        for position, child in enumerate(children, first):
+            module["modules"][position] = _replaced(child, callback)
+    return replacement
+
+
+def _run_beside(input: Any, module: torch.nn.Module) -> Any:
+    """Run on the input's device. The fields stay in main memory, so statistics learned there are copied back."""
+    tensors = (each for each in objects_in(input) if isinstance(each, torch.Tensor))
+    device = next(tensors, torch.empty(0)).device
+    learning = [(part, dict(part.named_buffers(recurse=False))) for part in module.modules() if part.training]
+    output = module.to(device)(input)
+    for part, buffers in learning:
+        for name, original in buffers.items():
+            if (moved := part.get_buffer(name)).device != original.device:
+                original.copy_(moved)
+    return output
 
 
 def _keep_output(layer: TorchObject, module: torch.nn.Module, arguments: Any, output: Any) -> None:
@@ -186,3 +250,8 @@ def legacy_class(name: str, is_module: bool) -> type[LegacyObject]:
 
 def _blank(name: str, is_module: bool) -> LegacyObject:
     return object.__new__(legacy_class(name, is_module))
+
+
+def _blank_node(name: str) -> LegacyObject:
+    """Stored pickles name this function and `_blank`."""
+    return _blank(name, is_module=False)

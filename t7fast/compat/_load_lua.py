@@ -13,8 +13,9 @@ def load_lua(
     unknown_classes: bool = False,
     long_size: int | None = None,
 ) -> Any:
-    """A file's contents as PyTorch 0.4 gave them: torch tensors, tables with dot access, and runnable modules.
+    """A file's contents as torch tensors, tables with dot access, and runnable modules.
 
+    Axes and indices count from 1, as in Torch7. Code written for PyTorch 0.4 needs `t7fast.compat.legacy.load_lua`.
     An unknown class is an error unless `unknown_classes` is true. `long_size` is detected unless it is given.
     """
     import_extra("torch", "torch", "load_lua")

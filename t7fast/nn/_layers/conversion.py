@@ -20,6 +20,7 @@ from .._network.fields import Layer, get
 from .._network.limits import TooLarge
 from .._network.overwriting import Overwriting
 from .._network.problems import MALFORMED, Unsupported, malformation
+from .._network.reading import converting
 from .._network.structure import Structure
 from .._network.user_converters import USER_CONVERTERS
 from .binding import Binder
@@ -70,6 +71,7 @@ class Conversion:
         self._problems: dict[int, tuple[str, str, str]] = {}  # By the layer's id: its path, its name and the reason.
         self._unconverted: list[str] = []
 
+    @converting()
     def run(self, model: Layer, path: str = "") -> torch.nn.Module:
         self._structure.measure(model)
         try:

@@ -12,10 +12,12 @@ from ..._objects.instances import TorchObject
 from .fields import Array, Layer, Weights
 from .limits import MAX_FIELD_NAME, MAX_REPEATED_WEIGHTS, SPARE_NAME_CHARACTERS, TooLarge
 from .problems import MALFORMED, malformation
+from .reading import converting
 from .structure import Structure, Use
 from .weights import view_key
 
 
+@converting()
 def collect_state(model: Layer) -> dict[str, Array]:
     structure = Structure()
     structure.measure(model)
