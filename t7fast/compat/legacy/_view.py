@@ -74,7 +74,7 @@ class PortedObject(LegacyObject):
         return value
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name not in _ports(self):
+        if is_dunder(name) or name not in _ports(self):
             super().__setattr__(name, value)
         elif not (is_number(value) and _has(self, name) and _are_equal(value, _shown(self, name))):
             _store(self, fields(self), name, value)
@@ -132,7 +132,7 @@ def _store(instance: PortedObject, table: dict[Any, Any], name: str, value: Any)
 
 
 def _lend(instance: PortedObject, name: str, stored: Any, shown: Any) -> Any:
-    if shown is stored:
+    if shown is stored and not is_number(shown):  # A number is kept, since a negative one reads back otherwise.
         instance.__t7_loans__.pop(name, None)
     else:
         instance.__t7_loans__[name] = _Loan(stored, shown, copy.deepcopy(shown))

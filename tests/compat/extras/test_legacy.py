@@ -1,6 +1,7 @@
 """`compat.legacy`. The expected attributes are those that PyTorch 0.4.1's read_lua_file.py gives."""
 
 import copy
+import inspect
 import io
 import pickle
 import warnings
@@ -13,6 +14,7 @@ from support.writer import Instance
 
 import t7fast
 from t7fast import T7Error, T7Warning, compat, torch_class
+from t7fast.compat import legacy
 from t7fast.compat.legacy import load_lua, nn
 from t7fast.nn import state_dict, to_torch
 from t7fast.nn._network.user_converters import USER_CONVERTERS
@@ -150,9 +152,10 @@ def test_a_size_is_still_a_storage_after_pickling(load):
 
 @pytest.mark.parametrize("load", [load_lua, compat.load_lua])
 def test_a_long_graph_pickles(load):
-    case = loaded(t7fast.load(FIXTURES / "models/quirks.t7")["long_graph"], load)
+    case = load(FIXTURES / "released/long_graph.t7.xz", unknown_classes=True)
     model = pickle.loads(pickle.dumps(case.model))
     torch.testing.assert_close(to_torch(model)(case.input), case.output)
+    assert model.innode.data is model.forwardnodes[0].data
 
 
 @pytest.mark.parametrize("name", ["vgg", "resnet", "face", "siamese"])
@@ -189,6 +192,11 @@ def test_classes_that_it_lacked(t7_file):
     assert not hasattr(tanh, "_typename")
     with pytest.raises(T7Error, match="lacks the field"):
         to_torch(loaded(layer("OneHot")))
+
+
+def test_the_public_names():
+    assert (legacy.__all__, len(nn.__all__)) == (["load_lua", "nn"], 143)
+    assert inspect.signature(load_lua) == inspect.signature(compat.load_lua)
 
 
 def test_the_classes_and_their_imports():
