@@ -152,7 +152,7 @@ def test_a_size_is_still_a_storage_after_pickling(load):
 
 @pytest.mark.parametrize("load", [load_lua, compat.load_lua])
 def test_a_long_graph_pickles(load):
-    case = load(FIXTURES / "released/long_graph.t7.xz", unknown_classes=True)
+    case = load(FIXTURES / "released/v1/long_graph.t7.xz", unknown_classes=True)
     model = pickle.loads(pickle.dumps(case.model))
     torch.testing.assert_close(to_torch(model)(case.input), case.output)
     assert model.innode.data is model.forwardnodes[0].data
