@@ -1,6 +1,7 @@
 """Saving and converting the images."""
 
 import os
+import pickle
 
 import h5py
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 import t7fast
 from t7fast._cli import main
 
+from .base import Workload
 from .bulk import Images
+from .objects import Ragged, Records
 
 
 class Writing(Images):
@@ -85,3 +88,48 @@ class ToHdf5(Convert):
     def read_back(self):
         with h5py.File(self.output) as file:
             return file["data"][()]
+
+
+class SaveInSlices(Save):
+    name = "images: save from h5py"
+    targets = {}
+    slow = {"t7fast"}
+    run_tofile = None
+
+    def prepare(self, contender):
+        Writing.prepare(self, contender)
+
+        def write(path):
+            with h5py.File(path, "w") as file:
+                file["data"] = t7fast.load(self.path)
+
+        self.images = h5py.File(self.inputs.file("images.h5", write))["data"]
+
+
+class Dumps(Workload):
+    conditions = "in memory"
+
+    def prepare(self, contender):
+        self.objects = self.kind(self.inputs)
+        self.value = self.objects.make()
+
+    def run_t7fast(self):
+        return t7fast.dumps(self.value)
+
+    def run_pickle(self):
+        return pickle.dumps(self.value, pickle.HIGHEST_PROTOCOL)
+
+    def check(self, result, contender):
+        self.objects.check_value((t7fast if contender == "t7fast" else pickle).loads(result), contender)
+
+
+class DumpRecords(Dumps):
+    name = "records: dumps"
+    targets = {"pickle": 1.5}
+    kind = Records
+
+
+class DumpRagged(Dumps):
+    name = "ragged: dumps"
+    targets = {"pickle": 10}
+    kind = Ragged

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from .._base.errors import T7Error
+from .._base.pieces import Progress, little_endian_pieces
 from .._base.printing import byte_size, printable, valid_unicode
 from .._objects.instances import FieldAccess
 from .._objects.values import LuaFunction, is_tensor
 from .json_text import scalar_text
 from .losses import Losses
-from .pieces import Progress, little_endian_pieces
 from .plan import Capacity, binary_size, plan, require_room
 from .tree import Tree
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._base.extras import import_extra
+from .._base.pieces import Progress, pieces
 from .._base.printing import printable
 from .._objects.values import LuaFunction, is_tensor
 from .losses import Losses
-from .pieces import Progress, pieces
 from .plan import Capacity, plan
 from .tree import Place
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import Any
 
+from .._base.pieces import Progress
 from .._base.printing import valid_unicode
 from .._objects.values import LuaFunction, is_list, is_tensor
 from .losses import Losses
 from .names import escape
-from .pieces import Progress
 from .plan import Capacity, plan
 from .tree import Place, Tree
 

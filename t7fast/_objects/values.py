@@ -59,6 +59,10 @@ def mark_as_storage(array: Any) -> Any:
     return array
 
 
+def marked_storage_ids() -> frozenset[int]:
+    return frozenset(_plain_storages.copy())
+
+
 def is_marked_as_storage(array: Any) -> bool:
     return id(array) in _plain_storages
 

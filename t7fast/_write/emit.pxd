@@ -1,8 +1,14 @@
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
 
-from .._format.tokens cimport Text, View
+from .._base.compiler cimport likely, unlikely
+from .._format.tokens cimport NUMBER_TAG, STRING_TAG, Text, View
+
+
+cdef enum:
+    BUFFER_SIZE = 256 * 1024
 
 
 @cython.final
@@ -37,3 +43,48 @@ cdef class Emitter:
 cdef inline Text text_of(bytes data) noexcept:
     """Borrows from `data`."""
     return Text(<const uint8_t*><const char*>data, len(data))
+
+
+# Whole tokens, which in binary need one check for room and no call.
+
+cdef inline uint8_t* binary_room(Emitter emitter, int64_t size) noexcept:
+    """NULL if the token has to be written call by call."""
+    if unlikely(emitter.ascii or size > BUFFER_SIZE - emitter.used):
+        return NULL
+    emitter.used += size
+    return emitter.buffer + emitter.used - size
+
+
+cdef inline void store32(uint8_t* at, int32_t value) noexcept:
+    memcpy(at, &value, 4)
+
+
+cdef inline int write_pair(Emitter emitter, int tag, int64_t value) except -1:
+    cdef uint8_t* at = binary_room(emitter, 8) if likely(value == <int32_t>value) else NULL
+    if unlikely(at == NULL):
+        emitter.write_int(tag)
+        return emitter.write_int(value)
+    store32(at, tag)
+    store32(at + 4, <int32_t>value)
+    return 0
+
+
+cdef inline int write_number(Emitter emitter, double value) except -1:
+    cdef uint8_t* at = binary_room(emitter, 12)
+    if unlikely(at == NULL):
+        emitter.write_int(NUMBER_TAG)
+        return emitter.write_double(value)
+    store32(at, NUMBER_TAG)
+    memcpy(at + 4, &value, 8)
+    return 0
+
+
+cdef inline int write_string(Emitter emitter, Text text) except -1:
+    cdef uint8_t* at = binary_room(emitter, 8 + text.size)
+    if unlikely(at == NULL):
+        emitter.write_int(STRING_TAG)
+        return emitter.write_text(text)
+    store32(at, STRING_TAG)
+    store32(at + 4, <int32_t>text.size)
+    memcpy(at + 8, text.data, text.size)
+    return 0

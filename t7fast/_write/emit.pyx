@@ -24,7 +24,6 @@ __all__ = ["Emitter"]
 cnp.import_array()
 
 cdef enum:
-    BUFFER_SIZE = 256 * 1024
     WRITE_SIZE = 16 * 1024 * 1024
     CHUNK_ELEMENTS = 256 * 1024
     ALIGNMENT = 64
@@ -74,19 +73,13 @@ cdef class Emitter:
         cdef int32_t narrow = <int32_t>value
         if unlikely(width == 4 and narrow != value):
             raise too_wide(value)
-        if not self.ascii:
-            return self.put_bytes(<void*>&narrow if width == 4 else <void*>&value, width)
-        cdef char[24] text
-        cdef int start = 24
-        cdef uint64_t rest = 0 - <uint64_t>value if value < 0 else <uint64_t>value
-        while rest or start == 24:
-            start -= 1
-            text[start] = c'0' + rest % 10
-            rest //= 10
-        if value < 0:
-            start -= 1
-            text[start] = c'-'
-        return put_word(self, &text[start], 24 - start)
+        if self.ascii:
+            return put_digits(self, value)
+        if width == 4:
+            memcpy(self.room(4), &narrow, 4)
+        else:
+            memcpy(self.room(8), &value, 8)
+        return 0
 
     cdef int put_real(self, double value, int digits) except -1:
         """As glibc's "%.*g" prints it, in any locale."""
@@ -154,7 +147,7 @@ cdef class Emitter:
         """The elements in row-major order, from an array of any layout and byte order, a bounded piece at a time."""
         cdef bint resized = is_long and cnp.PyArray_ITEMSIZE(array) != self.long_size
         cdef bint as_bytes = not self.ascii or cnp.PyArray_ITEMSIZE(array) == 1
-        resized |= self.widens_halves and array.dtype.char == "e"
+        resized |= self.widens_halves and cnp.PyArray_TYPE(array) == cnp.NPY_FLOAT16
         if as_bytes and not resized and cnp.PyArray_IS_C_CONTIGUOUS(array) and cnp.PyArray_ISNOTSWAPPED(array):
             return self.put_bytes(cnp.PyArray_DATA(array), cnp.PyArray_NBYTES(array))
         dtype = array.dtype.newbyteorder("=")
@@ -188,6 +181,20 @@ cdef class Emitter:
             if is_complex:  # ztorch writes each part with a call of its own.
                 self.end_line()
         return 0
+
+
+cdef int put_digits(Emitter self, int64_t value) except -1:
+    cdef char[24] text
+    cdef int start = 24
+    cdef uint64_t rest = 0 - <uint64_t>value if value < 0 else <uint64_t>value
+    while rest or start == 24:
+        start -= 1
+        text[start] = c'0' + rest % 10
+        rest //= 10
+    if value < 0:
+        start -= 1
+        text[start] = c'-'
+    return put_word(self, &text[start], 24 - start)
 
 
 cdef int put_word(Emitter self, const char* text, int64_t size) except -1:

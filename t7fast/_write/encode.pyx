@@ -1,23 +1,34 @@
-"""From Python values to tokens. It keeps its own stack, so values of any depth can be saved."""
+"""From Python values to tokens.
+
+An object that only its container refers to cannot be met again, so it is not remembered. An array of that kind which
+owns its memory has no views either. Only at the first other array is the whole value searched for those that overlap.
+"""
 
 cimport cython
 cimport numpy as cnp
+from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.object cimport PyObject
+from cpython.unicode cimport PyUnicode_1BYTE_DATA, PyUnicode_GET_LENGTH
 from libc.float cimport DBL_MAX
 from libc.stdint cimport int64_t
+from libc.stdlib cimport free
 
+from .._base.compiler cimport likely, unlikely
+from .._base.containers cimport IntegerMap, map_add, map_get
 from .._format.tokens cimport (
     BOOLEAN_TAG,
     MAX_CLASS_NAME,
     NIL_TAG,
-    NUMBER_TAG,
-    STRING_TAG,
     TABLE_TAG,
     TORCH_TAG,
     UNINDEXED_FUNCTION_TAG,
+    Text,
     View,
 )
-from .emit cimport Emitter, text_of
-from .storages cimport Placement, place_arrays
+from .emit cimport Emitter, text_of, write_number, write_pair, write_string
+from .storages cimport Placement, is_compact, place_arrays
+from .traversal cimport ENTRIES, ITEMS, PARTS, Frame, Stack, next_entry, next_item, push, references_to
 
 from collections.abc import Mapping
 
@@ -25,16 +36,35 @@ import numpy
 
 from .._base.errors import Unwritable
 from .._objects.instances import TorchObject
-from .._objects.keys import Key
-from .._objects.values import LuaFunction
+from .._objects.keys import Key, plain_key
+from .._objects.values import LuaFunction, marked_storage_ids
+from .chunked import Chunked
 from .writable import FIELDS, KEY, as_saved, check_keys, payload_parts, stem_of
 
 __all__ = ["Encoder"]
 
 cnp.import_array()
 
+cdef extern from "Python.h":
+    bint PyUnicode_IS_COMPACT_ASCII(object text)
+
 cdef tuple EMPTY_TUPLE = ()  # There is only one, but each use of it is a table of its own.
-cdef bytes ARRAY_VERSION = b"V 1", COMPLEX_ARRAY_VERSION = b"V 0"
+cdef type ndarray = numpy.ndarray
+
+
+@cython.final
+cdef class ArrayClass:
+    """What is written for the tensors and storages of one dtype."""
+
+    cdef bytes version, tensor_name, storage_name
+    cdef bint is_long, is_complex
+    cdef int item_size
+
+    def __cinit__(self, dtype):
+        stem = stem_of(dtype)
+        self.tensor_name, self.storage_name = f"torch.{stem}Tensor".encode(), f"torch.{stem}Storage".encode()
+        self.is_long, self.is_complex, self.item_size = stem == "Long", dtype.kind == "c", dtype.itemsize
+        self.version = b"V 0" if self.is_complex else b"V 1"
 
 
 cdef inline bint is_scalar(value) noexcept:
@@ -42,212 +72,378 @@ cdef inline bint is_scalar(value) noexcept:
             or type(value) is bytes)
 
 
+cdef inline bint is_ascii(value) noexcept:
+    return type(value) is str and PyUnicode_IS_COMPACT_ASCII(value)
+
+
+cdef inline int write_ascii(Emitter emitter, text) except -1:
+    return write_string(emitter, Text(PyUnicode_1BYTE_DATA(text), PyUnicode_GET_LENGTH(text)))
+
+
 @cython.final
 cdef class Encoder:
-    """Goes through a value twice: to check it and find its arrays, and then to write it."""
-
     cdef Emitter emitter
-    cdef dict forms  # By id: each object, which keeps the id its own, and what is written for it.
+    cdef object root
+    cdef Stack stack
+    cdef dict forms  # By id: each object of another type, which keeps the id its own, and what is written for it.
     cdef dict cache  # What `as_saved` has loaded or converted, so that values stay shared.
-    cdef dict payloads
-    cdef dict indices
-    cdef dict placements
-    cdef list arrays
+    cdef dict parts  # By id.
+    cdef dict placements  # By id, for the arrays that are not compact and apart from all others. None until a survey.
+    cdef dict array_classes  # By type number.
+    cdef frozenset marked_storages
+    cdef IntegerMap indices  # By address.
+    cdef list remembered  # Keeps those addresses their own.
     cdef int64_t last_index
-    cdef readonly list path  # After an error, the keys that lead to its cause.
 
     def __cinit__(self, Emitter emitter not None):
         self.emitter = emitter
-        self.forms = {}
-        self.cache = {}
-        self.payloads = {}
-        self.indices = {}
-        self.arrays = []
+        self.stack = Stack()
+        self.forms, self.cache, self.parts, self.array_classes, self.remembered = {}, {}, {}, {}, []
+        self.marked_storages = marked_storage_ids()
+
+    def __dealloc__(self):
+        free(self.indices.slots)
+
+    def path(self):
+        """After an error, the keys that lead to its cause."""
+        return self.stack.path()
 
     def encode(self, value):
-        self.traverse(value, False)
-        self.placements = place_arrays(self.arrays)
-        self.traverse(value, True)
+        cdef Stack stack = self.stack
+        cdef Frame frame
+        self.root = value
+        self.write(value, False)
+        while stack.depth:
+            frame = <Frame>stack.frames[stack.depth - 1]
+            if frame.contents == ENTRIES:
+                self.write_entries(frame)
+            elif frame.contents == ITEMS:
+                self.write_items(frame)
+            else:
+                self.write_parts(frame)
         self.emitter.flush()
 
-    cdef int traverse(self, root, bint writing) except -1:
-        cdef list pending = [iter([(FIELDS, root)])]
-        self.path = [FIELDS]
-        while pending:
-            for step, value in pending[len(pending) - 1]:
-                self.path[len(pending) - 1] = step
-                inside = self.write(value) if writing else None if is_scalar(value) else self.survey(value)
-                if inside is not None:
-                    pending.append(inside)
-                    self.path.append(FIELDS)
-                    break
+    # Containers. Each of these goes on until it has entered another one, or has ended its own.
+
+    cdef int write_items(self, Frame frame) except -1:
+        cdef PyObject* item
+        cdef bint is_lone
+        while frame.done < frame.count:
+            item = next_item(frame)
+            if unlikely(item == NULL):
+                raise_changed()
+            is_lone = references_to(item) == 1
+            value = <object>item  # Held from here on, since any write may run other code.
+            write_number(self.emitter, frame.done)
+            if self.write(value, is_lone):
+                return 0
+        return self.leave(frame)
+
+    cdef int write_entries(self, Frame frame) except -1:
+        cdef PyObject* entry
+        cdef bint is_lone = False
+        while frame.at_key or frame.done < frame.count:
+            if unlikely(frame.at_key):
+                value = frame.value
             else:
-                pending.pop()
-                self.path.pop()
-        return 0
+                entry = next_entry(frame)
+                if unlikely(entry == NULL):
+                    raise_changed()
+                is_lone = references_to(entry) == 1
+                value = <object>entry
+                if likely(is_ascii(frame.key)):
+                    write_ascii(self.emitter, frame.key)
+                elif self.write_key(frame):
+                    frame.value = value
+                    return 0
+            frame.at_key = False
+            if self.write(value, is_lone):
+                return 0
+        return self.leave(frame)
 
-    cdef object survey(self, value):
-        if id(value) in self.forms:
-            return None
-        form = as_saved(value, self.cache)
-        if is_scalar(form):
-            return None
-        if form is not value:
-            self.forms[id(value)] = value, form
-            return iter([(FIELDS, form)])
-        self.forms[id(value)] = value, value
-        if isinstance(value, numpy.ndarray):
-            self.arrays.append(value)
-            return None
-        if isinstance(value, LuaFunction):
-            return iter([("upvalues", value.upvalues)])
-        if isinstance(value, TorchObject):
-            parts = self.payloads[id(value)] = payload_parts(value)
-            return self._objects_in(parts, False)
-        if isinstance(value, Mapping):
-            check_keys(value, self.cache)
-            return pairs(value)
-        return enumerate(value)
+    cdef bint write_key(self, Frame frame) except -1:
+        key = frame.key
+        # Two keys of a dict can be one in Torch7 only if one of them is of another kind than these.
+        if not frame.keys_are_checked and not (type(key) is int or type(key) is str and key.isprintable()):
+            self.stack.depth -= 1  # The fault is the table's.
+            check_keys(frame.container, self.cache)
+            self.stack.depth += 1
+            frame.keys_are_checked = True
+        frame.at_key = True
+        return self.write(key.value if type(key) is Key else key, False)
 
-    cdef object write(self, value):
-        """Write a scalar, or an object up to its contents. Returns those, as keys and values, if there are any."""
-        if not is_scalar(value):
-            known = self.forms.get(id(value))
-            value = as_saved(value, self.cache) if known is None else known[1]
-            if known is None and not is_scalar(value):
-                raise Unwritable("changed while it was being saved")
-        if is_scalar(value):
-            self.write_scalar(value)
-            return None
-        if isinstance(value, numpy.ndarray):
-            self.write_array(self.placements[id(value)])
-            return None
-        if isinstance(value, LuaFunction):
-            if not self.begin(value._tag, value):
-                return None
-            bytecode = bytes(value.bytecode)
-            self.emitter.write_text(text_of(bytecode))
-            return iter([("upvalues", value.upvalues)])
-        if isinstance(value, TorchObject):
-            return self.write_instance(value) if self.begin(TORCH_TAG, value) else None
-        if not self.begin(TABLE_TAG, value):
-            return None
-        self.emitter.write_int(len(value))
-        if isinstance(value, Mapping):
-            return counted(pairs(value), 2 * len(value))
-        return self._numbered(value, len(value))
-
-    cdef int write_scalar(self, value) except -1:
-        cdef Emitter emitter = self.emitter
-        cdef bytes data
-        cdef double number
-        if value is None:
-            return emitter.write_int(NIL_TAG)
-        if type(value) is bool:
-            emitter.write_int(BOOLEAN_TAG)
-            return emitter.write_int(value)
-        if type(value) is str or type(value) is bytes:
-            try:
-                data = value if type(value) is bytes else value.encode("utf-8", "surrogateescape")
-            except UnicodeEncodeError as error:
-                raise Unwritable(f"is a string that is not valid Unicode ({error.reason})") from None
-            emitter.write_int(STRING_TAG)
-            return emitter.write_text(text_of(data))
-        if type(value) is int and (abs(value) > DBL_MAX or float(value) != value):
-            raise Unwritable("is an integer that a Lua number cannot hold exactly; put it in an int64 array")
-        number = value
-        emitter.write_int(NUMBER_TAG)
-        return emitter.write_double(number)
-
-    cdef bint begin(self, int tag, identity) except -1:
-        """Write a tag and an index. True if the object is new, so that its body has to follow."""
-        self.emitter.write_int(tag)
-        if tag == UNINDEXED_FUNCTION_TAG:  # It cannot be referred to, so it is written in full wherever it occurs.
-            return True
-        index = self.indices.get(id(identity))
-        if index is None:
-            self.last_index += 1
-            if identity is not None and identity is not EMPTY_TUPLE:
-                self.indices[id(identity)] = self.last_index
-        self.emitter.write_int(self.last_index if index is None else index)
-        return index is None
-
-    def _numbered(self, items, int64_t count):
-        cdef int64_t position
-        for position in range(count):
-            self.emitter.write_int(NUMBER_TAG)
-            self.emitter.write_double(position + 1)
-            yield position, items[position]
-
-    cdef object write_instance(self, instance):
-        cdef bytes name = instance.__t7_name__.encode("utf-8", "surrogateescape")
-        if not 0 < len(name) <= MAX_CLASS_NAME:
-            raise Unwritable("needs a class name of 1 to 1,024 bytes; make it with t7fast.torch_class(name)()")
-        version = f"V {instance.__t7_version__!r}".encode()
-        self.emitter.write_text(text_of(version))
-        self.emitter.write_text(text_of(name))
-        return self._objects_in(self.payloads[id(instance)], True)
-
-    def _objects_in(self, list parts, bint writing):
-        """The objects of a payload. Its bare numbers and bytes are written as they are passed."""
-        for step, is_object, value in parts:
-            if is_object:
-                yield step, value
-            elif writing:
-                self.path[len(self.path) - 1] = step
+    cdef int write_parts(self, Frame frame) except -1:
+        while frame.done < frame.count:
+            _, is_object, value = <object>next_item(frame)
+            if not is_object:
                 self.emitter.put_array(value, value.dtype == numpy.int64)
                 self.emitter.end_line()
+            elif self.write(value, False):
+                return 0
+        return self.leave(frame)
 
-    cdef int write_array(self, Placement placement) except -1:
-        cdef cnp.ndarray array = placement.array
+    cdef inline int leave(self, Frame frame) except -1:
+        self.stack.depth -= 1
+        return raise_changed() if unlikely(len(frame.container) != frame.count) else 0
+
+    # Values. These return whether they have entered a container, whose contents are still to be written.
+
+    cdef inline bint write(self, value, bint is_lone) except -1:
+        cdef int overflow = 0
+        cdef long long whole
+        if type(value) is float:
+            write_number(self.emitter, PyFloat_AS_DOUBLE(value))
+        elif type(value) is int:
+            whole = PyLong_AsLongLongAndOverflow(value, &overflow)
+            write_number(self.emitter, whole if likely(not overflow and -(1LL << 53) <= whole <= 1LL << 53)
+                         else exact_double(value))
+        elif is_ascii(value):
+            write_ascii(self.emitter, value)
+        elif type(value) is bool:
+            write_pair(self.emitter, BOOLEAN_TAG, value is True)
+        else:
+            return self.write_other(value, is_lone)
+        return False
+
+    cdef bint write_other(self, value, bint is_lone) except -1:
+        cdef bytes data
+        if type(value) is dict or type(value) is list or type(value) is tuple:
+            if not self.begin(TABLE_TAG, None if is_lone or value is EMPTY_TUPLE else value):
+                return False
+            self.emitter.write_int(len(value))
+            push(self.stack, value, ENTRIES if type(value) is dict else ITEMS, len(value))
+            return True
+        if value is None:
+            self.emitter.write_int(NIL_TAG)
+        elif type(value) is str or type(value) is bytes:
+            data = value if type(value) is bytes else encoded(value)
+            write_string(self.emitter, text_of(data))
+        elif self.is_ordinary_array(value):
+            self.write_array(value, is_lone)
+        elif (form := self.form_of(value)) is not value:
+            return self.write(form, False)
+        elif isinstance(value, ndarray):
+            self.write_array(value, False)
+        elif isinstance(value, Chunked):
+            self.write_chunked(value)
+        else:
+            return self.write_composite(value)
+        return False
+
+    cdef bint write_composite(self, value) except -1:
+        cdef bytes data
+        cdef bint is_function = isinstance(value, LuaFunction), is_instance = isinstance(value, TorchObject)
+        cdef list parts = self.parts_of(value)
+        if not self.begin(value._tag if is_function else TORCH_TAG if is_instance else TABLE_TAG, value):
+            return False
+        if is_function:
+            data = bytes(value.bytecode)
+            self.emitter.write_text(text_of(data))
+        elif is_instance:
+            data = f"V {value.__t7_version__!r}".encode()
+            self.emitter.write_text(text_of(data))
+            data = value.__t7_name__.encode("utf-8", "surrogateescape")
+            if not 0 < len(data) <= MAX_CLASS_NAME:
+                raise Unwritable("needs a class name of 1 to 1,024 bytes; make it with t7fast.torch_class(name)()")
+            self.emitter.write_text(text_of(data))
+        else:
+            self.emitter.write_int(len(parts) // 2)
+        push(self.stack, parts, PARTS, len(parts))
+        return True
+
+    cdef inline bint begin(self, int tag, identity) except -1:
+        """Write a tag and an index. True if the object is new, so that its body has to follow."""
+        if unlikely(tag == UNINDEXED_FUNCTION_TAG):  # It cannot be referred to, so it is written in full each time.
+            self.emitter.write_int(tag)
+            return True
+        cdef int64_t index = -1 if identity is None else map_get(&self.indices, <size_t><PyObject*>identity)
+        if index < 0:
+            self.last_index += 1
+            if identity is not None:
+                self.remembered.append(identity)
+                if not map_add(&self.indices, <size_t><PyObject*>identity, self.last_index):
+                    raise MemoryError
+        write_pair(self.emitter, tag, self.last_index if index < 0 else index)
+        return index < 0
+
+    # Values of other types
+
+    cdef object form_of(self, value):
+        known = self.forms.get(id(value))
+        if known is not None:
+            return known[1]
+        form = as_saved(value, self.cache)
+        if not is_scalar(form):
+            self.forms[id(value)] = value, form
+        return form
+
+    cdef list parts_of(self, value):
+        """Worked out once, since a mapping may make new values each time that it is read."""
+        cdef list parts = self.parts.get(id(value))
+        if parts is not None:
+            return parts
+        if isinstance(value, LuaFunction):
+            parts = [("upvalues", True, value.upvalues)]
+        elif isinstance(value, TorchObject):
+            parts = payload_parts(value)
+        elif isinstance(value, Mapping):
+            check_keys(value, self.cache)
+            parts = [part for key, item in value.items()
+                     for part in ((KEY, True, plain_key(key)), (plain_key(key), True, item))]
+            if len(parts) != 2 * len(value):
+                raise_changed()
+        else:
+            parts = [part for i, item in enumerate(value) for part in ((FIELDS, True, i + 1), (i, True, item))]
+        self.parts[id(value)] = parts
+        return parts
+
+    # Arrays
+
+    cdef inline bint is_ordinary_array(self, value) except -1:
+        return (type(value) is ndarray and cnp.PyArray_NDIM(value) > 0
+                and not (self.marked_storages and id(value) in self.marked_storages))
+
+    cdef list find_arrays(self):
+        """All that the root holds. It has the encoder's stack meanwhile, so that an error has the right path."""
+        cdef Stack paused = self.stack, stack = Stack()
+        cdef Frame frame
+        cdef PyObject* member
+        cdef list arrays = []
+        cdef dict seen = {}
+        cdef bint is_lone
+        self.stack = stack
+        self.search(self.root, False, seen, arrays)
+        while stack.depth:
+            frame = <Frame>stack.frames[stack.depth - 1]
+            if frame.at_key:
+                frame.at_key = False
+                self.search(frame.value, False, seen, arrays)
+                continue
+            member = (NULL if frame.done == frame.count else next_entry(frame) if frame.contents == ENTRIES
+                      else next_item(frame))
+            if member == NULL:
+                stack.depth -= 1
+            elif frame.contents == PARTS:
+                if (<tuple>member)[1]:
+                    self.search((<tuple>member)[2], False, seen, arrays)
+            elif frame.contents == ENTRIES and not is_scalar(frame.key):
+                frame.value, frame.at_key = <object>member, True
+                self.search(plain_key(frame.key), False, seen, arrays)
+            elif not is_scalar(<object>member):
+                is_lone = references_to(member) == 1
+                self.search(<object>member, is_lone, seen, arrays)
+        self.stack = paused
+        return arrays
+
+    cdef int search(self, value, bint is_lone, dict seen, list arrays) except -1:
+        cdef list parts
+        if not is_lone:
+            if is_scalar(value) or id(value) in seen:
+                return 0
+            seen[id(value)] = value
+        if type(value) is dict or type(value) is list or type(value) is tuple:
+            push(self.stack, value, ENTRIES if type(value) is dict else ITEMS, len(value))
+        elif self.is_ordinary_array(value):
+            self.class_of(value)  # It refuses a dtype that Torch7 lacks.
+            arrays.append(value)
+        elif (form := self.form_of(value)) is not value:
+            self.search(form, False, seen, arrays)
+        elif isinstance(value, ndarray):
+            arrays.append(value)
+        elif not isinstance(value, Chunked):
+            parts = self.parts_of(value)
+            push(self.stack, parts, PARTS, len(parts))
+        return 0
+
+    cdef inline ArrayClass class_of(self, cnp.ndarray array):
+        known = self.array_classes.get(cnp.PyArray_TYPE(array))
+        if unlikely(known is None):
+            known = self.array_classes[cnp.PyArray_TYPE(array)] = ArrayClass(array.dtype)
+        return <ArrayClass>known
+
+    cdef int write_array(self, cnp.ndarray array, bint is_lone) except -1:
+        cdef ArrayClass kind = self.class_of(array)
+        cdef Placement placement = None
         cdef View view
         cdef int axis
-        if placement.storage is array:
+        if not (is_lone and cnp.PyArray_CHKFLAGS(array, cnp.NPY_ARRAY_OWNDATA) and is_compact(array)):
+            if self.placements is None:
+                self.placements = place_arrays(self.find_arrays())
+            placement = self.placements.get(id(array)) if self.placements else None
+            if placement is None and not is_compact(array):
+                raise_changed()
+        if placement is not None and placement.storage is array:
             return self.write_storage(array, array)
-        if not self.begin(TORCH_TAG, array):
+        if not self.begin(TORCH_TAG, None if is_lone else array):
             return 0
-        cdef bint is_complex = cnp.PyArray_ISCOMPLEX(array)
-        cdef bytes name = f"torch.{stem_of(array.dtype)}Tensor".encode()
-        self.emitter.write_text(text_of(COMPLEX_ARRAY_VERSION if is_complex else ARRAY_VERSION))
-        self.emitter.write_text(text_of(name))
-        view.rank = array.ndim if array.size else 0  # Torch7 has no axis of length 0, only tensors with no axes.
-        view.offset = placement.offset
+        view.rank = cnp.PyArray_NDIM(array) if cnp.PyArray_SIZE(array) else 0  # Torch7 has no axis of length 0.
+        view.offset = 0 if placement is None else placement.offset
         for axis in range(view.rank):
-            view.sizes[axis], view.strides[axis] = array.shape[axis], placement.strides[axis]
-        if is_complex:
-            self.write_storage(numpy.array((<object>array).shape[:view.rank], numpy.int64), None)
-            self.write_storage(numpy.array(placement.strides[:view.rank], numpy.int64), None)
-            self.emitter.write_long(view.offset + 1)
-        else:
-            self.emitter.write_view(&view)
+            view.sizes[axis] = cnp.PyArray_DIM(array, axis)
+            view.strides[axis] = (cnp.PyArray_STRIDE(array, axis) // kind.item_size if placement is None
+                                  else placement.strides[axis])
+        self.write_tensor_header(kind, &view)
         if view.rank == 0:
-            return self.emitter.write_int(NIL_TAG)
+            return 0
+        if placement is None:
+            return self.write_storage(array, None)
         return self.write_storage(placement.storage, placement.storage)
 
-    cdef int write_storage(self, cnp.ndarray elements, identity) except -1:
-        if not self.begin(TORCH_TAG, identity):
+    cdef int write_chunked(self, chunked) except -1:
+        cdef ArrayClass kind = ArrayClass(chunked.dtype)
+        cdef View view
+        cdef int64_t axis, count = 1
+        if not self.begin(TORCH_TAG, chunked):
             return 0
-        stem = stem_of(elements.dtype)
-        cdef bytes name = f"torch.{stem}Storage".encode()
-        version = COMPLEX_ARRAY_VERSION if cnp.PyArray_ISCOMPLEX(elements) else ARRAY_VERSION
-        width = self.emitter.long_size if stem == "Long" else elements.itemsize
-        self.emitter.write_storage_header(text_of(version), text_of(name), elements.size, width)
-        self.emitter.put_array(elements, stem == "Long")
+        view.rank, view.offset = len(chunked.shape), 0
+        for axis in reversed(range(view.rank)):
+            view.sizes[axis], view.strides[axis] = chunked.shape[axis], count
+            count *= view.sizes[axis]
+        self.write_tensor_header(kind, &view)
+        self.begin(TORCH_TAG, None)
+        self.write_storage_header(kind, count)
+        for piece in chunked.pieces():
+            self.emitter.put_array(piece, kind.is_long)
         return self.emitter.end_line()
 
+    cdef int write_tensor_header(self, ArrayClass kind, const View* view) except -1:
+        """Up to its storage; that too, if it has none."""
+        cdef int axis
+        self.emitter.write_text(text_of(kind.version))
+        self.emitter.write_text(text_of(kind.tensor_name))
+        if kind.is_complex:
+            self.write_storage(numpy.array([view.sizes[axis] for axis in range(view.rank)], numpy.int64), None)
+            self.write_storage(numpy.array([view.strides[axis] for axis in range(view.rank)], numpy.int64), None)
+            self.emitter.write_long(view.offset + 1)
+        else:
+            self.emitter.write_view(view)
+        return self.emitter.write_int(NIL_TAG) if view.rank == 0 else 0
 
-def pairs(table):
-    for key, value in table.items():
-        if type(key) is Key:
-            key = key.value
-        yield KEY, key
-        yield key, value
+    cdef int write_storage(self, cnp.ndarray elements, identity) except -1:
+        cdef ArrayClass kind = self.class_of(elements)
+        if not self.begin(TORCH_TAG, identity):
+            return 0
+        self.write_storage_header(kind, cnp.PyArray_SIZE(elements))
+        self.emitter.put_array(elements, kind.is_long)
+        return self.emitter.end_line()
+
+    cdef int write_storage_header(self, ArrayClass kind, int64_t count) except -1:
+        return self.emitter.write_storage_header(text_of(kind.version), text_of(kind.storage_name), count,
+                                                 self.emitter.long_size if kind.is_long else kind.item_size)
 
 
-def counted(entries, int64_t count):
-    """Guards the count that has been written against a mapping whose length is not its number of items."""
-    for entry in entries:
-        count -= 1
-        yield entry
-    if count:
-        raise Unwritable("changed while it was being saved")
+cdef double exact_double(number) except? -1:
+    if abs(number) > DBL_MAX or float(number) != number:
+        raise Unwritable("is an integer that a Lua number cannot hold exactly; put it in an int64 array")
+    return number
+
+
+cdef bytes encoded(str text):
+    try:
+        return text.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError as error:
+        raise Unwritable(f"is a string that is not valid Unicode ({error.reason})") from None
+
+
+cdef int raise_changed() except -1:
+    raise Unwritable("changed while it was being saved")

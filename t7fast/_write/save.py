@@ -1,6 +1,5 @@
 """The writers."""
 
-import io
 from collections.abc import Callable
 from typing import Any
 
@@ -8,10 +7,10 @@ from .._base.errors import T7Error, Unwritable
 from .._base.files import FilePath
 from .._base.key_paths import name_of_value, spell_path
 from .._base.options import require
+from .collect import Collector
 from .emit import Emitter
 from .encode import Encoder
 from .output import writing
-from .writable import FIELDS
 
 
 def save(path: FilePath, value: Any, *, ascii: bool = False, long_size: int = 8) -> None:
@@ -29,9 +28,9 @@ def save(path: FilePath, value: Any, *, ascii: bool = False, long_size: int = 8)
 def dumps(value: Any, *, ascii: bool = False, long_size: int = 8) -> bytes:
     """The bytes that `save` would write."""
     require("long_size", long_size, (4, 8))
-    buffer = io.BytesIO()
+    buffer = Collector()
     _encode(value, buffer.write, ascii, long_size)
-    return buffer.getvalue()
+    return buffer.finish()
 
 
 def _encode(value: Any, write: Callable[[memoryview], object], ascii: bool, long_size: int) -> None:
@@ -39,7 +38,7 @@ def _encode(value: Any, write: Callable[[memoryview], object], ascii: bool, long
     try:
         encoder.encode(value)
     except Unwritable as error:
-        raise unwritable_error(error, spell_path(step for step in encoder.path if step is not FIELDS)) from None
+        raise unwritable_error(error, spell_path(encoder.path())) from None
 
 
 def unwritable_error(reason: Unwritable, path: str, offset: int | None = None) -> T7Error:

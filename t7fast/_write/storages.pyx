@@ -31,16 +31,16 @@ cdef class Placement:
 
 
 cdef dict place_arrays(list arrays):
-    """A Placement for each array, by id."""
+    """A Placement for each array, by id, but for those that are compact and apart from all others."""
     cdef dict placements = {}
     cdef list spans = [], group = []
     cdef Placement placement
     cdef cnp.ndarray array
     cdef size_t end = 0
-    for array in arrays:
+    for array in entangled(arrays):
         placement = placements[id(array)] = Placement.__new__(Placement)
         placement.array = array
-        if measure(placement):
+        if find_span(array, &placement.start, &placement.end):
             # Only arrays of one type, on one grid of addresses, can be views of one storage.
             kind = array.dtype.kind, array.itemsize, array.dtype.isnative, placement.start % <size_t>array.itemsize
             spans.append((kind, placement.start, len(spans), placement))
@@ -58,18 +58,37 @@ cdef dict place_arrays(list arrays):
     return placements
 
 
-cdef bint measure(Placement placement) except -1:
-    """Note the bytes that an array spans. False if Torch7 cannot describe its layout."""
-    cdef cnp.ndarray array = placement.array
-    cdef int64_t size, stride, item_size = cnp.PyArray_ITEMSIZE(array)
+cdef list entangled(list arrays):
+    """Those that are not compact, or whose span meets another's. No object is made for the rest."""
+    spans = numpy.empty((2, len(arrays)), numpy.uintp)
+    cdef size_t[:, ::1] bounds = spans
+    cdef cnp.ndarray array
+    cdef Py_ssize_t i, first = 0
+    cdef size_t end = 0
+    cdef list found = []
+    for i, array in enumerate(arrays):
+        find_span(array, &bounds[0, i], &bounds[1, i])
+    cdef const cnp.npy_intp[::1] order = spans[0].argsort(kind="stable")  # Which is linear on runs that are in order.
+    for i in range(len(order)):
+        if bounds[0, order[i]] >= end:
+            first = i
+        end = max(end, bounds[1, order[i]])
+        if i > first or i + 1 < len(order) and bounds[0, order[i + 1]] < end or not is_compact(arrays[order[i]]):
+            found.append(order[i])
+    return [arrays[i] for i in sorted(found)]
+
+
+cdef bint find_span(cnp.ndarray array, size_t* start, size_t* end) noexcept:
+    """The bytes that an array spans. False, with an empty span, if Torch7 cannot describe its layout."""
+    cdef int64_t size, stride, item_size = cnp.PyArray_ITEMSIZE(array), span = item_size
     cdef int axis
-    placement.start = <size_t>cnp.PyArray_DATA(array)
-    placement.end = placement.start + item_size
+    start[0] = end[0] = <size_t>cnp.PyArray_DATA(array)
     for axis in range(cnp.PyArray_NDIM(array)):
         size, stride = cnp.PyArray_DIM(array, axis), cnp.PyArray_STRIDE(array, axis)
         if size == 0 or size > 1 and (stride < 0 or stride % item_size):
             return False
-        placement.end += (size - 1) * stride
+        span += (size - 1) * stride
+    end[0] += span
     return True
 
 

@@ -15,6 +15,7 @@ from .._format.layouts import BOXED, DEFAULT_LAYOUT, Item, Layout
 from .._objects.instances import TorchObject, stored_key
 from .._objects.keys import Key, plain_key
 from .._objects.values import LuaFunction, StandIn, Storage, is_marked_as_storage
+from .chunked import Chunked, is_array_like
 from .torch_tensors import array_of, is_torch_tensor
 
 FIELDS = object()  # A step that adds nothing to a key path.
@@ -36,7 +37,7 @@ def stem_of(dtype: np.dtype[Any]) -> str:
 
 def as_saved(value: Any, cache: dict[Any, Any]) -> Any:
     """The value itself, or an equal one of a type that the encoder writes. One `cache` serves a whole save."""
-    if type(value) in (dict, list, tuple) or isinstance(value, TorchObject):
+    if type(value) in (dict, list, tuple) or isinstance(value, TorchObject | Chunked):
         return value
     if isinstance(value, np.ndarray):
         if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
@@ -56,7 +57,13 @@ def as_saved(value: Any, cache: dict[Any, Any]) -> Any:
         if not isinstance(value.upvalues, list | tuple | Mapping | str | bytes | int | float | StandIn | None):
             raise Unwritable("is a function whose upvalues are not a table")
         return value
-    return value if isinstance(value, Mapping | list | tuple) else _as_scalar(value)
+    if isinstance(value, Mapping | list | tuple):
+        return value
+    if is_array_like(value):
+        chunked = Chunked(value)
+        stem_of(chunked.dtype)
+        return chunked if chunked.shape and all(chunked.shape) else as_saved(chunked.whole(), cache)
+    return _as_scalar(value)
 
 
 def _as_scalar(value: Any) -> Any:

@@ -255,3 +255,13 @@ def test_instances_with_a_custom_payload_keep_sharing_their_fields():
     )
     first, second = again(layers)
     assert t7fast.fields(first) is t7fast.fields(second)
+
+
+def test_objects_with_one_reference_mix_with_shared_ones():
+    """The encoder skips its bookkeeping for an object that nothing else refers to."""
+    value = [{"own": np.arange(3.0), "list": [1]}, {"base": np.arange(4.0)}]
+    value.append({"view": value[1]["base"][2:], "again": value[0]["list"], "late": np.ones(2)})
+    first, second, third = t7fast.loads(t7fast.dumps(value))
+    assert third["again"] is first["list"]
+    assert np.shares_memory(second["base"], third["view"])
+    assert (first["own"].tolist(), third["view"].tolist(), third["late"].tolist()) == ([0, 1, 2], [2, 3], [1, 1])

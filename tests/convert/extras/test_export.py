@@ -15,7 +15,8 @@ from support.listing import SINGLE_CASES, case
 from support.writer import Function, Instance, Store, Table, Tensor
 
 import t7fast
-from t7fast._convert import flat, json_text, pieces, plan, tree
+from t7fast._base import pieces
+from t7fast._convert import flat, json_text, plan, tree
 
 SUFFIXES = ["npz", "safetensors", "h5", "json"]
 

@@ -1,4 +1,4 @@
-"""Reads a tensor a part at a time, so that an export's memory does not grow with it."""
+"""Reads a tensor a part at a time, so that the memory for writing it out does not grow with it."""
 
 import math
 from collections.abc import Callable, Iterator

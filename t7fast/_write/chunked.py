@@ -1,0 +1,53 @@
+"""Arrays of other libraries, such as h5py, zarr and Dask, which are saved a slice at a time."""
+
+import math
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.errors import Unwritable
+from .._base.pieces import pieces
+
+MAX_AXES, MAX_ELEMENTS = 64, 2**59
+
+
+def is_array_like(value: Any) -> bool:
+    has_all = hasattr(type(value), "__getitem__") and hasattr(value, "shape") and hasattr(value, "dtype")
+    return has_all and not isinstance(value, np.generic)
+
+
+class Chunked:
+    def __init__(self, array: Any) -> None:
+        shape = array.shape
+        if shape is None or not all(isinstance(size, Integral) and int(size) >= 0 for size in shape):
+            raise Unwritable(f"has the shape {shape}, and a tensor needs a known length for each axis")
+        self._array = array
+        self.shape = tuple(map(int, shape))
+        if len(self.shape) > MAX_AXES or math.prod(self.shape) > MAX_ELEMENTS:
+            raise Unwritable(f"has the shape {shape}, which is too large for a tensor")
+        try:
+            self.dtype: np.dtype[Any] = np.dtype(array.dtype)
+        except TypeError:
+            raise Unwritable(f"has the dtype {array.dtype}, for which Torch7 has no tensor") from None
+
+    def whole(self) -> NDArray[Any]:
+        """For one that has no axes, or no elements."""
+        return np.empty(0, self.dtype) if self.shape else self[()]
+
+    def pieces(self) -> Iterator[NDArray[Any]]:
+        return (piece for _, piece in pieces(self, lambda size: None))
+
+    def __getitem__(self, index: Any) -> NDArray[Any]:
+        """The header is written before the slices are read, so each has to be as that promised."""
+        piece = self._array[index]
+        piece = np.asanyarray(piece.compute() if hasattr(piece, "compute") else piece)  # Or Dask would drop a mask.
+        if np.ma.is_masked(piece):
+            raise Unwritable("has masked elements; save its data and its mask separately")
+        wanted = np.broadcast_to(np.uint8(0), self.shape)[index].shape
+        if piece.shape != wanted or piece.dtype.newbyteorder("=") != self.dtype.newbyteorder("="):
+            found = f"{piece.dtype} of shape {piece.shape}"
+            raise Unwritable(f"gave {found} for a slice that should be {self.dtype} of shape {wanted}")
+        return np.asarray(piece)
