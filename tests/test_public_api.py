@@ -68,7 +68,7 @@ SIGNATURES = {
 FLAGS = {
     "ls": "--depth --help --json",
     "check": "--help",
-    "convert": "--ascii --cpu --force --help --key --long-size --partial --strip-functions --weights",
+    "convert": "--ascii --cpu --force --help --input-shape --key --long-size --partial --strip-functions --weights",
 }
 
 

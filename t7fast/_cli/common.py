@@ -7,8 +7,10 @@ from typing import Any, Self
 
 from .._base.errors import MEMORY_LIMITS, PARTIAL_ADVICE, T7Error
 from .._base.options import Options
+from .._lazy.base import Lazy
 from .._lazy.column import Column
 from .._lazy.file import File
+from .._objects.describe import describe
 from .._read.document import Document
 from .._read.scanning import scan_all, scan_first
 from .._sources.opening import open_source
@@ -41,6 +43,14 @@ def look_up(file: File, key: str, keep_columns: bool = False) -> Any:
     if keep_columns or not isinstance(value, Column):
         return value
     return value[:] if value._is_array and value.dtype != object else value._items(slice(None))
+
+
+def load_networks(file: File, key: str) -> Any:
+    """A string from a file must not reach `t7fast.nn`, which would take it for a path."""
+    value = look_up(file, key)
+    if not isinstance(value, Lazy):
+        raise CommandError(f"there is no network there, only {describe(value)}")
+    return value.load()
 
 
 def explain(error: BaseException) -> str:

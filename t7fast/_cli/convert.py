@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from .._convert.flat import save_safetensors, write_npz, write_safetensors
+from .._convert.flat import write_npz, write_safetensors
 from .._convert.hdf5 import write_hdf5
 from .._convert.json_text import write_json
 from .._convert.losses import Losses
@@ -14,12 +14,10 @@ from .._convert.names import escape
 from .._convert.parquet import write_parquet
 from .._convert.plan import require_room
 from .._convert.t7 import Settings, least_output_size, transcode
-from .._lazy.base import Lazy
 from .._lazy.file import file_of
-from .._objects.describe import describe
 from .._read.document import Document
 from .._write.output import is_stream, replacing, writing
-from ..nn import state_dict
+from . import convert_network
 from .bus_errors import discard_on_bus_error
 from .common import CommandError, ProgressBar, look_up, read_first, read_whole
 from .signals import tidy_on_signals
@@ -34,13 +32,14 @@ EXPORTERS = {
     ".json": write_json,
     ".parquet": write_parquet,
 }
+FORMATS = ".t7, .npz, .safetensors, .h5, .json or .parquet, or for a network .pth, .onnx or .pt2"
 T7_SUFFIXES = (".t7", ".t7b", ".t7a", ".net", ".th", ".dat", ".bin", ".asc", ".ascii", ".model", "")
 
 
 def add_parser(subparsers: Any) -> ArgumentParser:
     parser: ArgumentParser = subparsers.add_parser("convert", help="rewrite a file, or export it to another format")
     parser.add_argument("input", metavar="IN", help="a .t7 file, or - for standard input")
-    parser.add_argument("output", metavar="OUT", help="ends in .t7, .npz, .safetensors, .h5, .json or .parquet")
+    parser.add_argument("output", metavar="OUT", help=f"ends in {FORMATS}")
     parser.add_argument("--force", action="store_true", help="replace OUT if it exists")
     parser.add_argument("--partial", action="store_true", help="if IN is truncated, write what precedes the cut")
     t7 = parser.add_argument_group("to .t7")
@@ -55,7 +54,7 @@ def add_parser(subparsers: Any) -> ArgumentParser:
     )
     export = parser.add_argument_group("to other formats")
     export.add_argument("--key", help="export only this part, such as train/data")
-    export.add_argument("--weights", action="store_true", help="write a network's PyTorch state dict, to .safetensors")
+    convert_network.add_arguments(parser)
     parser.set_defaults(refuse=parser.error)
     return parser
 
@@ -63,14 +62,14 @@ def add_parser(subparsers: Any) -> ArgumentParser:
 def run(arguments: Namespace) -> int:
     suffix = os.path.splitext(arguments.output)[1].lower()
     settings = Settings(arguments.ascii, arguments.long_size, arguments.cpu, arguments.strip_functions)
-    if suffix in EXPORTERS and settings != Settings():
+    is_network = convert_network.check_arguments(arguments, suffix)
+    is_export = is_network or suffix in EXPORTERS
+    if is_export and settings != Settings():
         arguments.refuse("--ascii, --long-size, --cpu and --strip-functions apply only to a .t7 output")
-    if suffix not in (*EXPORTERS, *T7_SUFFIXES):
-        arguments.refuse(f"OUT must end in .t7, .npz, .safetensors, .h5, .json or .parquet, not in {suffix!r}")
-    if suffix not in EXPORTERS and arguments.key is not None:
-        arguments.refuse("--key applies only to an export: .npz, .safetensors, .h5, .json or .parquet")
-    if arguments.weights and suffix != ".safetensors":
-        arguments.refuse("--weights needs an OUT that ends in .safetensors")
+    if not is_export and suffix not in T7_SUFFIXES:
+        arguments.refuse(f"OUT must end in {FORMATS}, not in {suffix!r}")
+    if not is_export and arguments.key is not None:
+        arguments.refuse("--key applies only to an export, not to a .t7 output")
     if arguments.output == "-":
         arguments.refuse("OUT must be a file")
     if _would_replace(arguments.output) and not arguments.force:
@@ -78,13 +77,16 @@ def run(arguments: Namespace) -> int:
     # The output is opened after the input is read, so that it gets none of the blame for that. It is put in place
     # only after the watch has ended well.
     with ExitStack() as output, watching(arguments.input):
-        read = read_first if suffix in EXPORTERS else read_whole
+        read = read_first if is_export else read_whole
         document = read(arguments.input, partial=arguments.partial)
         output.enter_context(tidy_on_signals())
-        if suffix in EXPORTERS:
+        if is_export:
             target = output.enter_context(replacing(arguments.output, arguments.force))
             discard_on_bus_error(target)
-            notes = _export(document, arguments, suffix, target)
+            if is_network:
+                notes = convert_network.export_network(document, arguments, suffix, target, output)
+            else:
+                notes = _export(document, arguments, suffix, target)
         else:
             file = output.enter_context(writing(arguments.output, arguments.force))
             if isinstance(file.name, str) and file.name != arguments.output:  # A stream has no temporary file.
@@ -112,18 +114,8 @@ def _export(document: Document, arguments: Namespace, suffix: str, target: str) 
     with file_of(document) as file:
         if not document.directory.reaches_end:
             losses.add("only the first object in the file is exported", [])
-        if arguments.weights:
-            save_safetensors(state_dict(_loaded(look_up(file, key))), target, {"format": "pt"})
-            return losses.notes()
         root_name = escape(key.strip("/").removesuffix("/*").rpartition("/")[2] or "data")  # For a lone value.
         value = look_up(file, key, keep_columns=suffix == ".parquet")
         with ProgressBar(None if key or file.format.ascii else document.source.memory.size) as bar:
             EXPORTERS[suffix](value, root_name, target, losses, bar.update)
     return losses.notes()
-
-
-def _loaded(value: Any) -> Any:
-    """A string from a file must not reach `state_dict`, which would take it for a path."""
-    if not isinstance(value, Lazy):
-        raise CommandError(f"there is no network there, only {describe(value)}")
-    return value.load()

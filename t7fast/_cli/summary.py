@@ -1,0 +1,55 @@
+"""`t7fast summary`."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from .._base.key_paths import join_path
+from .._base.printing import printable
+from .._lazy.file import file_of
+from ..nn._network.search import find_models
+from ..nn._network.summary import Row, Summary, summarize
+from .common import load_networks, read_first
+from .streams import show
+
+MAX_INDENT = 20  # Levels. A deeper row says its level instead.
+MAX_COLUMN = 100  # Where the counts stand at most, so that one long row does not push them all away.
+
+
+def add_parser(subparsers: Any) -> ArgumentParser:
+    parser: ArgumentParser = subparsers.add_parser("summary", help="show a network's layers and parameter counts")
+    parser.add_argument("input", metavar="FILE", help="a .t7 file, or - for standard input")
+    parser.add_argument("--key", default="", help="show only the networks in this part, such as protos/rnn")
+    return parser
+
+
+def run(arguments: Namespace) -> int:
+    with file_of(read_first(arguments.input)) as file:
+        for number, (model, path) in enumerate(find_models(load_networks(file, arguments.key))):
+            if number:
+                show("")
+            if path := join_path(arguments.key, path).strip("/"):
+                show(f"{printable(path, 200)}:")
+            for line in _lines(summarize(model)):
+                show(line)
+    return 0
+
+
+def _lines(summary: Summary) -> Iterator[str]:
+    texts = [_indented(row) for row in summary.rows]
+    width = max((len(text) for text, row in zip(texts, summary.rows, strict=True) if row.parameters), default=0)
+    digits = len(f"{summary.parameters:,}")
+    for text, row in zip(texts, summary.rows, strict=True):
+        yield f"{text:{min(width, MAX_COLUMN)}}  {row.parameters:{digits},}" if row.parameters else text
+    totals = [_counted(summary.layers, "layer"), _counted(summary.parameters, "parameter")]
+    yield ", ".join(totals + [_counted(summary.statistics, "running statistic")] * bool(summary.statistics))
+    for obstacle, count in summary.obstacles.items():
+        yield f"{obstacle} ({_counted(count, 'layer')})"
+
+
+def _indented(row: Row) -> str:
+    return "  " * min(row.depth, MAX_INDENT) + f"(level {row.depth}) " * (row.depth > MAX_INDENT) + row.text
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

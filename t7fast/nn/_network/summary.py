@@ -1,0 +1,175 @@
+"""A network as a person wants to read it: one row for each layer, with repeats folded. It needs no torch."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from ..._base.printing import printable
+from ..._objects.describe import describe
+from ..._objects.instances import TorchObject
+from ..._objects.values import LuaFunction
+from .catalogue import UNCATALOGUED, entry_of, why_uncatalogued
+from .catalogue.entry import Flow
+from .fields import Layer, get
+from .graph import GRAPH_INPUT, graph_nodes
+from .limits import TooLarge
+from .problems import MALFORMED, malformation
+from .settings import describe_settings
+from .structure import Structure
+from .weights import memory_key
+
+STATISTICS = ("running_mean", "running_var")
+MAX_NAME, MAX_PATH_STEPS, MAX_WIRING = 60, 24, 200
+
+
+class Row(NamedTuple):
+    depth: int
+    text: str
+    parameters: int  # Of it and of all inside it, except those that an earlier row has counted.
+
+
+class Summary(NamedTuple):
+    rows: list[Row]
+    layers: int
+    parameters: int
+    statistics: int
+    obstacles: Counter[str]  # The numbers of layers that `to_torch` would refuse, by class and reason.
+
+
+@dataclass(eq=False)
+class _Place:
+    """One use of a layer."""
+
+    name: str | None
+    parent: _Place | None
+    text: str = ""
+    wiring: str = ""
+    parameters: int = 0
+    children: list[_Place] = field(default_factory=list)
+    pattern: int = 0  # Equal for places whose rows, and all the rows inside, read alike.
+
+    def path(self) -> str:
+        """As in the state dict."""
+        names, place = [], self
+        while place.parent is not None and len(names) < MAX_PATH_STEPS:
+            names.append(place.name)
+            place = place.parent
+        return "..." * (place.parent is not None) + ".".join(filter(None, reversed(names))) or "the top level"
+
+
+def summarize(model: Layer) -> Summary:
+    survey = _Survey(model)
+    patterns: dict[Any, int] = {}
+    for place in reversed(survey.places):  # Children first.
+        place.parameters += sum(child.parameters for child in place.children)
+        inside = tuple((child.name, child.wiring, child.pattern) for child in place.children)
+        place.pattern = patterns.setdefault((place.text, place.parameters, inside), len(patterns))
+    root = survey.places[0]
+    return Summary(list(_rows(root)), len(survey.first_places), root.parameters, survey.statistics, survey.obstacles)
+
+
+class _Survey:
+    """Goes through a network once, and counts each layer and each weight at its first place."""
+
+    def __init__(self, model: Layer) -> None:
+        self.places: list[_Place] = []
+        self.first_places: dict[int, _Place] = {}
+        self.statistics = 0
+        self.obstacles: Counter[str] = Counter()
+        self._owners: dict[tuple[Any, ...], _Place] = {}
+        self._wiring: dict[_Place, dict[str, str]] = {}
+        self._structure = Structure()
+        self._structure.measure(model)
+        ancestors: list[_Place] = []
+        for layer, depth, name in self._structure.uses(model):
+            if depth > len(ancestors):  # It is inside a layer that has been seen.
+                continue
+            del ancestors[depth:]
+            place = _Place(name and printable(name, MAX_NAME), ancestors[-1] if ancestors else None, describe(layer))
+            self.places.append(place)
+            if place.parent is not None:
+                place.parent.children.append(place)
+                place.wiring = self._wiring.get(place.parent, {}).get(name or "", "")
+            if (first := self.first_places.setdefault(id(layer), place)) is place:
+                ancestors.append(place)
+                self._read(layer, place)
+            else:
+                place.text += f"  (shared with {first.path()})"
+
+    def _read(self, layer: Layer, place: _Place) -> None:
+        obstacle = _obstacle(layer)
+        try:
+            place.text += f"  {describe_settings(layer)}".rstrip()
+            self._structure.children(layer)  # `uses` passes over a fault in them.
+            if entry_of(layer).flow_of(layer) is Flow.GRAPH:
+                self._wiring[place], output = _wiring(layer)
+                place.text += f"  output ← {output}"
+            if place.name is not None and isinstance(inner := self._structure.unwrap(layer)[0], TorchObject):
+                self._count(inner, place)
+        except TooLarge:
+            raise
+        except MALFORMED as error:
+            obstacle = f"cannot be read: {malformation(error)}"
+        if obstacle:
+            place.text += f"  [{obstacle.partition(':')[0]}]"
+            self.obstacles[f"{describe(layer)}: {obstacle}"] += 1
+
+    def _count(self, layer: Layer, place: _Place) -> None:
+        ties = []
+        for name, weight in self._structure.weights(layer).items():
+            if (key := memory_key(weight)) in self._owners:
+                ties.append(self._owners[key])
+            elif name in STATISTICS:
+                self.statistics += weight.size
+            else:
+                place.parameters += weight.size
+            self._owners.setdefault(key, place)
+        if others := [owner for owner in ties if owner is not place]:
+            place.text += f"  (tied to {others[0].path()})"
+
+
+def _obstacle(layer: Layer) -> str:
+    entry = entry_of(layer)
+    if entry is UNCATALOGUED:
+        return f"no converter: {why_uncatalogued(layer)}".removesuffix(": ")
+    has_lua_forward = any(isinstance(get(layer, method), LuaFunction) for method in ("updateOutput", "forward"))
+    return "its forward pass is a Lua function" if has_lua_forward and not entry.allows_lua_forward else ""
+
+
+def _wiring(graph: Layer) -> tuple[dict[str, str], str]:
+    """What each module is given, by its name, and what the graph gives. Nodes without a module are spelled out."""
+    nodes, output = graph_nodes(graph)
+    values, given = {GRAPH_INPUT: "input"}, {}
+    for position, node in enumerate(nodes):
+        value = printable(", ".join(values[source] for source in node.sources), MAX_WIRING)
+        value = value if len(node.sources) == 1 else f"{{{value}}}"
+        value += "" if node.pick is None else f"[{node.pick}]"
+        if node.module is not None:
+            given[str(node.module)], value = value, str(node.module)
+        values[position] = value
+    return given, values[output]
+
+
+def _rows(root: _Place) -> Iterator[Row]:
+    shown: dict[int, _Place] = {}
+    pending = [(0, [root])]
+    while pending:
+        depth, run = pending.pop()
+        place = run[0]
+        name = place.name if len(run) == 1 else f"{place.name}-{run[-1].name} ({len(run)} times)"
+        text = f"{name}: " * bool(name) + place.text + f"  ← {place.wiring}" * bool(place.wiring)
+        if (first := shown.setdefault(place.pattern, place)) is not place and len(place.children) > 1:
+            text += f"  (laid out as {first.path()})"
+        else:
+            runs = [list(alike) for _, alike in groupby(place.children, _likeness)]
+            pending += ((depth + 1, alike) for alike in reversed(runs))
+        yield Row(depth, text, place.parameters * len(run))
+
+
+def _likeness(place: _Place) -> object:
+    """Only numbered neighbours fold into a range."""
+    return (place.pattern, place.wiring) if (place.name or "").isdecimal() else place
