@@ -67,6 +67,7 @@ SIGNATURES = {
 }
 FLAGS = {
     "ls": "--depth --help --json",
+    "summary": "--help --key",
     "check": "--help",
     "convert": "--ascii --cpu --force --help --input-shape --key --long-size --partial --strip-functions --weights",
 }

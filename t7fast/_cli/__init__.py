@@ -10,7 +10,7 @@ from .._base.errors import T7Error, T7Warning
 from .._base.extras import MissingExtraError
 from .._base.progress import showing_downloads
 from .._base.version import VERSION
-from . import check, convert, ls, sample
+from . import check, convert, ls, sample, summary
 from .common import CommandError, ProgressBar, explain
 from .streams import flush_output, prepare_streams, report, settle
 
@@ -21,7 +21,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="t7fast", description="Inspect and convert Lua Torch7's .t7 files.")
     parser.add_argument("--version", action="version", version=f"t7fast {VERSION}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
-    for command in (ls, check, convert, sample):
+    for command in (ls, summary, check, convert, sample):
         command.add_parser(subparsers).set_defaults(run=command.run)
     return parser
 

@@ -37,10 +37,11 @@ def run(arguments: Namespace) -> int:
 
 def _lines(summary: Summary) -> Iterator[str]:
     texts = [_indented(row) for row in summary.rows]
-    width = max((len(text) for text, row in zip(texts, summary.rows, strict=True) if row.parameters), default=0)
+    lengths = (len(text) for text, row in zip(texts, summary.rows, strict=True) if row.parameters)
+    width = max((length for length in lengths if length <= MAX_COLUMN), default=0)
     digits = len(f"{summary.parameters:,}")
     for text, row in zip(texts, summary.rows, strict=True):
-        yield f"{text:{min(width, MAX_COLUMN)}}  {row.parameters:{digits},}" if row.parameters else text
+        yield f"{text:{width}}  {row.parameters:{digits},}" if row.parameters else text
     totals = [_counted(summary.layers, "layer"), _counted(summary.parameters, "parameter")]
     yield ", ".join(totals + [_counted(summary.statistics, "running statistic")] * bool(summary.statistics))
     for obstacle, count in summary.obstacles.items():

@@ -50,13 +50,17 @@ def compare(module: Runner, export: Runner, inputs: list[Tensor], shares_noise: 
             raise Mismatch(f"output {number} has the shape {tuple(theirs.shape)}, not {tuple(ours.shape)}")
         if not torch.allclose(ours, repeated, rtol=0, atol=0, equal_nan=True):
             notes.append(f"output {number} is random, so only its shape was compared with the network's")
-            continue
-        ours, theirs = ours.squeeze().double(), theirs.squeeze().double()
-        finite = ours[ours.isfinite()]
-        if not finite.numel():
-            notes.append(f"output {number} has no finite value on a random input, in the network as in the export")
-        scale = float(finite.abs().max()) if finite.numel() else 0.0
-        if not torch.allclose(theirs, ours, rtol=0, atol=TOLERANCE * scale + 1e-6, equal_nan=True):
-            worst = (theirs - ours)[~torch.isclose(theirs, ours, rtol=0, atol=0, equal_nan=True)].abs().max()
-            raise Mismatch(f"output {number} is off by {float(worst):.3g}, where its values reach {scale:.3g}")
+        else:
+            _compare_values(ours.squeeze().double(), theirs.squeeze().double(), number)
+            if not ours.isfinite().any():
+                notes.append(f"output {number} has no finite value on a random input, in the network as in the export")
     return notes
+
+
+def _compare_values(expected: Tensor, got: Tensor, number: int) -> None:
+    finite = expected[expected.isfinite()]
+    scale = float(finite.abs().max()) if finite.numel() else 0.0
+    differs = ~torch.isclose(got, expected, rtol=0, atol=TOLERANCE * scale + 1e-6, equal_nan=True)
+    if differs.any():
+        worst = float((got - expected)[differs].abs().max())
+        raise Mismatch(f"output {number} is off by {worst:.3g}, where its values reach {scale:.3g}")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch.export import ExportedProgram
@@ -35,15 +36,7 @@ def written_onnx(program: ExportedProgram, shapes: Shapes, target: str, side_fil
     exported = torch.onnx.export(program, input_names=inputs, output_names=outputs, verbose=False)
     assert exported is not None
     model = exported.model
-    axes = (
-        pair
-        for value, shape in zip(model.graph.inputs, shapes, strict=True)
-        for pair in zip(value.shape or (), shape, strict=True)
-    )
-    names = {str(size): axis.name for size, axis in axes if axis.name}
-    for value in (*model.graph.inputs, *(output for node in model.graph for output in node.outputs)):
-        if value.shape is not None:
-            value.shape = ir.Shape([names.get(str(size), size) for size in value.shape])
+    _name_axes(model.graph, shapes)
     for node in model.graph.all_nodes():
         node.metadata_props.clear()  # Tracebacks, with the paths of this machine.
     size = sum(value.const_value.nbytes for value in model.graph.initializers.values() if value.const_value is not None)
@@ -64,6 +57,18 @@ def written_onnx(program: ExportedProgram, shapes: Shapes, target: str, side_fil
             if entry.key == "location":
                 entry.value = final_name
         onnx.save(graph, target, format="protobuf")
+
+
+def _name_axes(graph: Any, shapes: Shapes) -> None:
+    """torch leaves names such as s77, and spells as a name any size that it has found to be fixed."""
+    sizes = {
+        str(traced): axis.name or axis.size
+        for value, shape in zip(graph.inputs, shapes, strict=True)
+        for traced, axis in zip(value.shape, shape, strict=True)
+    }
+    for value in (*graph.inputs, *(output for node in graph.all_nodes() for output in node.outputs)):
+        if value.shape is not None:
+            value.shape = type(value.shape)([sizes.get(str(size), size) for size in value.shape])
 
 
 def _numbered(name: str, count: int) -> list[str]:

@@ -30,7 +30,7 @@ class _IdWatch(TorchFunctionMode):
             # The gradient leads back to the inputs through any slicing and copying.
             gradients = torch.autograd.grad(args[0].sum(), self._inputs, retain_graph=True, materialize_grads=True)
             for are_ids, gradient in zip(self.are_ids, gradients, strict=True):
-                are_ids |= gradient != 0
+                are_ids.logical_or_(gradient != 0)
         elif function is torch.nn.functional.embedding:
             self.counts.append(len(args[1]))
         elif function is torch.nn.functional.one_hot:

@@ -2,6 +2,7 @@
 
 import os
 from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 from ..._base.errors import T7Error
@@ -33,20 +34,28 @@ def loaded(source: Any) -> Any:
 
 def find_model(source: Any) -> tuple[Layer, str]:
     """The one network in `source`, and its key path."""
-    source = loaded(source)
-    found = _outermost_modules(source)
+    found = _networks(loaded(source))
     if len(found) == 1:
         return found[0][0], _path(found[0][1])
-    if not found and isinstance(source, TorchObject):
-        return source, ""  # It may have a converter all the same, and the error is clearer if it has none.
-    if not found:
-        raise T7Error(
-            f"there is no network in this {describe(source)}: none of its values is an nn module from t7fast.load."
-        )
     listed = ", ".join(f"{printable(_path(trail), 100)} ({describe(model)})" for model, trail in found[:MAX_LISTED])
     raise T7Error(
         f"there are {len(found)} networks here: {listed}{', ...' * (len(found) > MAX_LISTED)}. "
         "Pass one of them, as in t7fast.open(path)[key], or with --key on the command line."
+    )
+
+
+def find_models(value: Any) -> Iterator[tuple[Layer, str]]:
+    """Every network in a loaded value, and its key path."""
+    return ((model, _path(trail)) for model, trail in _networks(value))
+
+
+def _networks(value: Any) -> list[tuple[Layer, Trail]]:
+    if found := _outermost_modules(value):
+        return found
+    if isinstance(value, TorchObject):
+        return [(value, None)]  # It may have a converter all the same, and the error is clearer if it has none.
+    raise T7Error(
+        f"there is no network in this {describe(value)}: none of its values is an nn module from t7fast.load."
     )
 
 

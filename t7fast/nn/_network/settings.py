@@ -27,11 +27,12 @@ _PER_AXIS = {
     "dilation": ("dilation", 1),
     "adj": ("adj", 0),
 }
-_USUAL = {"groups": 1, "affine": True, "v2": True, "divide": True, "count_include_pad": True}
+_USUAL = {"groups": 1, "eps": 1e-5, "threshold": 0, "val": 0, "paddingValue": 0}
+_USUAL |= dict.fromkeys(("affine", "v2", "divide", "count_include_pad"), True)
 _MEANINGFUL_IF_FALSE = {"affine", "v2", "divide", "count_include_pad", "batchMode", "squeeze"}
 # What training and the last call left behind, and what changes no result.
 _SCRATCH = re.compile(
-    r"_.*|grad.*|.*[sS]tep|train|output|modules|inplace|ip|momentum|nDim|numElements|nelement|batchsize|verbose|"
+    r"_.*|grad.*|.*[sS]tep|train|output|modules|inplace|ip|momentum|nDim|numElements|nelement|batchsize|verbose|shared|copiedInput|"
     r"i(Size|[THW]|time|height|width)|(in|out)putSize|.*_(offset|mode)(?<!ceil_mode)|fmode|bwmode|bdmode|nInputs"
 )
 

@@ -54,7 +54,8 @@ class _Place:
 
     def path(self) -> str:
         """As in the state dict."""
-        names, place = [], self
+        names: list[str | None] = []
+        place = self
         while place.parent is not None and len(names) < MAX_PATH_STEPS:
             names.append(place.name)
             place = place.parent
@@ -125,7 +126,7 @@ class _Survey:
                 ties.append(self._owners[key])
             elif name in STATISTICS:
                 self.statistics += weight.size
-            else:
+            elif name != "num_batches_tracked":  # Only PyTorch has it.
                 place.parameters += weight.size
             self._owners.setdefault(key, place)
         if others := [owner for owner in ties if owner is not place]:
