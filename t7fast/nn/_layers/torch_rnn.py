@@ -11,7 +11,7 @@ from .._network.catalogue import torch_rnn as entries
 from .._network.fields import Layer, get, listed_modules, numbered
 from .._network.problems import Unsupported
 from .common import META
-from .recurrence import LSTM, RNN, recall
+from .recurrence import LSTM, RNN, detached, recall, remember
 from .registry import Context, converts
 
 
@@ -29,6 +29,15 @@ class SequenceLSTM(LSTM):
             return self.run(sequence, (hidden, cell[0].unsqueeze(0)))
         carried = recall(self)
         return self.run(sequence, (hidden, torch.zeros_like(hidden) if carried is None else carried[1]))
+
+    def run(self, sequence: Tensor, state: Any) -> Any:
+        if state is None or sequence.dim() != 3 or sequence.shape[1] != 1:
+            return super().run(sequence, state)
+        # The CPU kernel for sequences rearranges the weights at each call, which would triple the time of one step.
+        self.check_forward_args(sequence, state, None)
+        hidden, cell = torch.lstm_cell(sequence[:, 0], [part[0] for part in state], *self.all_weights[0])
+        remember(self, detached((hidden.unsqueeze(0).clone(), cell.unsqueeze(0))))
+        return hidden.unsqueeze(1)
 
 
 class VanillaRNN(RNN):

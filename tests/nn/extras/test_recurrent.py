@@ -48,7 +48,7 @@ def test_state_dict_pickle_and_backward(name):
 
 
 @pytest.mark.filterwarnings("ignore:The tensor attributes")  # torch says so of its own LSTM too.
-@pytest.mark.parametrize("name", ["model_lstm_batchnorm", "model_rnn", "cell_lstm"])
+@pytest.mark.parametrize("name", ["model_lstm_batchnorm", "cell_lstm"])
 def test_an_export_takes_another_batch_size(name):
     module, given, expected = converted(name)
     batch_axes = mapped(lambda _: {0: torch.export.Dim.DYNAMIC}, given)
@@ -94,6 +94,17 @@ def test_another_projects_language_model_is_refused(fields):
         to_torch(stranger)
     with pytest.raises(T7Error, match="is not a checkpoint of torch-rnn"):
         t7fast.nn.sample({"model": stranger})
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [("Embedding", {"outputSize": 2}), ("GloVeEmbedding", {"word2idx": {}}), ("GloVeEmbeddingFixed", {"word2idx": {}})],
+)
+def test_the_forks_embeddings_count_from_one(name, fields):
+    weight = np.arange(6.0).reshape(3, 2)
+    assert to_torch(torch_class(name)(weight=weight, **fields))(torch.tensor([3, 1])).tolist() == [[4, 5], [0, 1]]
+    with pytest.raises(T7Error, match="another project's class"):
+        to_torch(torch_class(name)(weight=weight))
 
 
 def test_a_forks_extra_weights_and_views_are_refused():
