@@ -65,7 +65,8 @@ class SubSampling(Configured):
     stride: tuple[int, int]
 
     def forward(self, x: Tensor) -> Tensor:
-        sums = nn.functional.avg_pool2d(x, self.kernel_size, self.stride, divisor_override=1)
+        # Not `divisor_override`, which the ONNX exporter ignores.
+        sums = nn.functional.avg_pool2d(x, self.kernel_size, self.stride) * math.prod(self.kernel_size)
         return sums * self.weight.reshape(-1, 1, 1) + self.bias.reshape(-1, 1, 1)
 
 
@@ -136,12 +137,13 @@ class AdaptiveMaxPooling(nn.AdaptiveMaxPool2d):
     output_size: tuple[int, int]
 
     def forward(self, input: Tensor) -> Tensor:
+        by_window = torch.compiler.is_exporting()  # ONNX has no adaptive max pooling.
         for axis, count in zip((-2, -1), self.output_size, strict=True):
             size = int(input.shape[axis])
             windows = _windows(size, count)
-            if windows != [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]:
+            if by_window or windows != [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]:
                 input = torch.stack([input.narrow(axis, start, end - start).amax(axis) for start, end in windows], axis)
-        pooled: Tensor = super().forward(input)
+        pooled: Tensor = input if by_window else super().forward(input)
         return pooled
 
 

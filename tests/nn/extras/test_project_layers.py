@@ -65,6 +65,15 @@ def test_an_export_takes_another_batch_size(name):
     assert_same(program.module()(batch), module(batch))
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_onnx_agrees_on_the_pooling_that_its_exporter_lacks():
+    window = dict.fromkeys(["kW", "kH", "dW", "dH"], 2)
+    sums = torch_class("nn.SpatialSubSampling")(weight=np.ones(4, "f4"), bias=np.ones(4, "f4"), **window)
+    module = converted("nn.ConcatTable", modules=[sums, CASES["inn_pyramid"]["model"]])
+    given = tensors(CASES["inn_pyramid"]["input"])
+    assert_same(list(torch.onnx.export(module, (given,), verbose=False)(given)), module(given))
+
+
 def test_a_stereo_network_comes_from_an_ascii_checkpoint_with_lua_functions(tmp_path):
     saved = CASES["stereo_fast"]
     assert isinstance(saved["model"].modules[0].accUpdateGradParameters, t7fast.LuaFunction)
