@@ -61,7 +61,7 @@ def export_network(document: Document, arguments: Namespace, suffix: str, target
         source = load_networks(file, arguments.key or "")
         if not arguments.weights:
             return losses.notes() + _export_program(source, arguments, suffix, target, outputs)
-        WEIGHT_WRITERS[suffix](state_dict(source), target, losses)
+        WEIGHT_WRITERS[suffix](state_dict(source), target)
     return losses.notes()
 
 

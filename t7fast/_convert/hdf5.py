@@ -1,6 +1,8 @@
 """Export to HDF5: tables become groups, and shared objects become links."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -17,11 +19,17 @@ HDF5 = Capacity(".h5", max_depth=200, has_links=True)  # The HDF5 library and it
 MAX_AXES = 32
 
 
+@contextmanager
+def new_hdf5(target: str) -> Iterator[Any]:
+    """Through a Python file, a failed write is an ordinary OSError; HDF5's own driver may crash as it closes."""
+    with open(target, "w+b") as stream, import_extra("h5py", "h5", "writing .h5").File(stream, "w") as file:
+        yield file
+
+
 def write_hdf5(root: Any, root_name: str, target: str, losses: Losses, progress: Progress) -> None:
     h5py = import_extra("h5py", "h5", "writing .h5")
     tree = plan(root, target, HDF5)
-    # Through a Python file, a failed write is an ordinary OSError; HDF5's own driver may crash as it closes.
-    with open(target, "w+b") as stream, h5py.File(stream, "w") as file:
+    with new_hdf5(target) as file:
         groups = [file]
         hard_links: list[tuple[Place, Place]] = []
         for kind, place, value, home in tree.events(losses):

@@ -1,18 +1,21 @@
 """Export of a network's state dict. Tied weights are one array under several names."""
 
+import zipfile
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from .._base.extras import import_extra
-from .flat import save_safetensors, write_npz
-from .hdf5 import write_hdf5
-from .losses import Losses
+from .flat import save_safetensors
+from .hdf5 import new_hdf5
+from .names import escape
 from .plan import require_room
 
 State = dict[str, Any]
 
 
-def _write_pth(state: State, target: str, losses: Losses) -> None:
+def _write_pth(state: State, target: str) -> None:
     torch = import_extra("torch", "torch", "writing .pth")
     tensors = {id(array): torch.from_numpy(array) for array in state.values()}
     require_room(target, sum(tensor.nbytes for tensor in tensors.values()))
@@ -28,16 +31,25 @@ def save_with_torch(save: Callable[[Any, Any], None], value: Any, file: Any) -> 
         raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
-def _write_safetensors(state: State, target: str, losses: Losses) -> None:
+def _write_safetensors(state: State, target: str) -> None:
     save_safetensors(state, target, {"format": "pt"})
 
 
-def _write_npz(state: State, target: str, losses: Losses) -> None:
-    write_npz(state, "", target, losses, lambda size: None)
+def _write_npz(state: State, target: str) -> None:
+    require_room(target, sum(array.nbytes for array in state.values()))
+    with zipfile.ZipFile(target, "w") as archive:
+        for name, array in state.items():
+            with archive.open(f"{escape(name)}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def _write_hdf5(state: State, target: str, losses: Losses) -> None:
-    write_hdf5(state, "", target, losses, lambda size: None)
+def _write_hdf5(state: State, target: str) -> None:
+    require_room(target, sum({id(array): array.nbytes for array in state.values()}.values()))
+    homes: dict[int, str] = {}
+    with new_hdf5(target) as file:
+        for name, array in state.items():
+            home = homes.setdefault(id(array), name)
+            file[escape(name)] = array if home == name else file[escape(home)]
 
 
 WEIGHT_WRITERS = {

@@ -43,7 +43,7 @@ def _notes_on_axes(wanted: Shapes, found: Shapes) -> list[str]:
     if not names_in(found):
         return [f"no batch axis was found that the network lets vary, so the export takes only {spell(found)}"]
     if not names_in(wanted) and any(shape[0].name is None for shape in found):
-        return [f"the network fixes the first axis, so the export takes {spell(found, with_names=True)}"]
+        return [f"the network fixes a first axis, so the export takes {spell(found, with_names=True)}"]
     return []
 
 

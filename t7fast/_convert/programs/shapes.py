@@ -29,6 +29,15 @@ def with_leading_axes_named(shapes: Shapes) -> Shapes:
     return [tuple(Axis(axis.size, f"axis{at}" if at < 2 else None) for at, axis in enumerate(s)) for s in shapes]
 
 
+def batches_by_size(shapes: Shapes) -> list[Shapes]:
+    """Guesses for inputs whose batches lie on different axes, such as a sequence and its first state."""
+    sizes = dict.fromkeys(axis.size for axis in shapes[0][:2])
+    return [
+        [tuple(Axis(a.size, "batch" if at < 2 and a.size == size else None) for at, a in enumerate(s)) for s in shapes]
+        for size in sizes
+    ]
+
+
 def renamed(shapes: Shapes, names: Mapping[str, str]) -> Shapes:
     """An axis whose name is not among `names` becomes fixed."""
     return [tuple(Axis(axis.size, names.get(axis.name or "")) for axis in shape) for shape in shapes]

@@ -7,7 +7,7 @@ from torch.export import Dim, ExportedProgram
 
 from .comparison import Runner, runner_of
 from .inputs import Inputs, as_argument
-from .shapes import Shapes, as_traced, enlarged, keeping, names_in, renamed, with_leading_axes_named
+from .shapes import Shapes, as_traced, batches_by_size, enlarged, keeping, names_in, renamed, with_leading_axes_named
 
 # What a layer raises when its input does not fit.
 MISFIT = (RuntimeError, ValueError, LookupError, TypeError, AttributeError, AssertionError)
@@ -37,7 +37,8 @@ def trace(module: torch.nn.Module, inputs: Inputs, shapes: Shapes) -> tuple[Expo
         return _trace(module, inputs, shapes)
     shapes, run = with_leading_axes_named(shapes), runner_of(module)
     free = [name for name in names_in(shapes) if accepts(run, inputs.make(enlarged(keeping(shapes, [name]))))]
-    program, shapes = _trace(module, inputs, keeping(shapes, free))
+    others = (guess for guess in batches_by_size(shapes) if accepts(run, inputs.make(enlarged(guess))))
+    program, shapes = _trace(module, inputs, keeping(shapes, free) if free else next(others, keeping(shapes, [])))
     names = names_in(shapes)
     return program, renamed(shapes, {names[0]: "batch"}) if len(names) == 1 else shapes
 

@@ -25,6 +25,13 @@ State = Sequence[Tensor]  # The last output, and for an LSTM the cell.
 
 def fused_lstm(sequence: Tensor, state: State, weights: Sequence[Tensor], gates: str) -> tuple[Tensor, State]:
     """torch's kernel. `weights` are for the input, for the last output and the bias, each in the order of `gates`."""
+    # The kernel checks no shape, and writes past the end of its memory if one is wrong.
+    inputs, outputs = weights[0].shape[1], weights[1].shape[1]
+    if sequence.shape[2] != inputs or any(part.shape != (sequence.shape[1], outputs) for part in state):
+        raise ValueError(
+            f"this LSTM takes steps of the shape (batch, {inputs}) and states of the shape (batch, {outputs}), "
+            f"not {tuple(sequence.shape[1:])} and {[tuple(part.shape) for part in state]}"
+        )
     ordered = [torch.cat([weight.chunk(4)[gates.index(gate)] for gate in "ifgo"]) for weight in weights]
     ordered.append(torch.zeros_like(ordered[-1]))
     start = [part.unsqueeze(0) for part in state]

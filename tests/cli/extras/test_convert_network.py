@@ -1,0 +1,188 @@
+"""Networks and their weights leave Torch7 through `t7fast convert`, and still compute what it computed."""
+
+import functools
+import os
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from support.listing import FIXTURES
+
+import t7fast
+from t7fast import torch_class
+from t7fast._convert.programs import formats
+from t7fast._convert.programs.comparison import Mismatch, compare
+from t7fast.nn import state_dict, to_torch
+
+MODELS = FIXTURES / "models"
+# The file, the key of the case in it, and the batch axis of each input.
+NETWORKS = [
+    *((f"{name}.t7", "", [0]) for name in ("face", "resnet", "style", "unet", "vgg")),
+    ("siamese.t7", "", [0, 0]),
+    ("lstm.t7", "", [0, 0, 0]),
+    ("recurrent.t7.xz", "model_lstm", [0]),
+    ("recurrent.t7.xz", "model_rnn", [0]),
+    ("recurrent.t7.xz", "cell_gru", [0, 0, 0]),
+    ("element_rnn.t7.xz", "language_model", [1]),
+    ("element_rnn.t7.xz", "given_state", [0, 0, 1]),
+    ("torch_org_rnn.t7.xz", "seq_blstm", [1]),
+]
+load = functools.cache(t7fast.load)
+
+
+def flat(value):
+    return [array for item in value for array in flat(item)] if isinstance(value, list) else [np.asarray(value)]
+
+
+def layer(name, **fields):
+    return torch_class(name)(**fields)
+
+
+def linear():
+    return layer("nn.Linear", weight=np.arange(6.0).reshape(2, 3), bias=np.ones(2))
+
+
+def export_case(cli, output, name, key, batch_axes):
+    """With a batch of one, which is not the fixture's."""
+    case = load(MODELS / name)[key] if key else load(MODELS / name)
+    flags = []
+    for given, axis in zip(flat(case["input"]), batch_axes, strict=True):
+        assert given.shape[axis] > 1
+        flags += ["--input-shape", ",".join(map(str, (*given.shape[:axis], 1, *given.shape[axis + 1 :])))]
+    code, out, messages = cli("convert", MODELS / name, output, "--key", key, *flags)
+    assert (code, out) == (0, ""), messages
+    assert all(line.startswith("t7fast: note: ") for line in messages.splitlines())
+    return case
+
+
+def run_onnx(path, inputs):
+    session = onnxruntime.InferenceSession(path)
+    dtypes = {"tensor(float)": np.float32, "tensor(int64)": np.int64}
+    pairs = zip(session.get_inputs(), inputs, strict=True)
+    return session.run(None, {put.name: np.array(each, dtypes[put.type]) for put, each in pairs})
+
+
+def assert_same(got, expected):
+    for ours, theirs in zip(flat(got), flat(expected), strict=True):
+        assert ours.shape == theirs.shape
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
+
+
+@pytest.fixture
+def convert(cli, tmp_path):
+    def run(model, name, *flags):
+        t7fast.save(tmp_path / "model.t7", model)
+        code, _, messages = cli("convert", tmp_path / "model.t7", tmp_path / name, *flags)
+        return code, messages, sorted(set(os.listdir(tmp_path)) - {"model.t7"})
+
+    return run
+
+
+def test_pth_loads_without_pickled_code_and_keeps_ties(cli, tmp_path):
+    assert cli("convert", MODELS / "siamese.t7", tmp_path / "w.pth", "--weights") == (0, "", "")
+    state = torch.load(tmp_path / "w.pth", weights_only=True)
+    torch.testing.assert_close(state, dict(to_torch(MODELS / "siamese.t7").state_dict()), rtol=0, atol=0)
+    assert state["0.0.0.weight"].data_ptr() == state["0.1.0.weight"].data_ptr()
+
+
+@pytest.mark.parametrize("name", ["resnet.t7", "siamese.t7"])
+@pytest.mark.parametrize(("suffix", "opener"), [(".npz", np.load), (".h5", h5py.File)])
+def test_weights_have_the_state_dicts_names(cli, tmp_path, name, suffix, opener):
+    assert cli("convert", MODELS / name, tmp_path / f"w{suffix}", "--weights") == (0, "", "")
+    expected = state_dict(MODELS / name)
+    with opener(tmp_path / f"w{suffix}") as file:
+        assert set(file) == set(expected)
+        for key, weight in expected.items():
+            np.testing.assert_array_equal(file[key][()], weight, strict=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "key", "batch_axes"), NETWORKS)
+def test_onnxruntime_agrees_with_torch7_at_another_batch_size(cli, tmp_path, name, key, batch_axes):
+    case = export_case(cli, tmp_path / "m.onnx", name, key, batch_axes)
+    assert_same(run_onnx(tmp_path / "m.onnx", flat(case["input"])), case["output"])
+    assert os.listdir(tmp_path) == ["m.onnx"]
+
+
+@pytest.mark.slow
+def test_pt2_runs_without_t7fast(cli, tmp_path):
+    case = export_case(cli, tmp_path / "m.pt2", "lstm.t7", "", [0, 0, 0])
+    ids, *states = (torch.tensor(each) for each in case["input"])
+    torch.save([[ids.long(), *states], [torch.tensor(each) for each in case["output"]]], tmp_path / "case.pth")
+    program = (
+        "import sys, torch; sys.modules['t7fast'] = None; given, expected = torch.load('case.pth');"
+        "torch.testing.assert_close(torch.export.load('m.pt2').module()(given), expected)"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+
+
+@pytest.mark.slow
+def test_large_weights_go_beside_the_model_and_doubles_become_floats(convert, tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "MAX_INLINE_WEIGHTS", 100)
+    model = layer("nn.Linear", weight=np.linspace(0, 1, 3000).reshape(1000, 3), bias=np.ones(1000))
+    code, messages, files = convert(model, "m.onnx", "--input-shape", "rows=1,3")
+    assert (code, files) == (0, ["m.onnx", "m.onnx.data"])
+    assert "m.onnx.data" in messages
+    assert (tmp_path / "m.onnx").stat().st_size < 12_000 <= (tmp_path / "m.onnx.data").stat().st_size
+    assert onnxruntime.InferenceSession(tmp_path / "m.onnx").get_inputs()[0].shape == ["rows", 3]
+    assert_same(run_onnx(tmp_path / "m.onnx", [np.ones((4, 3))]), np.ones((4, 3)) @ model.weight.T + 1)
+
+
+def test_a_fixed_batch_is_noted(convert):
+    model = layer("nn.Reshape", size=np.array([3]), batchMode=False)
+    code, messages, files = convert(model, "m.pt2", "--input-shape", "1,3")
+    assert (code, files) == (0, ["m.pt2"])
+    assert "takes only 1,3" in messages
+
+
+def test_a_wrong_export_is_not_published(convert, monkeypatch):
+    monkeypatch.setattr(formats, "runner_of", lambda module: lambda inputs: module(inputs[0]) * 1.01)
+    code, messages, files = convert(linear(), "m.pt2", "--input-shape", "1,3")
+    assert (code, files) == (1, [])
+    assert "the export differs from the network: output 0 is off by" in messages
+
+
+def test_a_shape_that_does_not_fit_is_one_line(convert):
+    code, messages, files = convert(linear(), "m.onnx", "--input-shape", "1,4")
+    assert (code, files, messages.count("\n")) == (1, [], 1)
+    assert "does not take an input of the shape 1,4" in messages
+
+
+def test_a_state_of_the_wrong_shape_never_reaches_the_lstm_kernel():
+    module = to_torch(load(MODELS / "element_rnn.t7.xz")["seq_lstm"]["model"])
+    with pytest.raises(ValueError, match="states of the shape"):
+        module([torch.ones(3, 5), torch.ones(4, 4, 2)])
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["m.onnx", "m.pth", "m.json --weights", "m.npz --input-shape 1", "m.onnx --input-shape 1,0", "m.pt2 --weights"],
+)
+def test_usage_errors(convert, arguments):
+    code, _, files = convert(linear(), *arguments.split())
+    assert (code, files) == (2, [])
+
+
+def test_nans_must_be_in_the_same_places():
+    def giving(*values):
+        return lambda inputs: torch.tensor(values)
+
+    assert compare(giving(1.0, np.nan, np.inf), giving(1.0001, np.nan, np.inf), [], shares_noise=False) == []
+    for wrong in (giving(np.nan, np.nan), giving(1.0, 1.0), giving(1.0)):
+        with pytest.raises(Mismatch):
+            compare(giving(1.0, np.nan), wrong, [], shares_noise=False)
+
+
+def test_noise_is_compared_only_where_the_export_shares_it():
+    def noisy(inputs):
+        return [torch.rand(3), torch.ones(2)]
+
+    assert compare(noisy, noisy, [], shares_noise=True) == []
+    (note,) = compare(noisy, lambda inputs: [torch.zeros(3), torch.ones(2)], [], shares_noise=False)
+    assert note.startswith("output 0 is random")
+    with pytest.raises(Mismatch, match="output 1"):
+        compare(noisy, lambda inputs: [torch.zeros(3), torch.zeros(2)], [], shares_noise=False)
