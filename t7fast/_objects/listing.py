@@ -1,4 +1,4 @@
-"""`t7fast ls`: a value as a tree, or as JSON."""
+"""A value as a tree or as JSON, for `t7fast ls` and for how lazy values print."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -8,13 +8,21 @@ from typing import Any, NamedTuple
 from .._base.key_paths import join_path, spell_key
 from .._base.printing import byte_size, printable, valid_unicode
 from .._format.dialects import Format
-from .._objects.describe import describe
-from .._objects.instances import FieldAccess
-from .._objects.keys import describe_key, plain_key
-from .._objects.values import SCALAR_TYPES, LuaFunction, entries, is_list, is_storage, is_tensor
+from .describe import describe
+from .instances import FieldAccess
+from .keys import describe_key, plain_key
+from .values import SCALAR_TYPES, LuaFunction, entries, is_list, is_storage, is_tensor
 
-# A container with more entries than its limit shows only the first few.
-LIST_LIMIT, TABLE_LIMIT, ELIDED_SIZE = 40, 100, 10
+
+class Widths(NamedTuple):
+    """A container with more entries than its kind's limit shows only the first few."""
+
+    of_list: int = 40
+    of_table: int = 100
+    when_elided: int = 10
+
+
+FULL_WIDTHS = Widths()
 
 
 class Node(NamedTuple):
@@ -28,7 +36,7 @@ class Node(NamedTuple):
     is_cycle: bool = False
 
 
-def nodes(root: Any, root_path: str, max_depth: int) -> Iterator[Node]:
+def nodes(root: Any, root_path: str, max_depth: int, widths: Widths = FULL_WIDTHS) -> Iterator[Node]:
     """Depth first. After the shown entries of an elided container comes a node whose value is `...`."""
     listed: dict[int, tuple[str, Any]] = {}  # Holds each value, so that its id stays its own.
     ancestors: list[int] = []
@@ -44,8 +52,8 @@ def nodes(root: Any, root_path: str, max_depth: int) -> Iterator[Node]:
         if id(value) in listed:
             yield node._replace(size=size, same_as=listed[id(value)][0], is_cycle=id(value) in ancestors)
             continue
-        limit = LIST_LIMIT if is_list(value) else TABLE_LIMIT
-        shown = 0 if depth >= max_depth else size if size <= limit else ELIDED_SIZE
+        limit = widths.of_list if is_list(value) else widths.of_table
+        shown = 0 if depth >= max_depth else size if size <= limit else widths.when_elided
         if shown or not size:
             listed[id(value)] = node.path, value
         ancestors.append(id(value))
