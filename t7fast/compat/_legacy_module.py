@@ -17,6 +17,7 @@ from .._objects.values import is_marked_as_storage, mark_as_storage
 from .._objects.walk import objects_in
 from ..nn._layers.conversion import Conversion
 from ..nn._layers.linear import LookupTable
+from ..nn._layers.tables import Index
 from ..nn._network.fields import flag, listed_modules
 from ..nn._network.limits import Repeats
 from ..nn._network.reading import is_converting
@@ -83,7 +84,7 @@ class LegacyModule(LegacyObject):
         for layer, part in reversed(conversion.converted.values()):
             part.train(flag(layer, "train"))
             part.register_forward_hook(partial(_keep_output, layer))
-            if isinstance(part, LookupTable) and typename(layer) == "nn.LookupTable":
+            if isinstance(part, LookupTable | Index) and typename(layer) in ("nn.LookupTable", "nn.Index"):
                 part.first_id = 0  # PyTorch's port of nn counted from 0.
         with torch.no_grad():
             return _run_beside(input, module)

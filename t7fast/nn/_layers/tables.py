@@ -181,10 +181,11 @@ class Index(Configured):
     """Takes a tensor, and positions in it that count from 1."""
 
     axis: int
+    first_id = 1
 
     def forward(self, pair: Sequence[Tensor]) -> Tensor:
         x, positions = as_table(pair)[:2]
-        return torch.index_select(x, self.axis, positions.long() - 1)
+        return torch.index_select(x, self.axis, positions.long() - self.first_id)
 
 
 @converts(entries.INDEX)

@@ -137,6 +137,12 @@ def test_edits_reach_forward_to_torch_save_and_pickle(stored, edit, expected):
         assert torch.equal(to_torch(each)(CUBE), expected)
 
 
+def test_index_takes_positions_from_zero_in_forward_only():
+    module = loaded(layer("Index", dimension=2))
+    assert torch.equal(module.forward([CUBE, torch.tensor([1])]), CUBE[:, 1:2])
+    assert torch.equal(to_torch(module)([CUBE, torch.tensor([1])]), CUBE[:, :1])
+
+
 def test_a_connection_table_is_edited_in_place():
     module = loaded(layer("SpatialConvolutionMap", connTable=np.array([[1.0, 2.0]])))
     module.connTable[0, 0] += 4
