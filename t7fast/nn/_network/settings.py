@@ -32,7 +32,8 @@ _USUAL |= dict.fromkeys(("affine", "v2", "divide", "count_include_pad"), True)
 _MEANINGFUL_IF_FALSE = {"affine", "v2", "divide", "count_include_pad", "batchMode", "squeeze"}
 # What training and the last call left behind, and what changes no result.
 _SCRATCH = re.compile(
-    r"_.*|grad.*|.*[sS]tep|train|output|modules|inplace|ip|momentum|nDim|numElements|nelement|batchsize|verbose|shared|copiedInput|"
+    r"_.*|grad.*|.*[sS]tep|train|output|modules|inplace|ip|momentum|nDim|numElements|nelement|batchsize|verbose|"
+    r"autotunerHash|recompute_backward|shared|copiedInput|"
     r"i(Size|[THW]|time|height|width)|(in|out)putSize|.*_(offset|mode)(?<!ceil_mode)|fmode|bwmode|bdmode|nInputs"
 )
 
@@ -49,8 +50,10 @@ def describe_settings(layer: Layer) -> str:
         sizes = [left.pop(prefix + axis) for axis in "THW" if isinstance(left.get(prefix + axis), int)]
         if any(size != usual for size in sizes):
             words.append(f"{name} {'x'.join(map(str, sizes))}")
-    if "modules" in left:
-        left.pop("size", None)  # Concat keeps the size of its last output there.
+        if sizes:
+            left.pop(name, None)  # cudnn's layers have the same again as a list.
+    if "dimension" in left:
+        left.pop("size", None)  # The layers that join tensors keep the size of their last output there.
     for name, value in sorted(left.items()):
         is_scratch = _SCRATCH.fullmatch(name) and not (name.endswith("putSize") and isinstance(value, int))
         if is_scratch or (text := _spell(value)) is None or _USUAL.get(name) == (value if np.isscalar(value) else ()):
