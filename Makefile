@@ -23,7 +23,7 @@ lint: $(VENVS)/dev/.installed
 	$(VENVS)/dev/bin/python -m mypy.stubtest --mypy-config-file pyproject.toml $(COMPILED_MODULES)
 
 bench: $(VENVS)/dev/.installed
-	$(VENVS)/dev/bin/pytest bench -q --benchmark-quiet $(BENCH_ARGS)
+	$(VENVS)/dev/bin/pytest bench -q $(BENCH_ARGS)
 
 bench-quick:
 	$(MAKE) bench BENCH_ARGS="--quick --chart build/quick-chart.svg"

@@ -16,7 +16,9 @@ SAMPLE_SECONDS = 0.002
 
 def measure(workload, contender):
     """How far the resident set and its anonymous part rose, in bytes. Mapped file pages count only in the first."""
-    if not STATUS.exists() or contender in workload.runs_elsewhere:
+    # In quick mode, one row shows that this works.
+    is_wanted = workload.name == next(iter(WORKLOADS)) or not workload.inputs.quick
+    if not (is_wanted and STATUS.exists()) or contender in workload.unmeasured:
         return {}
     arguments = json.dumps([workload.name, contender, str(workload.inputs.folder), workload.inputs.quick])
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}

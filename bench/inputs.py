@@ -62,8 +62,7 @@ def evict(path):
 def warm(path):
     buffer = bytearray(1 << 20)
     with open(path, "rb", buffering=0) as file:
-        while file.readinto(buffer):
-            pass
+        return sum(iter(lambda: file.readinto(buffer), 0))
 
 
 def images(count):

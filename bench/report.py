@@ -1,9 +1,22 @@
 """The table and the chart that the suite ends with."""
 
+import numpy as np
 from workloads import WORKLOADS
 from workloads.base import PEER_NAMES
 
-HEADER = ("Workload", "Cache", "Contender", "Time", "Ratio", "Target", "Peak MB", "Anon. MB")
+HEADER = (
+    "Workload",
+    "Conditions",
+    "Threads",
+    "Contender",
+    "Median",
+    "Spread",
+    "Rounds",
+    "Ratio",
+    "Target",
+    "Peak MB",
+    "Anon. MB",
+)
 
 
 def duration(seconds):
@@ -12,6 +25,16 @@ def duration(seconds):
 
 def times(ratio):
     return f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.3g}x"
+
+
+def median(figures):
+    return float(np.median(figures["seconds"]))
+
+
+def spread(figures):
+    """Half the distance between the quartiles."""
+    low, high = np.percentile(figures["seconds"], [25, 75])
+    return f"±{(high - low) / 2 / median(figures):.0%}" if len(figures["seconds"]) > 1 else ""
 
 
 def with_borrowed(results):
@@ -26,7 +49,7 @@ def ratios(results):
     for name, contenders in with_borrowed(results).items():
         for peer, figures in contenders.items():
             if peer != "t7fast" and "t7fast" in contenders:
-                yield name, peer, figures["seconds"] / contenders["t7fast"]["seconds"]
+                yield name, peer, median(figures) / median(contenders["t7fast"])
 
 
 def verdict(workload, contenders, peer, ratio):
@@ -35,6 +58,12 @@ def verdict(workload, contenders, peer, ratio):
     if peer in workload.limits:
         memory_ratio = contenders[peer].get("resident", 0) / max(contenders["t7fast"].get("resident", 0), 1)
         return f"≤ {times(workload.limits[peer])}" + " MISSED" * (max(ratio, memory_ratio) > workload.limits[peer])
+    if peer in workload.margins:
+        excess = median(contenders["t7fast"]) - median(contenders[peer])
+        return f"within {duration(workload.margins[peer])}" + " MISSED" * (excess > workload.margins[peer])
+    if peer == "t7fast" and workload.max_anonymous and "anonymous" in contenders[peer]:
+        is_missed = contenders[peer]["anonymous"] >= workload.max_anonymous
+        return f"anon. < {workload.max_anonymous / 1e6:.0f} MB" + " MISSED" * is_missed
     return ""
 
 
@@ -45,11 +74,13 @@ def rows(results):
         for position, (peer, figures) in enumerate(contenders.items()):
             ratio = speedups.get((name, peer))
             yield (
-                *(("", "") if position else (name, workload.conditions)),
+                *(("", "", "") if position else (name, workload.conditions, workload.threads)),
                 PEER_NAMES.get(peer, peer),
-                duration(figures["seconds"]),
+                duration(median(figures)),
+                spread(figures),
+                str(len(figures["seconds"])),
                 times(ratio) if ratio else "",
-                verdict(workload, contenders, peer, ratio) if ratio else "",
+                verdict(workload, contenders, peer, ratio),
                 *(
                     f"{max(figures[kind], 0) / 1e6:,.0f}" if kind in figures else ""
                     for kind in ("resident", "anonymous")
@@ -60,9 +91,8 @@ def rows(results):
 def table(results):
     """In Markdown, so that it can go into docs/performance.md as it is."""
     lines = [HEADER, *rows(results)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+    lines.insert(1, ["---"] * len(HEADER))
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def draw_chart(results, path):

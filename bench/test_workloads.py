@@ -1,49 +1,66 @@
+"""The method: the contenders of a row take turns, so that a slow spell of the machine falls on all of them."""
+
 import gc
-import math
 import time
+from contextlib import ExitStack
 
 import footprint
 import pytest
 from workloads import WORKLOADS
 
-SECONDS_PER_LAP = 1.5
-MIN_ROUNDS, MAX_ROUNDS = 2, 25
-
-# A shared machine has slow spells that outlast a contender's rounds, so both sides of each target get a second lap.
-RUNS = [(1, name, peer) for name, workload in WORKLOADS.items() for peer in workload.contenders()]
-RUNS += [(2, name, peer) for _, name, peer in RUNS if WORKLOADS[name].has_target(peer)]
+SECONDS_PER_ROW = 4
+MIN_ROUNDS, MAX_ROUNDS = 5, 31
+SLOW_ROUNDS = 3
 
 
-@pytest.mark.parametrize(("lap", "name", "contender"), RUNS)
-def test_workload(benchmark, inputs, results, lap, name, contender):
-    workload = WORKLOADS[name](inputs)
+def one_round(workload, contender, check=False):
     run = getattr(workload, f"run_{contender}")
-    held = []  # Keeps each result until the next round, so that freeing it is not timed.
+    gc.collect()
+    workload.before_round(contender)
+    start = time.perf_counter()
+    result = run()
+    gc.collect(0)  # Charges the work that a paused collector has put off.
+    seconds = time.perf_counter() - start
+    if check:
+        workload.check(result, contender)
+    workload.after_round()
+    return seconds
 
-    def setup():
-        held.clear()
-        gc.collect()
-        workload.before_round(contender)
 
-    def timed():
-        held.append(run())
-        gc.collect(0)  # Charges the work that a paused collector has put off.
+def prepared(kind, inputs, stack):
+    """Each contender that can run here, with its own instance of the workload."""
+    workloads = {}
+    for contender in kind.contenders():
+        workload = kind(inputs)
+        stack.callback(workload.finish)
+        try:
+            workload.prepare(contender)
+        except pytest.skip.Exception:
+            if contender == "t7fast":
+                raise
+        else:
+            workloads[contender] = workload
+    return workloads
 
-    workload.prepare(contender)
-    try:
-        rounds = 1
-        if not inputs.quick and contender not in workload.slow:
-            start = time.perf_counter()
-            setup()
-            timed()
-            affordable = int(SECONDS_PER_LAP / (time.perf_counter() - start))
-            rounds = min(max(affordable, MIN_ROUNDS), MAX_ROUNDS)
-        benchmark.group = name
-        benchmark.pedantic(timed, setup=setup, rounds=rounds)
-        workload.check(held.pop(), contender)
-    finally:
-        workload.finish()
-    if lap == 1:
-        benchmark.extra_info.update(footprint.measure(workload, contender))
-    figures = results.setdefault(name, {}).setdefault(contender, {"seconds": math.inf, **benchmark.extra_info})
-    figures["seconds"] = min(figures["seconds"], benchmark.stats["min"])
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_workload(inputs, results, name):
+    kind = WORKLOADS[name]
+    with ExitStack() as stack:
+        workloads = prepared(kind, inputs, stack)
+        gc.freeze()  # Or a collection would also walk whatever the suite and the other contenders hold.
+        stack.callback(gc.unfreeze)
+        first = {contender: one_round(workload, contender, check=True) for contender, workload in workloads.items()}
+        # That round warms up. It counts only where another would take too long.
+        samples = {contender: [first[contender]] * (inputs.quick or contender in kind.slow) for contender in first}
+        each_round = sum(seconds for contender, seconds in first.items() if contender not in kind.slow)
+        rounds = min(max(int(SECONDS_PER_ROW / (each_round or 1)), MIN_ROUNDS), MAX_ROUNDS) | 1
+        for _ in range(0 if inputs.quick else rounds):
+            for contender, workload in workloads.items():
+                wanted = rounds if contender not in kind.slow else SLOW_ROUNDS if kind.has_target(contender) else 1
+                if len(samples[contender]) < wanted:
+                    samples[contender].append(one_round(workload, contender))
+    results[name] = {
+        contender: {"seconds": seconds, **footprint.measure(kind(inputs), contender)}
+        for contender, seconds in samples.items()
+    }

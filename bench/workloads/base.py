@@ -4,8 +4,9 @@ from inputs import warm
 
 PEER_NAMES = {
     "fromfile": "np.fromfile", "fromstring": "np.fromstring", "memmap": "np.memmap", "ram": "NumPy in RAM",
+    "msgspec_paused": "msgspec, collector paused", "parquet": "Parquet, one thread", "read": "reading the file",
+    "bare": "t7fast, bare file", "tensordataset": "TensorDataset",
     "tofile": "tofile + fsync", "torch7": "Torch7", "tenfold": "t7fast, 10 times", "numpy": "import numpy",
-    "tensordataset": "TensorDataset", "bare": "t7fast, bare file",
 }  # fmt: skip
 
 
@@ -17,8 +18,11 @@ class Workload:
     targets: ClassVar[dict[str, float]] = {}  # How many times faster than each peer t7fast should be.
     limits: ClassVar[dict[str, float]] = {}  # How many times t7fast's time and memory a contender may take.
     borrowed: ClassVar[dict[str, str]] = {}  # Peers that do exactly the same in another row, and are run only there.
-    slow: ClassVar[set[str]] = set()  # Contenders that take so many seconds that they get one round.
-    runs_elsewhere: ClassVar[set[str]] = {"torch7"}  # Contenders in another program, whose memory is not measured.
+    slow: ClassVar[set[str]] = set()  # Contenders that take so many seconds that they get fewer rounds.
+    unmeasured: ClassVar[set[str]] = {"torch7"}  # Contenders whose memory is not measured.
+    threads: ClassVar[str] = "none"  # Who does work in more than one thread or process.
+    margins: ClassVar[dict[str, float]] = {}  # How many seconds longer than each peer t7fast may take.
+    max_anonymous: ClassVar[float | None] = None  # In bytes, for t7fast.
     worker_memory = 0  # The most anonymous memory that a run added to any process that it started.
 
     def __init__(self, inputs):
@@ -45,6 +49,9 @@ class Workload:
 
     def before_round(self, contender):
         """Runs before each round, untimed."""
+
+    def after_round(self):
+        """Runs after each round, untimed."""
 
     def check(self, result, contender):
         raise NotImplementedError

@@ -69,6 +69,7 @@ class ImagesRead(Images):
 class ImagesCopied(Images):
     name = "images: mmap=False"
     targets = {"fromfile": 1.3}
+    threads = "t7fast"
     check = Images.check_value
 
     def run_t7fast(self):
@@ -84,13 +85,14 @@ class ImagesCopied(Images):
 class Text(WithTorch7, Workload):
     name = "text"
     targets = {"fromstring": 12}
+    threads = "t7fast"
     mode = "ascii"
 
     def make(self):
-        self.count = self.inputs.scaled(5_000_000)
         return inputs.normal_floats(self.count)
 
     def file_for(self, contender):
+        self.count = self.inputs.scaled(5_000_000)
         return self.inputs.t7("text", self.make, "ascii")
 
     def prepare(self, contender):
@@ -139,3 +141,37 @@ class Small(Workload):
 
     def check(self, result, contender):
         assert np.array_equal(result, self.make())
+
+
+class OneTensor(Workload):
+    """With default options. Files of 16 MiB and more are only mapped, so both sides also find the largest element."""
+
+    targets = {"torchfile": 1}
+    unmeasured = {"t7fast", "torchfile"}
+
+    def make(self):
+        return np.arange(max(self.inputs.scaled(self.size), 1_000)).astype(np.uint8)
+
+    def file_for(self, contender):
+        return self.inputs.t7(f"tensor-{self.size}", self.make)
+
+    def repeat(self, load):
+        for _ in range(min(max(self.inputs.scaled(100_000_000) // self.size, 1), 1_000)):
+            result = load(str(self.path)).max()
+        return result
+
+    def run_t7fast(self):
+        return self.repeat(t7fast.load)
+
+    def run_torchfile(self):
+        return self.repeat(torchfile.load)
+
+    def check(self, result, contender):
+        assert result == 255
+
+
+ONE_TENSOR = [
+    type("OneTensor", (OneTensor,), {"name": f"one tensor of {label}", "size": size})
+    for label, size in {"1 kB": 10**3, "120 kB": 120_000, "500 kB": 500_000, "4 MB": 4 * 10**6, "12 MB": 12 * 10**6,
+                        "64 MB": 64 * 10**6}.items()
+]  # fmt: skip

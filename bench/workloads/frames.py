@@ -54,6 +54,7 @@ class ArrowScaling(ToArrow):
 class ToParquet(Convert):
     name = "records, 10 times: convert to Parquet"
     suffix = "parquet"
+    max_anonymous = 300e6
 
     def file_for(self, contender):
         self.scaling = ArrowScaling(self.inputs)

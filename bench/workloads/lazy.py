@@ -29,6 +29,33 @@ class RaggedOpen(Ragged):
         assert result.tolist() == list(range(self.count - 1, self.count - 1 + inputs.ragged_lengths(self.count)[-1]))
 
 
+class ColdOpen(Workload):
+    """Encoded pictures, whose headers lie far apart."""
+
+    name = "pictures: open"
+    conditions = "cold"
+    targets = {"read": 1}
+
+    def prepare(self, contender):
+        if not hasattr(os, "posix_fadvise"):
+            pytest.skip("this system cannot drop a file from its cache")
+        self.sizes = np.random.default_rng(6).integers(60_000, 160_000, self.inputs.scaled(12_000))
+        self.path = self.inputs.t7("pictures", lambda: [np.ones(size, np.uint8) for size in self.sizes])
+
+    def before_round(self, contender):
+        inputs.evict(self.path)
+
+    def run_t7fast(self):
+        with t7fast.open(self.path) as file:
+            return len(file.root[-1])
+
+    def run_read(self):
+        return inputs.warm(self.path)
+
+    def check(self, result, contender):
+        assert result == (self.sizes[-1] if contender == "t7fast" else self.path.stat().st_size)
+
+
 class Features(Workload):
     """Random batches of 256 rows, the same for every contender."""
 
@@ -77,9 +104,11 @@ class FeaturesCold(Features):
         self.path = self.file_for(contender)
 
     def before_round(self, contender):
-        self.features = None  # Pages that are mapped cannot be dropped.
         inputs.evict(self.path)
         self.features = self.open(contender)
+
+    def after_round(self):
+        self.features = None  # Pages that are mapped cannot be dropped.
 
 
 class FeaturesWarm(Features):
@@ -109,6 +138,7 @@ class Epoch(Images):
 
     name = "images: shuffled epoch"
     conditions = "warm"
+    threads = "2 workers"
     slow = {"t7fast"}
 
     def prepare(self, contender):

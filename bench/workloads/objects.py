@@ -1,5 +1,6 @@
 """Files of many small objects."""
 
+import gc
 import pickle
 
 import inputs
@@ -15,6 +16,7 @@ from .torch7 import WithTorch7
 
 class Objects(WithTorch7, Workload):
     slow = {"torchfile", "torch7"}
+    unmeasured = {"torchfile", "torch7", "msgspec_paused"}
 
     def __init__(self, inputs):
         super().__init__(inputs)
@@ -25,7 +27,7 @@ class Objects(WithTorch7, Workload):
 
     def file_for(self, contender):
         other_formats = {"pickle": self.inputs.pickle, "msgspec": self.inputs.msgpack}
-        write = other_formats.get(contender, self.inputs.small_objects_t7)
+        write = other_formats.get(contender.removesuffix("_paused"), self.inputs.small_objects_t7)
         return write(f"{self.generate.__name__}-{self.count}", self.make)
 
     def run_t7fast(self):
@@ -39,6 +41,14 @@ class Objects(WithTorch7, Workload):
 
     def run_msgspec(self):
         return msgspec.msgpack.decode(self.path.read_bytes())
+
+    def run_msgspec_paused(self):
+        """t7fast keeps the collector out of a load by itself, so this is the fair comparison."""
+        gc.disable()
+        try:
+            return self.run_msgspec()
+        finally:
+            gc.enable()
 
     def check_value(self, result, contender):
         assert (with_str(result) if contender == "torchfile" else result) == self.make()
@@ -58,7 +68,7 @@ class Ragged(Objects):
     targets = {"torchfile": 150}
     full_count = 300_000
     generate = staticmethod(inputs.ragged)
-    run_msgspec = None
+    run_msgspec = run_msgspec_paused = None
 
     def run_torchfile(self):
         return torchfile.load(self.path, use_list_heuristic=False)  # Its heuristic fails on a list of arrays.
@@ -71,14 +81,14 @@ class Ragged(Objects):
 
 class Records(Objects):
     name = "records"
-    targets = {"msgspec": 1.2}
+    targets = {"msgspec_paused": 1, "msgspec": 1.2}
     full_count = 200_000
     generate = staticmethod(inputs.records)
 
 
 class Vocab(Objects):
     name = "vocab"
-    targets = {"msgspec": 1}
+    targets = {"msgspec_paused": 1}
     full_count = 500_000
     generate = staticmethod(inputs.vocab)
 
@@ -92,7 +102,7 @@ class Scaling:
     conditions = "warm"
     targets = {}
     limits = {"tenfold": 13}
-    run_torchfile = run_pickle = run_msgspec = run_torch7 = None
+    run_torchfile = run_pickle = run_msgspec = run_msgspec_paused = run_torch7 = None
     run_tenfold = Objects.run_t7fast
 
     def prepare(self, contender):

@@ -16,6 +16,8 @@ from .bulk import Images
 class Served(Images):
     """Every round opens the file afresh, so nothing comes from a cache."""
 
+    threads = "t7fast: 32 requests at a time"
+    stack = None
     delay = 0  # In seconds, for each request.
 
     def file_for(self, contender):
@@ -44,7 +46,8 @@ class Served(Images):
         assert np.array_equal(result, inputs.images(998)[self.rows % 997])
 
     def finish(self):
-        self.stack.close()
+        if self.stack:
+            self.stack.close()
 
 
 class OpenOverHttp(Served):

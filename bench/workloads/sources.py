@@ -11,9 +11,9 @@ from .base import Workload
 
 
 class TarMember(Workload):
-    """The target is a difference: a member should take at most 2 ms longer than the bare file."""
-
     name = "member of a plain tar: one load"
+    conditions = "warm; listed before"
+    margins = {"bare": 0.002}
 
     def make(self):
         return normal_floats(self.inputs.scaled(50_000), 125)

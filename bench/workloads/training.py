@@ -103,6 +103,7 @@ class WholeBatches(Workload):
 
     name = "images: DataLoader, whole batches"
     targets = {"tensordataset": 5}
+    threads = "PyTorch's own"
 
     def __init__(self, inputs):
         super().__init__(inputs)

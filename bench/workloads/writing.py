@@ -21,10 +21,10 @@ class Writing(Images):
         super().prepare(contender)
         self.output = self.path.with_name(f"output.{self.suffix}")
 
-    def before_round(self, contender):
-        self.finish()
-
     def finish(self):
+        self.after_round()
+
+    def after_round(self):
         self.output.unlink(missing_ok=True)
         if hasattr(os, "sync"):
             os.sync()  # Or the next round would wait for the file system to release those blocks.
@@ -94,6 +94,7 @@ class SaveInSlices(Save):
     name = "images: save from h5py"
     targets = {}
     slow = {"t7fast"}
+    max_anonymous = 200e6
     run_tofile = None
 
     def prepare(self, contender):
