@@ -36,6 +36,7 @@ cnp.import_array()
 cdef enum:
     MAX_INLINE_BYTES = 256 * 1024  # More than this is decoded without the GIL.
     MIN_PARSED_COUNT = 256  # Caching shorter text storages would cost more than parsing them again.
+    MAX_UNSHARED_BYTES = 16 * 1024 * 1024  # On a busy machine, a thread costs such a copy more than it saves.
     CHUNK_BYTES = 8 * 1024 * 1024
     CHUNK_NUMBERS = 128 * 1024
 
@@ -181,8 +182,8 @@ cdef int fill(Arrays arrays, cnp.ndarray array, const Run* run, Conversion conve
     decoding.array = array
     decoding.run = run[0]
     decoding.conversion = conversion
-    if run.end - run.data <= MAX_INLINE_BYTES:
-        return decoding.decode(0, number_count(run), run.data, False)
+    if run.end - run.data <= (MAX_INLINE_BYTES if run.is_text else MAX_UNSHARED_BYTES):
+        return decoding.decode(0, number_count(run), run.data, run.end - run.data > MAX_INLINE_BYTES)
     run_in_threads(decoding.decode_chunk, decoding.chunks())
     return 0
 

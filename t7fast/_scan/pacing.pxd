@@ -12,11 +12,16 @@ cdef enum:
     SIGNAL_INTERVAL = 32 * 1024 * 1024
     # Readahead is turned off by a hop over a long run, and on again by this many bytes without one.
     DENSE_STRETCH = 256 * 1024
+    # A disk delivers about this much in the time that it takes to answer one read, so shorter hops are read through.
+    MAX_SHORT_HOP = 256 * 1024
+    MAX_READ_AHEAD = 32 * 1024 * 1024
 
 cdef struct Pace:
     const uint8_t* checkpoint  # The scan calls `pass_checkpoint` once it is beyond this.
     const uint8_t* next_signal_check
     bint hopping
+    int64_t short_hops  # The bytes of those in a row.
+    const uint8_t* requested  # How far the disk has been asked to read.
 
 
 cdef inline const uint8_t* ahead_by(const Cursor* cursor, int64_t distance) noexcept nogil:
@@ -34,8 +39,24 @@ cdef inline void set_hopping(Pace* pace, Directory directory, bint hopping) noex
         directory.memory.expect(HOPPING if hopping else STREAMING)
 
 
-cdef inline void note_long_hop(Pace* pace, Directory directory, const Cursor* cursor) noexcept nogil:
+cdef inline void read_through(Pace* pace, Directory directory, const Cursor* cursor) noexcept nogil:
+    """On a cold file, keep the disk busy ahead of the scan, by as much as the short hops have covered so far."""
+    cdef int64_t distance = min(pace.short_hops, <int64_t>MAX_READ_AHEAD)
+    cdef const uint8_t* start = cursor.at if pace.requested == NULL else max(pace.requested, cursor.at)
+    cdef const uint8_t* end = ahead_by(cursor, distance)
+    if start - cursor.at > distance // 2 or start >= end:
+        return
+    if directory.memory.begin_scattered_read(start, end - 1):
+        directory.memory.request(start, end - start)
+    directory.memory.end_scattered_read()
+    pace.requested = end
+
+
+cdef inline void note_long_hop(Pace* pace, Directory directory, const Cursor* cursor, int64_t size) noexcept nogil:
     set_hopping(pace, directory, True)
+    pace.short_hops = pace.short_hops + size if size <= MAX_SHORT_HOP else 0
+    if pace.short_hops > 4 * MAX_SHORT_HOP:
+        read_through(pace, directory, cursor)
     pace.checkpoint = min(ahead_by(cursor, DENSE_STRETCH), pace.next_signal_check)
 
 

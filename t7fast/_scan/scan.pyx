@@ -417,5 +417,5 @@ cdef class Scan:
                 self.cursor.at = at
                 return bad_number(&self.cursor, "a number of the storage's type")
         elif unlikely(run.end - run.data >= LONG_RUN):
-            note_long_hop(&self.pace, self.directory, &self.cursor)
+            note_long_hop(&self.pace, self.directory, &self.cursor, run.end - run.data)
         return True

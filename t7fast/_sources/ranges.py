@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import io
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from .._base.errors import T7Error
@@ -35,11 +34,11 @@ class FileRanges:
         self._start = start
         self._name = name
         self._status = os.fstat(descriptor)
-        self._file = io.FileIO(os.dup(descriptor))
+        self._descriptor = os.dup(descriptor)
         self._ends = self._read_ends()
 
     def read_into(self, spans: Sequence[Span], target: memoryview) -> None:
-        is_complete = read_spans(self._file.fileno(), self._start, spans, target) == len(target)
+        is_complete = read_spans(self._descriptor, self._start, spans, target) == len(target)
         if not is_complete or self._is_rewritten():
             raise T7Error(
                 f"{self._name} has changed since it was opened: it was truncated or overwritten. Open it again."
@@ -47,7 +46,7 @@ class FileRanges:
 
     def _is_rewritten(self) -> bool:
         """A file that has grown may be a log that is being appended to. Then both ends of its old part are intact."""
-        status = os.fstat(self._file.fileno())
+        status = os.fstat(self._descriptor)
         if status.st_size > self._status.st_size:
             return self._read_ends() != self._ends
         return status.st_mtime_ns != self._status.st_mtime_ns
@@ -55,9 +54,9 @@ class FileRanges:
     def _read_ends(self) -> bytearray:
         size = min(self.size, SAMPLE_SIZE)
         ends = bytearray(2 * size)
-        read_spans(self._file.fileno(), self._start, [(0, size), (self.size - size, size)], memoryview(ends))
+        read_spans(self._descriptor, self._start, [(0, size), (self.size - size, size)], memoryview(ends))
         return ends
 
-    def __del__(self) -> None:
-        if hasattr(self, "_file"):  # Closing it here avoids a ResourceWarning.
-            self._file.close()
+    def __del__(self, close: Callable[[int], None] = os.close) -> None:  # At exit, `os` may be gone already.
+        if hasattr(self, "_descriptor"):
+            close(self._descriptor)
