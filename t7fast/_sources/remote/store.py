@@ -5,7 +5,9 @@ from __future__ import annotations
 import errno
 import os
 import re
+import selectors
 from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from ..._base.errors import T7Error
@@ -30,9 +32,19 @@ _ERROR_NUMBERS = {
     ConnectionError: errno.ECONNRESET,
 }
 
-# The child of a fork must not free its parent's clients. Closing their sockets would take them off the list that the
-# parent's event loop waits on, which the two processes share.
+# The child of a fork must not free its parent's clients, since that waits for an event loop whose thread is gone.
 _clients: dict[int, Any] = {}
+
+
+def _leave_sockets_to_parent() -> None:
+    """A child closes those clients when it exits, which would take their sockets off the epoll list that it shares."""
+    for filesystem in _clients.values():
+        with suppress(AttributeError):  # Not every client has such a loop.
+            filesystem._loop._selector = selectors.SelectSelector()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_sockets_to_parent)
 
 
 class Location:

@@ -170,6 +170,21 @@ def test_workers_and_their_parent(server, t7_file, method):
     assert np.array_equal(dataset[[450, 150]][0], ROWS[[450, 150]])
 
 
+@posix_only
+def test_a_child_that_exits_leaves_its_parent_s_connections_alone(server, t7_file):
+    url = server.url(t7_file(ROWS[:1000]))
+    run_python(f"""
+import os, sys, t7fast
+from t7fast._sources.remote import requests, served
+requests.READ_TIMEOUT, served.RETRY_DELAYS = 10, ()
+rows = t7fast.open({url!r}).root
+if not os.fork():
+    sys.exit()
+os.wait()
+assert rows[900][0] == 900_000
+""")
+
+
 def test_files_of_one_sample(server, t7_file):
     dataset = t7fast.Dataset.from_files([server.url(t7_file({"x": ROWS[row]})) for row in range(3)], "x")
     assert np.array_equal(pickle.loads(pickle.dumps(dataset))[[2, 0]][0], ROWS[[2, 0]])
