@@ -17,16 +17,14 @@ from .._scan.cut import hide_the_rest
 from .._scan.directory import Directory
 from .._scan.open_objects import Count
 from .._scan.scan import Scan
-from .._sources.compression import compression_of
+from .._sources.compression import reserved_zeros
 from .._sources.mending import drop_tail, mended, zero_tail
 from .._sources.source import Source
 from .._sources.unwrapping import unwrapped
 from . import losses
 from .document import Document
 
-# No whole file ends in as many zeros as these, outside a storage or a compressed stream's padding.
-MAX_ZEROS_IN_VALUES = 32
-MAX_ZEROS_IN_COMPRESSED = 8
+MAX_ZEROS_IN_VALUES = 32  # No whole file ends in as many zeros as these, outside a storage.
 
 
 class Recovery(NamedTuple):
@@ -36,8 +34,10 @@ class Recovery(NamedTuple):
 
 
 def recover(source: Source, options: Options, detect: Callable[[Source, Options], Verdict]) -> Recovery:
-    source, dropped = _decompressed(source, options)
+    reserved = reserved_zeros(source)
+    source = unwrapped(source, options)
     is_stream_cut = source.cut_short
+    dropped = reserved if is_stream_cut else 0
     source.cut_short = is_stream_cut and not source.memory.size  # Detection refuses a stream that is marked so.
     verdict = _detected(source, options, detect)
     source = verdict.trial.source
@@ -57,16 +57,6 @@ def recover(source: Source, options: Options, detect: Callable[[Source, Options]
         return Recovery(verdict, advice=losses.why_nothing_is_kept(best))
     warning = losses.of_cut_value(best, salvages, dropped, zeros)
     return Recovery(Verdict(best.trial, warning), _mended_document(best, options))
-
-
-def _decompressed(source: Source, options: Options) -> tuple[Source, int]:
-    """And how many zeros were left out first, since a decompressor makes up data from them."""
-    zeros = zero_tail(source.memory) if compression_of(source.memory.peek(0, 8)) else 0
-    if zeros < MAX_ZEROS_IN_COMPRESSED:
-        return unwrapped(source, options), 0
-    drop_tail(source, zeros)
-    source = unwrapped(source, options)
-    return source, zeros if source.cut_short else 0
 
 
 def _detected(source: Source, options: Options, detect: Callable[[Source, Options], Verdict]) -> Verdict:

@@ -7,10 +7,12 @@ from .._base.options import Options
 from .._format.dialects import guess_dialect
 from .archives.signatures import archive_kind
 from .decompress import CutShort, Damaged, TrailingJunk, decompress
-from .source import Source
+from .mending import zero_tail
+from .source import CHUNK_SIZE, Source
 
 HEAD_SIZE = 4096
 MAX_LAYERS = 4  # A web server may compress a compressed file again; a file can also decompress to itself.
+MIN_RESERVED_ZEROS = 8  # In a whole stream, no contents come of this many final zeros.
 
 _COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"BZh": "bzip2", b"\xfd7zXZ\0": "xz"}
 _FIRST_BYTES = tuple(magic[:2] for magic in _COMPRESSIONS)
@@ -47,19 +49,34 @@ def require_unpackable(size: int, name: str, options: Options) -> None:
         )
 
 
+def reserved_zeros(source: Source) -> int:
+    """How many zeros end a compressed file that are padding, or room that a download never filled."""
+    zeros = zero_tail(source.memory) if compression_of(source.memory.peek(0, 8)) else 0
+    return zeros if zeros >= MIN_RESERVED_ZEROS else 0
+
+
 def _may_lead_to_torch7(head: bytes, options: Options) -> bool:
     return bool(guess_dialect(head, options.int_size) or compression_of(head) or archive_kind(head))
 
 
 def _decompress(source: Source, compression: str, options: Options) -> Source:
     """Stops early if the beginning is not that of a Torch7 file or an archive, since it would be refused."""
-    cut_short = lost_member = False
+    cut_short = lost_member = is_in_zeros = False
+
+    def packed() -> Iterator[bytes]:
+        nonlocal is_in_zeros
+        end = source.memory.size - reserved_zeros(source)
+        yield from (source.memory.read(start, min(CHUNK_SIZE, end - start)) for start in range(0, end, CHUNK_SIZE))
+        is_in_zeros = end < source.memory.size
+        yield from source.chunks(end)
 
     def chunks() -> Iterator[bytes]:
         nonlocal cut_short, lost_member
         head, size = b"", 0
         try:
-            for chunk in decompress(source.chunks(), compression):
+            for chunk in decompress(packed(), compression):
+                if is_in_zeros:  # A decompressor makes up data from them.
+                    raise CutShort
                 size += len(chunk)
                 require_unpackable(size, source.name, options)
                 yield chunk
@@ -69,7 +86,10 @@ def _decompress(source: Source, compression: str, options: Options) -> Source:
         except CutShort:
             cut_short = True
         except Damaged as error:
-            raise T7Error(f"{source.name} is a damaged {compression} file: {error}. Get a new copy.", size) from None
+            if not is_in_zeros:
+                message = f"{source.name} is a damaged {compression} file: {error}. Get a new copy."
+                raise T7Error(message, size) from None
+            cut_short = True
         except TrailingJunk as junk:
             lost_member = junk.holds_member
             warn_caller(

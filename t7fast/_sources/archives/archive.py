@@ -46,7 +46,7 @@ class Archive:
 
     @classmethod
     def of(cls, source: Source, options: Options) -> Archive | None:
-        """None for any other kind of file, and for a zip file without an index."""
+        """None for any other kind of file, and for a zip file in which no member can be found."""
         source = decompressed(source, options)
         kind = archive_kind(source.memory.peek(0, TAR_BLOCK_SIZE))
         index = None if kind is None else read_tar(source) if kind == "tar" else read_zip(source)

@@ -85,6 +85,31 @@ def test_partial_gives_the_rows_of_a_cut_member(tmp_path, mode):
         assert np.array_equal(kept, rows[: len(kept)])
 
 
+@pytest.mark.parametrize("is_reserved", [False, True])
+@pytest.mark.parametrize(
+    "pack",
+    [
+        lambda files: tarred(files, "w:gz"),
+        lambda files: zipped(files, zipfile.ZIP_STORED),
+        lambda files: zipped(files, zip64=True),
+    ],
+    ids=["tgz", "stored", "deflate"],
+)
+def test_a_half_downloaded_archive_gives_only_true_rows(tmp_path, pack, is_reserved):
+    rows = np.random.default_rng(1).random((1000, 10))
+    data = pack({"a.t7": encode(VALUES), "x.t7": encode(rows)})
+    for size in range(40_000, 70_000, 3001):
+        (path := tmp_path / str(size)).write_bytes(data[:size].ljust(len(data) * is_reserved, b"\0"))
+        with pytest.raises(t7fast.TruncatedError, match="partial=True"):
+            t7fast.load(path / "x.t7")
+        with pytest.warns(t7fast.T7Warning):
+            kept = t7fast.load(path / "x.t7", partial=True)
+        assert 400 < len(kept) < 1000
+        assert np.array_equal(kept, rows[: len(kept)])
+        with pytest.warns(t7fast.T7Warning, match="truncated"):
+            assert np.array_equal(t7fast.load(path / "a.t7"), VALUES)
+
+
 def test_a_damaged_tar_header_is_not_taken_for_the_end():
     data = tarred(FILES | {"big": b"x" * 9000}).replace(b"d/b.t7", b"d/c.t7")
     with pytest.raises(t7fast.T7Error, match=r"damaged tar archive: the header at .* holds d/a\.t7"):
@@ -94,7 +119,7 @@ def test_a_damaged_tar_header_is_not_taken_for_the_end():
 def test_the_index_of_an_inner_zip_is_not_taken_for_that_of_a_cut_one():
     inner = zipped({"x.t7": encode(1)})
     data = zipped({"inner.zip": inner, "real.t7": encode(2)}, zipfile.ZIP_STORED)
-    with pytest.raises(t7fast.T7Error, match="cut off"):
+    with pytest.raises(t7fast.TruncatedError, match=r"it holds inner\.zip"):
         t7fast.loads(data[: data.index(inner) + len(inner)])
 
 
