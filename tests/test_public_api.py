@@ -23,9 +23,10 @@ NAMES = {
     "hashable_uniq_dict load register_handler type_handlers",
 }
 MEMBERS = {
-    t7fast.Column: "dtype lengths ndim padded row_keys shape",
+    t7fast.Column: "all any argmax argmin dtype lengths max mean min nbytes ndim padded prod row_keys shape size std "
+    "sum var",
     t7fast.File: "close format root",
-    t7fast.LazyTensor: "dtype load ndim shape",
+    t7fast.LazyTensor: "all any argmax argmin dtype load max mean min nbytes ndim prod shape size std strides sum var",
     t7fast.Dataset: "batches from_files",
     t7fast.Key: "value",
     t7fast.LuaFunction: "bytecode upvalues",

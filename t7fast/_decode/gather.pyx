@@ -46,6 +46,14 @@ cdef class Gatherer(Arrays):
         self.locate(number, &block, &run)
         return tuple([block.shape[axis] for axis in range(block.rank)]), cnp.PyArray_DescrFromType(block.type_number)
 
+    def strides(self, int64_t number):
+        """In bytes of the dtype that is delivered. No element is read."""
+        cdef Block block
+        cdef Run run
+        self.locate(number, &block, &run)
+        cdef int item_size = block.conversion.target_width * block.parts
+        return tuple([block.strides[axis] * item_size for axis in range(block.rank)])
+
     def stored_view(self, int64_t number):
         """A view on the elements as they are stored, perhaps unaligned, byte-swapped or of another width."""
         cdef Block block

@@ -100,13 +100,15 @@ cdef class Navigator:
             PyErr_CheckSignals()
         return memoryview(packed).cast("q")
 
-    def value_offsets(self, int64_t number, wrap):
-        """A table's keys, and where the value of each is."""
+    def value_offsets(self, int64_t number, wrap, int64_t limit=-1):
+        """A table's keys, and where the value of each is. A `limit` that is not negative keeps to the first few."""
         cdef Cursor cursor
         cdef Token token
         cdef int64_t count = self.enter(number, &cursor)
         cdef int flags = record_of(self.catalog, number).flags
         cdef dict offsets = {}
+        if 0 <= limit < count:
+            count = limit
         while count:
             count -= 1
             key = self.next_value(&cursor, &token, wrap)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,7 @@ from .._decode.column import ColumnReader
 from .._decode.float_places import apply_float_places, float_places_in
 from .._decode.places import Problem
 from .._decode.schema import Schema
+from .array_methods import ArrayMethods
 from .indexing import split_index
 from .reader import Reader
 from .rows import Rows
@@ -53,11 +53,10 @@ class Survey:
         return ColumnReader(reader.gatherer, self.row_shape, dtype, self.leaf.kind == "element", encoding)
 
 
-class Column:
+class Column(ArrayMethods):
     """The values that a key path with a `*` leads to, such as `f["records/*/area"]`. Rows come as new arrays."""
 
     __module__ = "t7fast"
-    __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
@@ -74,8 +73,9 @@ class Column:
         return self._arrays.dtype
 
     @property
-    def ndim(self) -> int:
-        return len(self.shape)
+    def size(self) -> int:
+        self._require_rectangular()
+        return super().size
 
     def __len__(self) -> int:
         return len(self._survey)
@@ -114,20 +114,11 @@ class Column:
                 rows = survey.new_reader(reader).stack(survey.index, positions)
         return rows[0] if is_one else rows
 
-    def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(len(self)))
-
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("reading a Column makes a copy")
         self._require_rectangular()
         return np.asarray(self[:], dtype)
-
-    def __eq__(self, other: object) -> Any:
-        return np.asarray(self) == other  # Or `labels == 3` would be a plain, misleading False.
-
-    def __ne__(self, other: object) -> Any:
-        return np.asarray(self) != other
 
     def __arrow_c_array__(self, requested_schema: object = None) -> Any:
         from .arrow import whole_array
@@ -142,6 +133,8 @@ class Column:
         return "t7fast", *handle.token(), self._rows.number, steps
 
     def __repr__(self) -> str:
+        if self._rows.handle.is_closed:
+            return "<Column of a closed file>"
         holds = f"{self.dtype}[{', '.join(map(str, self.shape))}]" if self._is_array else f"{len(self):,} rows"
         return f"<Column {printable(self._rows.spelled(), 200)}: {holds}>"
 

@@ -27,7 +27,7 @@ class Handle:
         self.compression = document and document.source.compression
         self.shared_values: WeakValueDictionary[int, Any] = WeakValueDictionary()
         self._reader = None if document is None else Reader(document)
-        self._closed = False
+        self.is_closed = False
 
     @classmethod
     def of(cls, document: Document) -> Handle:
@@ -48,7 +48,7 @@ class Handle:
         """Unpickling leaves the opening to the first use, where a DataLoader or Dask can report an error."""
         reader = self._reader
         if reader is None:
-            if self._closed:
+            if self.is_closed:
                 name = "the file" if self.identity is None else self.name
                 raise ValueError(f"{name} is closed; call load() on what should outlive it")
             reader = self._reader = self._reopen()
@@ -60,7 +60,7 @@ class Handle:
         return self.reader.document.source.memory.size
 
     def close(self) -> None:
-        self._reader, self._closed = None, True
+        self._reader, self.is_closed = None, True
 
     def unopened(self) -> Handle:
         """A handle on the same state of the file that holds none of its memory yet; or, for a stream, this one."""

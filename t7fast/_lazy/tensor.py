@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from .._format.cursor import FaultKind
 from .._format.failure import Failure
 from .._objects.describe import describe
+from .array_methods import ArrayMethods
 from .base import Lazy
 from .handles import Handle
 from .indexing import split_index
@@ -19,12 +19,11 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
 
-class LazyTensor(Lazy):
+class LazyTensor(Lazy, ArrayMethods):
     """Takes NumPy's indexing, and reads only what was asked for into a new, aligned array."""
 
     __module__ = "t7fast"
     __slots__ = ("_is_storage", "_shape_and_dtype")
-    __hash__ = None  # type: ignore[assignment]
 
     def __init__(
         self, handle: Handle, number: int, is_storage: bool, shape_and_dtype: tuple[tuple[int, ...], np.dtype[Any]]
@@ -42,20 +41,13 @@ class LazyTensor(Lazy):
         return self._shape_and_dtype[1]
 
     @property
-    def ndim(self) -> int:
-        return len(self.shape)
+    def strides(self) -> tuple[int, ...]:
+        """In bytes: those of the array that `load` gives."""
+        with self.__t7_handle__.reader as reader:
+            return reader.gatherer.strides(self.__t7_number__)
 
     def __len__(self) -> int:
         return self.shape[0]
-
-    def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(len(self)))
-
-    def __eq__(self, other: object) -> Any:
-        return self[:] == other  # Or `labels == 3` would be a plain, misleading False.
-
-    def __ne__(self, other: object) -> Any:
-        return self[:] != other
 
     def __getitem__(self, index: Any) -> Any:
         reader = self.__t7_handle__.reader

@@ -1,22 +1,48 @@
 """The Torch class hierarchy as Python classes."""
 
+import copyreg
 import os
 import threading
+from abc import ABCMeta
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 from weakref import WeakValueDictionary
 
 from .._base.printing import printable
 from .._format.classes import NATIVE_CLASSES, declare_class, parent_of
 from .._format.layouts import Layout
 from .deep_graphs import MakeInstance, shallow_fields
-from .instances import TorchObject
+from .instances import TorchObject, typename
+from .values import StandIn, is_instance
 
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # Or a child could inherit the lock from a thread that it does not have.
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 # Weak, so that the names in a file cost nothing once its objects are gone.
 _python_classes: "WeakValueDictionary[str, type[TorchObject]]" = WeakValueDictionary()
+
+
+class TorchClass(ABCMeta):
+    """The type of what `torch_class` returns. It derives from ABCMeta only so that a subclass can mix in an ABC.
+
+    TorchObject itself is not one, so a test for that still tells a loaded instance from a lazy one.
+    """
+
+    __subclasscheck__ = type.__subclasscheck__  # ABCMeta's remembers answers, which `register_class` can change.
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        if is_instance(value) and issubclass(type(value), StandIn):
+            return issubclass(torch_class(typename(value)), cls)
+        return type.__instancecheck__(cls, value)
+
+
+def _reduce_class(cls: Any) -> Any:
+    """Stored pickles name `torch_class`. A program's own subclass goes by its name, as any class does."""
+    name = cls.__t7_name__
+    return (torch_class, (name,)) if _python_classes.get(name) is cls else cls.__qualname__
+
+
+copyreg.pickle(TorchClass, _reduce_class)
 
 
 def torch_class(name: str) -> type[TorchObject]:
@@ -26,7 +52,8 @@ def torch_class(name: str) -> type[TorchObject]:
         python_class = _python_classes.get(name)
         if python_class is None:
             namespace = {"__slots__": (), "__module__": "t7fast", "__t7_name__": name, "__reduce__": _reduce}
-            python_class = _python_classes[name] = type(printable(name), (_base_of(name),), namespace)
+            made = TorchClass(printable(name), (_base_of(name),), namespace)
+            python_class = _python_classes[name] = cast("type[TorchObject]", made)
         return python_class
 
 
