@@ -66,11 +66,13 @@ SIGNATURES = {
     t7fast.compat.torchfile.T7Reader: "(fileobj, use_list_heuristic=True, use_int_heuristic=True, "
     "utf8_decode_strings=False, force_deserialize_classes=None, force_8bytes_long=False)",
 }
+READ_FLAGS = "--encoding --max-decompressed-size --max-depth --read-byteorder --read-int-size --read-long-size"
 FLAGS = {
     "ls": "--depth --help --json",
     "summary": "--help --key",
     "check": "--help",
-    "convert": "--ascii --cpu --force --help --input-shape --key --long-size --partial --strip-functions --weights",
+    "convert": "--ascii --contiguous --cpu --force --help --input-shape --key --long-size --partial --strip-functions "
+    "--weights",
 }
 
 
@@ -105,7 +107,7 @@ def test_the_typed_options_are_the_real_ones():
 
 @pytest.mark.parametrize("command", FLAGS)
 def test_flags(cli, command):
-    assert sorted(set(re.findall(r"--[a-z-]+", cli(command, "--help")[1]))) == FLAGS[command].split()
+    assert set(re.findall(r"--[a-z-]+", cli(command, "--help")[1])) == {*FLAGS[command].split(), *READ_FLAGS.split()}
 
 
 def test_the_package_ships_its_types_and_its_class_table():

@@ -4,7 +4,6 @@ import sys
 import warnings
 
 MEMORY_LIMITS = "its limit on memory (ulimit -d, ulimit -v) or on the number of mappings (vm.max_map_count)"
-PARTIAL_ADVICE = "What precedes the cut can be read with partial=True, or written out with `t7fast convert --partial`."
 
 
 class T7Error(ValueError):

@@ -6,11 +6,12 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from .._base.advice import advising_flags
 from .._base.errors import T7Error, T7Warning
 from .._base.extras import MissingExtraError
 from .._base.progress import showing_downloads
 from .._base.version import VERSION
-from . import check, convert, ls, sample, summary
+from . import check, convert, ls, read_options, sample, summary
 from .common import CommandError, ProgressBar, explain
 from .streams import flush_output, prepare_streams, report, settle
 
@@ -22,7 +23,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"t7fast {VERSION}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
     for command in (ls, summary, check, convert, sample):
-        command.add_parser(subparsers).set_defaults(run=command.run)
+        subparser = command.add_parser(subparsers)
+        subparser.set_defaults(run=command.run)
+        read_options.add_arguments(subparser)
     return parser
 
 
@@ -32,7 +35,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def _run(argv: Sequence[str] | None) -> int:
     arguments = _parser().parse_args(argv)
-    with warnings.catch_warnings(), showing_downloads(ProgressBar):
+    with warnings.catch_warnings(), showing_downloads(ProgressBar), advising_flags(read_options.FLAGS):
         warnings.simplefilter("always", T7Warning)
         warnings.showwarning = _show_warning
         status: int = arguments.run(arguments)

@@ -4,10 +4,12 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from .._base.errors import T7Error
+from .._base.options import Options
 from .._base.printing import printable
 from .._read.losses import doubtful_zeros
 from .._sources.mending import LONG_ZERO_TAIL, zero_tail
 from .common import ProgressBar, explain, read_whole, shown
+from .read_options import options_of
 from .watch import watching
 
 
@@ -22,7 +24,7 @@ def run(arguments: Namespace) -> int:
     with ProgressBar(len(arguments.files), "file") as bar:
         for name in arguments.files:
             try:
-                verdict = f"ok: {_summary(name)}"
+                verdict = f"ok: {_summary(name, options_of(arguments))}"
             except (T7Error, OSError, MemoryError) as error:
                 failed, verdict = True, f"FAILED: {explain(error)}"
             bar.print(printable(f"{shown(name)}: {verdict}"))
@@ -30,9 +32,9 @@ def run(arguments: Namespace) -> int:
     return int(failed)
 
 
-def _summary(name: str) -> str:
+def _summary(name: str, options: Options) -> str:
     with watching(name):
-        document = read_whole(name, parse_text=True)
+        document = read_whole(name, options, parse_text=True)
         zeros = zero_tail(document.source.memory)
     details = [str(document.dialect.format)]
     if document.source.had_crlf:

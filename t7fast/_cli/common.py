@@ -5,7 +5,8 @@ import sys
 from contextlib import suppress
 from typing import Any, Self
 
-from .._base.errors import MEMORY_LIMITS, PARTIAL_ADVICE, T7Error
+from .._base.advice import partial_advice
+from .._base.errors import MEMORY_LIMITS, T7Error
 from .._base.options import Options
 from .._lazy.base import Lazy
 from .._lazy.column import Column
@@ -59,28 +60,25 @@ def explain(error: BaseException) -> str:
     return f"out of memory, or the process is at {MEMORY_LIMITS}" if isinstance(error, MemoryError) else str(error)
 
 
-def read_first(name: str, partial: bool = False) -> Document:
-    options = Options(partial=partial)
+def read_first(name: str, options: Options) -> Document:
     return scan_first(open_input(name, options), options)
 
 
-def read_for_listing(source: Source) -> tuple[Document, T7Error | None]:
+def read_for_listing(source: Source, options: Options) -> tuple[Document, T7Error | None]:
     """The first object; or for a cut file what precedes the cut, even in a network, and the error."""
-    options = Options()
     try:
         return scan_first(source, options), None
     except T7Error as error:
-        if PARTIAL_ADVICE in str(error):
+        if partial_advice() in str(error):
             options.partial = options.keeps_cut_networks = True
             with suppress(T7Error):
                 return scan_first(source, options), error
         raise
 
 
-def read_whole(name: str, parse_text: bool = False, partial: bool = False) -> Document:
+def read_whole(name: str, options: Options, parse_text: bool = False) -> Document:
     """Every object in a file, or the error that says why there is none."""
-    options = Options(partial=partial)
-    options.checks_archives = not partial
+    options.checks_archives = not options.partial
     document, damage = scan_all(open_input(name, options), options, parse_text)
     if damage is not None:
         raise damage

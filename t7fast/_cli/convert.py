@@ -20,6 +20,7 @@ from .._write.output import is_stream, replacing, writing
 from . import convert_network
 from .bus_errors import discard_on_bus_error
 from .common import CommandError, ProgressBar, look_up, read_first, read_whole
+from .read_options import options_of
 from .signals import tidy_on_signals
 from .streams import report
 from .watch import watching
@@ -52,6 +53,7 @@ def add_parser(subparsers: Any) -> ArgumentParser:
     t7.add_argument(
         "--strip-functions", action="store_true", help="remove Lua functions, whose bytecode is not portable"
     )
+    t7.add_argument("--contiguous", action="store_true", help="rewrite tensors that are not, so that rows read fast")
     export = parser.add_argument_group("to other formats")
     export.add_argument("--key", help="export only this part, such as train/data")
     convert_network.add_arguments(parser)
@@ -61,15 +63,17 @@ def add_parser(subparsers: Any) -> ArgumentParser:
 
 def run(arguments: Namespace) -> int:
     suffix = os.path.splitext(arguments.output)[1].lower()
-    settings = Settings(arguments.ascii, arguments.long_size, arguments.cpu, arguments.strip_functions)
+    settings = Settings(*(getattr(arguments, name) for name in Settings._fields))
     is_network = convert_network.check_arguments(arguments, suffix)
     is_export = is_network or suffix in EXPORTERS
     if is_export and settings != Settings():
-        arguments.refuse("--ascii, --long-size, --cpu and --strip-functions apply only to a .t7 output")
+        arguments.refuse("--ascii, --long-size, --cpu, --strip-functions and --contiguous apply only to a .t7 output")
     if not is_export and suffix not in T7_SUFFIXES:
         arguments.refuse(f"OUT must end in {FORMATS}, not in {suffix!r}")
     if not is_export and arguments.key is not None:
         arguments.refuse("--key applies only to an export, not to a .t7 output")
+    if not is_export and arguments.read_encoding is not None:
+        arguments.refuse("--encoding applies only to an export: a .t7 output keeps the bytes of every string")
     if arguments.output == "-":
         arguments.refuse("OUT must be a file")
     if _would_replace(arguments.output) and not arguments.force:
@@ -78,7 +82,7 @@ def run(arguments: Namespace) -> int:
     # only after the watch has ended well.
     with ExitStack() as output, watching(arguments.input):
         read = read_first if is_export else read_whole
-        document = read(arguments.input, partial=arguments.partial)
+        document = read(arguments.input, options_of(arguments, arguments.partial))
         output.enter_context(tidy_on_signals())
         if is_export:
             target = output.enter_context(replacing(arguments.output, arguments.force))

@@ -5,7 +5,6 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
-from .._base.options import Options
 from .._base.printing import byte_size
 from .._lazy.file import file_of
 from .._objects.listing import as_json, as_tree, nodes
@@ -15,6 +14,7 @@ from .._sources.compression import decompressed
 from .._sources.source import Source
 from .common import look_up, open_input, read_for_listing
 from .members import members_as_json, members_as_lines
+from .read_options import options_of
 from .streams import show
 
 DEFAULT_DEPTH = 10
@@ -37,7 +37,7 @@ def add_parser(subparsers: Any) -> ArgumentParser:
 
 
 def run(arguments: Namespace) -> int:
-    options = Options()
+    options = options_of(arguments)
     source = decompressed(open_input(arguments.file, options), options)
     archive = None if arguments.key else Archive.of(source, options)
     if archive is None or archive.is_another_format:
@@ -61,7 +61,7 @@ def _show_json(value: dict[str, Any]) -> None:
 
 
 def _show_contents(source: Source, arguments: Namespace, members: dict[str, Any]) -> None:
-    document, cut = read_for_listing(source)
+    document, cut = read_for_listing(source, options_of(arguments))
     _list(document, arguments, members)
     if cut is not None:
         raise cut

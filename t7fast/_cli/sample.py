@@ -7,6 +7,7 @@ from typing import Any
 from .._base.printing import printable_lines
 from ..nn import sample
 from .common import read_first
+from .read_options import options_of
 from .streams import show
 from .watch import watching
 
@@ -37,7 +38,7 @@ def temperature(text: str) -> float:
 
 def run(arguments: Namespace) -> int:
     with watching(arguments.checkpoint):
-        saved = read_first(arguments.checkpoint).build_first()
+        saved = read_first(arguments.checkpoint, options_of(arguments)).build_first()
     text = sample(
         saved, arguments.start, length=arguments.length, temperature=arguments.temperature, seed=arguments.seed
     )

@@ -10,6 +10,7 @@ from .._lazy.file import file_of
 from ..nn._network.search import find_models
 from ..nn._network.summary import Row, Summary, summarize
 from .common import load_networks, read_first
+from .read_options import options_of
 from .streams import show
 
 MAX_INDENT = 20  # Levels. A deeper row says its level instead.
@@ -24,7 +25,7 @@ def add_parser(subparsers: Any) -> ArgumentParser:
 
 
 def run(arguments: Namespace) -> int:
-    with file_of(read_first(arguments.input)) as file:
+    with file_of(read_first(arguments.input, options_of(arguments))) as file:
         for number, (model, path) in enumerate(find_models(load_networks(file, arguments.key))):
             if number:
                 show("")

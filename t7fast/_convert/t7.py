@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .._base.errors import Unwritable
+from .._base.errors import T7Error, Unwritable
 from .._read.document import Document
 from .._write.emit import Emitter
 from .._write.save import unwritable_error
 from .cpu import GpuToCpu, needs_gpu
 from .edits import Edit
+from .plan import excess_of
 from .scratch import ScratchReset
 from .transcode import Transcoder, least_size
 
@@ -19,6 +20,7 @@ class Settings(NamedTuple):
     long_size: int | None = None  # None keeps the input's.
     cpu: bool = False
     strip_functions: bool = False
+    contiguous: bool = False
 
 
 class _Plan:
@@ -38,11 +40,22 @@ class _Plan:
             self.editors |= {name: to_cpu.edit for name in names if to_cpu.concerns(name)}
 
 
+def _least_size(part: Document, settings: Settings) -> int:
+    with part:
+        long_size = settings.long_size or part.dialect.long_size
+        return least_size(part.directory, settings.ascii, long_size, settings.contiguous)
+
+
+def _require_bounded_growth(document: Document, settings: Settings) -> None:
+    size = sum(_least_size(part, settings) for part in document.parts())
+    if reason := excess_of(size, document.source.memory.size):
+        raise T7Error(f"cannot make the tensors contiguous: {reason}. `t7fast ls` marks those that are not.")
+
+
 def least_output_size(document: Document, settings: Settings) -> int:
     """The bytes that `transcode` is sure to write. It cannot tell for a part from which it may leave objects out."""
-    long_size = settings.long_size or document.dialect.long_size
     return sum(
-        least_size(part.directory, settings.ascii, long_size)
+        _least_size(part, settings)
         for part in document.parts()
         if not settings.strip_functions and not _Plan(part, settings).editors
     )
@@ -50,11 +63,15 @@ def least_output_size(document: Document, settings: Settings) -> int:
 
 def transcode(document: Document, write: Callable[[memoryview], object], settings: Settings) -> list[str]:
     """Copy every object of a wholly scanned file, and return notes on what was left out, left alone or changed."""
+    if settings.contiguous:
+        _require_bounded_growth(document, settings)
     emitter = Emitter(write, settings.ascii, settings.long_size or document.dialect.long_size)
-    stripped, unedited, caveats = 0, Counter[str](), Counter[str]()
+    stripped, detached, unedited, caveats = 0, 0, Counter[str](), Counter[str]()
     for part in document.parts():
         plan = _Plan(part, settings)
-        transcoder = Transcoder(part.directory, emitter, settings.strip_functions, plan.renames, plan.editors)
+        transcoder = Transcoder(
+            part.directory, emitter, settings.strip_functions, settings.contiguous, plan.renames, plan.editors
+        )
         try:
             with part:
                 for root in part.roots:
@@ -62,6 +79,7 @@ def transcode(document: Document, write: Callable[[memoryview], object], setting
         except Unwritable as reason:
             raise unwritable_error(reason, part.path_to(transcoder.position), transcoder.position) from None
         stripped += transcoder.stripped
+        detached += transcoder.detached
         unedited.update(transcoder.unedited)
         caveats += plan.caveats
     emitter.flush()
@@ -71,4 +89,6 @@ def transcode(document: Document, write: Callable[[memoryview], object], setting
         if needs_gpu(name)
     ]
     notes += [caveat.format(count=count) for caveat, count in caveats.items()]
+    if detached:
+        notes.append(f"{detached:,} of the tensors made contiguous shared a storage; only equal views still share it")
     return notes + [f"removed {stripped:,} reference{'s' * (stripped != 1)} to Lua functions"] * (stripped > 0)

@@ -8,7 +8,7 @@ from .edits import Edit
 __all__ = ["Transcoder", "least_size", "storage_of"]
 
 def storage_of(directory: Directory, number: int) -> int: ...
-def least_size(directory: Directory, ascii: bool, long_size: int) -> int: ...
+def least_size(directory: Directory, ascii: bool, long_size: int, contiguous: bool) -> int: ...
 
 @final
 class Transcoder:
@@ -17,11 +17,14 @@ class Transcoder:
         directory: Directory,
         emitter: Emitter,
         strip_functions: bool,
+        contiguous: bool,
         renames: dict[bytes, bytes],
         editors: dict[str, Callable[[int, str], Edit | None]],
     ) -> Self: ...
     @property
     def stripped(self) -> int: ...
+    @property
+    def detached(self) -> int: ...
     @property
     def unedited(self) -> dict[str, int]: ...
     @property

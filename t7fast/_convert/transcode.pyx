@@ -6,10 +6,11 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp
 
+from .._base.compiler cimport saturating_multiply
 from .._base.containers cimport Vector, push
 from .._base.ndarrays cimport new_array
 from .._format.cursor cimport Cursor, bad_number
-from .._format.elements cimport HALF_ELEMENT, INT_ELEMENT, LONG_ELEMENT, Element, is_real, parts_of
+from .._format.elements cimport HALF_ELEMENT, INT_ELEMENT, LONG_ELEMENT, Element, element_width, is_real, parts_of
 from .._format.kinds cimport FUNCTION, HASH, INSTANCE, STORAGE, TABLE, TENSOR
 from .._format.numerals cimport parse_numbers
 from .._format.tokens cimport (
@@ -49,6 +50,9 @@ from .._write.emit cimport Emitter, text_of
 
 import numpy
 
+from .._base.errors import Unwritable
+from .._base.pieces import pieces
+from .._decode.gather import Gatherer
 from .._decode.payload import layout_of, locate_items
 from .._format.elements import DTYPES
 from .edits import EmptyTensor
@@ -84,7 +88,56 @@ def storage_of(Directory directory not None, int64_t number):
     return directory.locate_tensor(&cursor, record, &view, &run) if record.kind == TENSOR else number
 
 
-def least_size(Directory directory not None, bint ascii, int long_size):
+cdef int64_t make_contiguous(View* view) noexcept:
+    """Returns the number of elements. If that is 0, the view was contiguous, as Torch7 and NumPy see it, and is kept."""
+    cdef int64_t axis, count = 1
+    cdef bint was_contiguous = True
+    for axis in reversed(range(view.rank)):
+        if view.sizes[axis] == 0:
+            return 0
+    for axis in reversed(range(view.rank)):
+        was_contiguous &= view.sizes[axis] == 1 or view.strides[axis] == count
+        count = saturating_multiply(count, view.sizes[axis])
+    if was_contiguous:
+        return 0
+    view.offset, count = 0, 1
+    for axis in reversed(range(view.rank)):
+        view.strides[axis] = count
+        count = saturating_multiply(count, view.sizes[axis])
+    return count
+
+
+cdef tuple identity_of(const View* view, int64_t storage):
+    """It is equal for tensors that have the same elements in the same places."""
+    cdef int64_t size = view.rank * sizeof(int64_t)
+    return storage, view.offset, (<const char*>view.sizes)[:size], (<const char*>view.strides)[:size]
+
+
+cdef int least_width(const Run* run, bint ascii, int long_size) noexcept:
+    """In text, bytes are written as they are, and a number takes a digit and a space."""
+    return min(run.width, 2) if ascii else element_width(run.element, 4, long_size)
+
+
+cdef object least_growth(Directory directory, bint ascii, int long_size):
+    """The bytes that contiguous copies add, less those of the storages that they may replace."""
+    cdef Cursor cursor = directory.cursor_at(0)
+    cdef const Record* record
+    cdef View view, dense
+    cdef Run run
+    cdef int64_t number, storage
+    cdef dict copies = {}, replaced = {}
+    for number in range(directory.catalog.records.size):
+        record = record_of(&directory.catalog, number)
+        if record.kind == TENSOR:
+            storage = directory.locate_tensor(&cursor, record, &view, &run)
+            dense = view
+            if count := make_contiguous(&dense):
+                copies[identity_of(&view, storage)] = <object>count * least_width(&run, ascii, long_size)
+                replaced[storage] = run.count * least_width(&run, ascii, long_size)
+    return sum(copies.values()) - sum(replaced.values())
+
+
+def least_size(Directory directory not None, bint ascii, int long_size, bint contiguous):
     """A lower bound on the bytes that a copy of every object takes."""
     cdef Cursor cursor = directory.cursor_at(0)
     cdef const Record* record
@@ -96,13 +149,11 @@ def least_size(Directory directory not None, bint ascii, int long_size):
         if record.kind == STORAGE:
             directory.locate_storage(&cursor, record, &run)
             structure -= record.end - record.start
-            if ascii:  # Bytes are written as they are. A number takes a digit and a space.
-                elements += run.count * min(run.width, 2)
-            else:
-                elements += run.count * (long_size if run.element == LONG_ELEMENT else run.width)
+            elements += run.count * least_width(&run, ascii, long_size)
+    size = elements + (least_growth(directory, ascii, long_size) if contiguous else 0)
     if ascii or directory.primitives.ascii:
-        return elements
-    return elements + structure // 2  # Narrower longs and shorter class names save less than half.
+        return size
+    return size + structure // 2  # Narrower numbers and shorter class names save less than half.
 
 
 cdef inline bytes bytes_of(Text text):
@@ -119,6 +170,7 @@ cdef class Transcoder:
     """`editors` has a function for some class names. Given an instance's number and class, it returns an Edit or None.
 
     `unedited` counts the instances of those classes that were copied as they were.
+    With `contiguous`, a tensor that is not gets a new storage. `detached` counts those whose old one was shared.
     """
 
     cdef Directory directory
@@ -128,24 +180,31 @@ cdef class Transcoder:
     cdef Vector tasks
     cdef uint8_t* copied  # For each record. A definition inside a stripped function moves to its next use.
     cdef bint strip_functions
+    cdef object gatherer  # None unless tensors are to be made contiguous.
+    cdef dict new_storages  # The index of each, by the identity of the view that it was copied from.
     cdef dict renames
     cdef dict editors
     cdef dict changes  # For each edited table, by its record number.
     cdef int64_t last_new_index
     cdef readonly dict unedited
     cdef readonly int64_t stripped
+    cdef readonly int64_t detached
     cdef readonly int64_t position  # Of the value that is being copied.
 
-    def __cinit__(self, Directory directory not None, Emitter emitter not None, bint strip_functions,
+    def __cinit__(self, Directory directory not None, Emitter emitter not None, bint strip_functions, bint contiguous,
                   dict renames not None, dict editors not None):
         self.directory = directory
         self.catalog = &directory.catalog
         self.emitter = emitter
         self.strip_functions = strip_functions
+        if contiguous:
+            self.gatherer = Gatherer(directory, zero_copy=False, long_width=0, parsed={})
+            self.gatherer.parse_only_shared()
+        self.new_storages = {}
         self.renames = renames
         self.editors = editors
         self.changes = {}
-        self.last_new_index = self.catalog.records.size
+        self.last_new_index = 3 * self.catalog.records.size  # A complex tensor uses two indices that have no record.
         self.unedited = {}
         self.copied = <uint8_t*>calloc(self.catalog.records.size + 1, 1)
         if self.copied == NULL:
@@ -271,7 +330,8 @@ cdef class Transcoder:
         if record.kind == INSTANCE:
             return self.copy_instance(number, record, &header)
         self.write_header(&header)
-        return self.copy_view(record) if record.kind == TENSOR else self.copy_container(number, record, False)
+        return (self.copy_view(number, record) if record.kind == TENSOR
+                else self.copy_container(number, record, False))
 
     cdef int write_header(self, const ClassHeader* header) except -1:
         if header.has_version:
@@ -323,11 +383,8 @@ cdef class Transcoder:
         if isinstance(value, bytes):
             emitter.write_int(STRING_TAG)
             return emitter.write_text(text_of(value))
-        while index == 0:
-            self.last_new_index += 1
-            index = self.last_new_index if find_index(self.catalog, self.last_new_index) < 0 else 0
         emitter.write_int(TORCH_TAG)
-        emitter.write_int(index)
+        emitter.write_int(index or self.new_index())
         if isinstance(value, EmptyTensor):
             emitter.write_text(text_of(b"V 1"))
             emitter.write_text(text_of(value.class_name))
@@ -338,6 +395,12 @@ cdef class Transcoder:
                                      emitter.long_size)
         emitter.put_array(value.values, True)
         return emitter.end_line()
+
+    cdef int64_t new_index(self) noexcept:
+        self.last_new_index += 1
+        while find_index(self.catalog, self.last_new_index) >= 0:
+            self.last_new_index += 1
+        return self.last_new_index
 
     cdef object accepted_edit(self, int64_t number, str name):
         """An instance's Edit, with its changes queued. None if there is none, or if a table is already written."""
@@ -376,20 +439,49 @@ cdef class Transcoder:
                 self.schedule(VALUES, place[0], len(place), item.name == "_header")  # nn.GPU's starts with a type.
         return self.write_header(header)
 
-    cdef int copy_view(self, const Record* record) except -1:
+    cdef int copy_view(self, int64_t number, const Record* record) except -1:
         cdef View view
+        cdef int64_t count
         cdef const uint8_t* start = self.cursor.at
         cdef Element element = class_of(self.catalog, record).element
         self.require(read_view(&self.cursor, element, self.directory.max_rank, &view))
-        self.schedule(VALUES, self.here(), 1, False)
+        count = 0 if self.gatherer is None else make_contiguous(&view)
+        self.schedule(VALUES, self.here(), count == 0, False)
         if parts_of(element) == 1:
-            return self.emitter.write_view(&view)
-        self.cursor.at = start
-        self.copy_boxed_counts()
-        self.copy_boxed_counts()
-        return self.emitter.write_long(view.offset + 1)
+            self.emitter.write_view(&view)
+        else:
+            self.cursor.at = start
+            self.copy_boxed_counts(view.sizes, view.rank)
+            self.copy_boxed_counts(view.strides, view.rank)
+            self.emitter.write_long(view.offset + 1)
+        return self.write_own_storage(number, record, count) if count else 0
 
-    cdef int copy_boxed_counts(self) except -1:
+    cdef int write_own_storage(self, int64_t number, const Record* record, int64_t count) except -1:
+        """A tensor's elements in row-major order. Equal views go on sharing them, as tied weights must."""
+        cdef View view
+        cdef Run run
+        cdef Token token
+        cdef ClassHeader header
+        cdef int64_t storage = self.directory.locate_tensor(&self.cursor, record, &view, &run)
+        self.require(storage >= 0)
+        cdef const Record* old = record_of(self.catalog, storage)
+        self.cursor.at = self.catalog.base + old.start
+        self.require(read_token(&self.cursor, &token) and read_class_header(&self.cursor, &header))
+        self.emitter.write_int(TORCH_TAG)
+        if old.flags & SHARED:
+            self.detached += 1
+            identity = identity_of(&view, storage)
+            if identity in self.new_storages:
+                return self.emitter.write_int(self.new_storages[identity])
+            self.new_storages[identity] = token.integer = self.new_index()
+        self.emitter.write_int(token.integer)
+        self.begin_storage(&header, run.element, count)
+        self.put_elements(self.gatherer.stored_view(number), run.element)
+        return self.emitter.end_line()
+
+    cdef int copy_boxed_counts(self, const int64_t* counts, int64_t rank) except -1:
+        """Writes `counts` in the place of the storage's own."""
+        cdef Run run
         cdef Token token
         cdef ClassHeader header
         cdef int64_t count = 0
@@ -399,18 +491,33 @@ cdef class Transcoder:
             self.require(read_class_header(&self.cursor, &header) and read_count(&self.cursor, True, &count, ""))
             self.emitter.write_int(token.integer)
             self.write_header(&header)
-            self.emitter.write_long(count)
-            self.copy_bare_elements(LONG_ELEMENT, count)
+            begin_run(&self.cursor, LONG_ELEMENT, count, &run)
+            self.require(pass_run(&self.cursor, &run))
+            self.emitter.write_long(rank)
+            self.emitter.write_counts(counts, rank)
         return 0
 
     cdef int copy_storage(self, const Record* record, const ClassHeader* header) except -1:
         cdef Run run
         self.directory.locate_storage(&self.cursor, record, &run)
-        cdef int width = self.emitter.long_size if run.element == LONG_ELEMENT else run.width
-        cdef Text name = self.renamed(header.name)
-        self.emitter.widens_halves = run.element == HALF_ELEMENT and bytes_of(name) == b"torch.FloatStorage"
-        self.emitter.write_storage_header(header.version_text, name, run.count, width << self.emitter.widens_halves)
+        self.begin_storage(header, run.element, run.count)
         return self.copy_run(&run)
+
+    cdef int begin_storage(self, const ClassHeader* header, Element element, int64_t count) except -1:
+        cdef int width = element_width(element, 4, self.emitter.long_size)
+        cdef Text name = self.renamed(header.name)
+        self.emitter.widens_halves = element == HALF_ELEMENT and bytes_of(name) == b"torch.FloatStorage"
+        return self.emitter.write_storage_header(header.version_text, name, count, width << self.emitter.widens_halves)
+
+    cdef int put_elements(self, cnp.ndarray array, Element element) except -1:
+        if element != INT_ELEMENT or array.itemsize == 4:
+            return self.emitter.put_array(array, element == LONG_ELEMENT)
+        for _, piece in pieces(array, lambda size: None):  # The input has 8-byte ints, and no output does.
+            narrow = piece.astype(numpy.int32)
+            if (narrow != piece).any():
+                raise Unwritable(f"holds {piece[narrow != piece][0]}, which does not fit in a 4-byte int")
+            self.emitter.put_array(narrow, False)
+        return 0
 
     cdef int copy_bare_elements(self, Element element, int64_t count) except -1:
         cdef Run run
@@ -421,16 +528,14 @@ cdef class Transcoder:
 
     cdef int copy_run(self, const Run* run) except -1:
         cdef cnp.npy_intp size = run.count * run.width
-        if self.directory.primitives.int_size != 4:
-            raise ValueError("only files with 4-byte ints can be transcoded")
-        dtype = numpy.dtype(f"i{run.width}" if run.element == LONG_ELEMENT else DTYPES[<int>run.element])
+        dtype = numpy.dtype(f"i{run.width}" if run.element in (INT_ELEMENT, LONG_ELEMENT) else DTYPES[<int>run.element])
         if run.is_text:
             self.copy_text(run, dtype)
         elif size:
             self.directory.memory.require(run.data, size)
             stored = new_array(numpy.ndarray, cnp.NPY_UINT8, 1, &size, NULL, run.data, self.directory.memory)
-            self.emitter.put_array(stored.view(dtype.newbyteorder() if self.directory.primitives.swap else dtype),
-                                   run.element == LONG_ELEMENT)
+            self.put_elements(stored.view(dtype.newbyteorder() if self.directory.primitives.swap else dtype),
+                              run.element)
         return self.emitter.end_line()
 
     cdef int copy_text(self, const Run* run, dtype) except -1:
@@ -447,5 +552,5 @@ cdef class Transcoder:
                 bad_number(&self.cursor, "a number of the storage's type")
                 self.directory.raise_fault(&self.cursor)
             with numpy.errstate(all="ignore"):
-                self.emitter.put_array(chunk.astype(dtype, copy=False), run.element == LONG_ELEMENT)
+                self.put_elements(chunk.astype(dtype, copy=False), run.element)
         return 0

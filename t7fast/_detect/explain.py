@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from .._base.errors import PARTIAL_ADVICE, NotT7Error, T7Error, TruncatedError
+from .._base.advice import option, partial_advice
+from .._base.errors import NotT7Error, T7Error, TruncatedError
 from .._base.key_paths import spell_path
 from .._base.options import Options
 from .._base.printing import printable
@@ -66,7 +67,7 @@ def cut_stream_error(source: Source) -> TruncatedError:
     size = source.memory.size
     return TruncatedError(
         f"{source.name} is truncated: its {wrapping} needs more bytes, and ends after yielding "
-        f"{size:,}. The download or the save did not finish.{f' {PARTIAL_ADVICE}' * (size > 0)}",
+        f"{size:,}. The download or the save did not finish.{f' {partial_advice()}' * (size > 0)}",
         size,
     )
 
@@ -85,7 +86,7 @@ def options_that_work(source: Source, dialect: Dialect, options: Options, guesse
     for int_size in (options.int_size, 12 - options.int_size) if guessed_ints else (options.int_size,):
         guess = guess_dialect(source.memory.read(0, 64), int_size)
         for candidate in [] if guess is None else [guess, guess._replace(long_size=4)]:
-            changes = [f"{name}={getattr(candidate, name)!r}" for name, value in given.items()
+            changes = [option(name, getattr(candidate, name)) for name, value in given.items()
                        if value not in (None, getattr(candidate, name))]  # fmt: skip
             trial = Trial(source, candidate, options) if changes else None
             # The width of ints is a far-fetched cause, and a lone scalar is no evidence for it.
@@ -122,7 +123,7 @@ def likely_causes(trial: Trial, rivals: Sequence[Trial]) -> Iterator[str]:
             yield f"The file may be damaged, and {_TEXT_MODE} is a common cause. {_COPY_AGAIN}"
     for other in rivals:
         if other.failure is None and other.dialect.long_size == 4 and other.object_count > trial.object_count:
-            yield "With long_size=4 its first object does read, and leaves bytes over."
+            yield f"With {option('long_size', 4)} its first object does read, and leaves bytes over."
             return
 
 

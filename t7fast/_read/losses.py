@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from .._base.advice import option
 from .._base.key_paths import name_of_value, spell_path
 from .._base.options import Options
 from .._detect.explain import may_have_shrunk, unknown_classes_advice
@@ -56,9 +57,10 @@ def doubtful_zeros(zeros: int, document: Document | None = None) -> str:
 
 
 def why_nothing_is_kept(salvage: Salvage) -> str:
+    partial = option("partial", True)
     if salvage.stops_at_network:
-        return "Even partial=True gives no cut network, which would pass for a whole one; `t7fast ls` shows its layers."
-    return "Nothing whole precedes the cut, so even partial=True gives nothing."
+        return f"Even {partial} gives no cut network, which would pass for a whole one; `t7fast ls` shows its layers."
+    return f"Nothing whole precedes the cut, so even {partial} gives nothing."
 
 
 def _kept(salvage: Salvage) -> Iterator[str]:
@@ -91,7 +93,7 @@ def _where_zeros_begin(dropped: int) -> str:
 def _doubt_about_longs(trial: Trial) -> str:
     return (
         f"There is too little to be sure of the width of its longs, and {trial.dialect.long_size} bytes were assumed; "
-        "long_size settles that."
+        f"{option('long_size')} settles that."
     )
 
 

@@ -1,5 +1,6 @@
 """The wording of each kind of fault: what was expected, what was found, and what to do."""
 
+from .._base.advice import encoding_advice, option
 from .._base.key_paths import name_of_value
 from .._base.printing import printable
 from .._format.cursor import FaultKind
@@ -7,7 +8,7 @@ from .._format.failure import Failure
 from .._sources.source import Source
 
 _LIMITS = {
-    "depth": "is nested more than {bound:,} levels deep, which is the limit. Raise max_depth to read it.",
+    "depth": "is nested more than {bound:,} levels deep, which is the limit. Raise {max_depth} to read it.",
     "classes": "brings the number of distinct class names past {bound:,}, which is the limit.",
     "rank": "is a tensor of {found:,} dimensions, and this version of NumPy has a limit of {bound}.",
     "elements": "is a tensor of more than {bound:,} elements, which is NumPy's limit.",
@@ -51,7 +52,8 @@ def _problem(failure: Failure, source: Source) -> tuple[str, str]:
                 "The file is damaged, or the storage was shrunk before it was saved.",
             )
         case FaultKind.OVER_LIMIT:
-            return _LIMITS[failure.what].format(found=failure.found, bound=failure.bound), ""
+            wording = _LIMITS[failure.what]
+            return wording.format(found=failure.found, bound=failure.bound, max_depth=option("max_depth")), ""
         case FaultKind.TOO_OLD:
             return (
                 f"has {failure.what}, as Torch5 and other versions from before 2012 wrote.",
@@ -60,6 +62,6 @@ def _problem(failure: Failure, source: Source) -> tuple[str, str]:
         case FaultKind.TOO_WIDE:
             return f"holds {failure.found}, which does not fit int32.", "Use long_dtype=np.int64."
         case FaultKind.UNDECODABLE:
-            return f"has a string that is not valid {failure.what}.", "Use another encoding, or None for bytes."
+            return f"has a string that is not valid {failure.what}.", encoding_advice()
         case _:
             return "is not what it was a moment ago.", "The file changed while it was being read; open it again."

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from .._base.errors import PARTIAL_ADVICE, T7Error, warn_caller
+from .._base.advice import partial_advice
+from .._base.errors import T7Error, warn_caller
 from .._base.options import Options
 from .._detect.search import Verdict, detect_all, detect_first
 from .._detect.trials import Trial, has_longs, trials
@@ -65,7 +66,7 @@ def _detect(
 ) -> tuple[Verdict, Document | None, str]:
     """The verdict; what is recovered from a cut file; and what to tell of a cut file from which nothing is."""
     if not options.partial:
-        return detect(unwrapped(source, options), options), None, PARTIAL_ADVICE
+        return detect(unwrapped(source, options), options), None, partial_advice()
     from .partial import recover
 
     return recover(source, options, detect)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from .._base.advice import option
 from .._base.errors import T7Error, warn_caller
 from .._base.options import Options
 from .._format.dialects import guess_dialect
@@ -44,7 +45,7 @@ def require_unpackable(size: int, name: str, options: Options) -> None:
     if size > options.max_decompressed_size:
         raise T7Error(
             f"{name} decompresses to more than the limit of {options.max_decompressed_size:,} "
-            "bytes. Raise max_decompressed_size, or decompress the file first.",
+            f"bytes. Raise {option('max_decompressed_size')}, or decompress the file first.",
             options.max_decompressed_size,
         )
 
