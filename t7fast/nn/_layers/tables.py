@@ -196,7 +196,7 @@ def index_select(layer: Layer, context: Context) -> nn.Module:
 class MaskedSelect(nn.Module):
     def forward(self, pair: Sequence[Tensor]) -> Tensor:
         x, mask = as_table(pair)[:2]
-        return torch.masked_select(x, mask.reshape_as(x) != 0)
+        return x.reshape(-1)[(mask.reshape_as(x) != 0).reshape(-1).nonzero()[:, 0]]  # masked_select does not export.
 
 
 converts_to(AddToEach, entries.ADD_TO_EACH)
