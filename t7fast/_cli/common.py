@@ -15,7 +15,8 @@ from .._objects.describe import describe
 from .._read.document import Document
 from .._read.scanning import scan_all, scan_first
 from .._sources.opening import open_source
-from .._sources.remote.address import is_url, public_name
+from .._sources.remote.address import is_url
+from .._sources.remote.redaction import public_name
 from .._sources.source import Source
 from .._write.output import blaming
 from .streams import show

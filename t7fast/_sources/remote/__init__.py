@@ -1,1 +1,1 @@
-"""Files at URLs. Only `address` is imported before a URL is opened."""
+"""Files at URLs. The library imports only `address` before a URL is opened."""

@@ -1,47 +1,11 @@
-"""Recognises a URL, and keeps its credentials out of all text."""
-
-from __future__ import annotations
+"""Recognises a URL. Every `import t7fast` pays for this module, so it compiles and imports little."""
 
 import os
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any, TypeGuard
-from urllib.parse import unquote
+from typing import TypeGuard
 
-from ..._base.printing import printable
-
-MIN_SECRET_LENGTH = 4  # Shorter values would blot out parts of ordinary words.
-
-_SCHEME = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
-# A password that was not escaped may hold any character, so a colon that begins no port also begins one.
-_USER = re.compile(r"(?<=://)((?:[^/?#:@\[]*:(?!:|\d*(?:[/?#]|$))[^@]*(?=@))?[^/?#]*)@")
-_QUERY = re.compile(r"[?#].*", re.DOTALL)
-_URL_IN_TEXT = re.compile(r"[\w+.-]+://[^\s'\"]+")
+_SCHEME = r"(\w+::)*[A-Za-z][\w+.-]+://"
 
 
 def is_url(path: object) -> TypeGuard[str]:
-    return isinstance(path, str) and "://" in path and bool(_SCHEME.match(path)) and not os.path.lexists(path)
-
-
-def public_name(url: str) -> str:
-    """The URL without its user, password and query."""
-    return printable(_QUERY.sub("", _USER.sub("", url)))
-
-
-def without_secrets(text: str, url: str, storage_options: Mapping[str, Any]) -> str:
-    """Another library's message, which may quote the URL, one that it was redirected to, or an option."""
-    text = _URL_IN_TEXT.sub(lambda match: public_name(match[0]), text.replace(url, public_name(url)))
-    hidden = [*_USER.findall(url), *_QUERY.findall(url)]
-    parts = [piece for part in hidden for piece in (part, *re.split(r"[:?#]|[?&]?\w+=", part))]
-    for secret in sorted({*parts, *map(unquote, parts), *_texts_in(storage_options)}, key=len, reverse=True):
-        if len(secret) >= MIN_SECRET_LENGTH:
-            text = text.replace(secret, "***")
-    return printable(text)
-
-
-def _texts_in(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield from (value, repr(value)[1:-1])
-    elif isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _texts_in(item)
+    return isinstance(path, str) and "://" in path and bool(re.match(_SCHEME, path)) and not os.path.lexists(path)

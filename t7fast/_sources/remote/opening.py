@@ -19,8 +19,8 @@ from ..memory import Memory
 from ..source import Identity, Source, require_temporary_space, spool
 from ..spill import Spill
 from ..stamp import SAMPLE_SIZE
-from .address import public_name
 from .ranges import RemoteRanges
+from .redaction import public_name
 from .requests import get_http, get_s3
 from .served import ServedFile
 from .store import Location, StoredFile

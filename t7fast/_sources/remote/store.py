@@ -14,7 +14,7 @@ from ..._base.errors import T7Error
 from ..._base.extras import MissingExtraError, import_extra
 from ..ranges import Span
 from ..source import CHUNK_SIZE
-from .address import public_name, without_secrets
+from .redaction import public_name, without_secrets
 
 Result = TypeVar("Result")
 
