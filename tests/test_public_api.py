@@ -25,7 +25,7 @@ NAMES = {
 MEMBERS = {
     t7fast.Column: "all any argmax argmin dtype lengths max mean min nbytes ndim padded prod row_keys shape size std "
     "sum var",
-    t7fast.File: "close format root",
+    t7fast.File: "close format keys root",
     t7fast.LazyTensor: "all any argmax argmin dtype load max mean min nbytes ndim prod shape size std strides sum var",
     t7fast.Dataset: "batches from_files",
     t7fast.Key: "value",

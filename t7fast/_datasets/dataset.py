@@ -8,6 +8,7 @@ import numpy as np
 
 from .._base.files import PATH_TYPES, FilePath
 from .._base.options import ReadOptions, check_options
+from .._base.printing import printable
 from .._lazy.keys import KeyPath
 from .._sources.opening import lasting_path
 from .collate import collate
@@ -67,6 +68,15 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self._rows)
+
+    def __repr__(self) -> str:
+        if not hasattr(self, "_rows"):  # A debugger can meet a subclass before it has called `__init__`.
+            return super().__repr__()
+        place, keys = self._rows.summary()
+        count = len(self._rows)  # A subclass's `__len__` may not be ready either.
+        transformed = "" if self._transform is None else ", with a transform"
+        title = f"<{type(self).__name__} of {count:,} sample{'s' * (count != 1)} in {place}{transformed}>"
+        return "\n  ".join(map(printable, [title, *keys]))
 
     def __getitem__(self, index: Any) -> Any:
         length = len(self._rows)

@@ -46,6 +46,9 @@ class SampleFiles:
     def __len__(self) -> int:
         return len(self._paths)
 
+    def summary(self) -> tuple[str, list[str]]:
+        return f"{len(self):,} file{'s' * (len(self) != 1)}", [spelled(key) or "the top level" for key, _ in self._keys]
+
     def sample(self, position: int) -> tuple[Any, ...]:
         options = self._options
         source = open_source(self._paths[position], options, at_once=True)

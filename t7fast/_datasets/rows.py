@@ -9,9 +9,12 @@ Positions = np.ndarray[Any, np.dtype[np.int64]]
 
 
 class Rows(Protocol):
-    """Each method gives one entry for each key. Positions are in range, and none is negative."""
+    """Each method that reads gives one entry for each key. Positions are in range, and none is negative."""
 
     def __len__(self) -> int: ...
+
+    def summary(self) -> tuple[str, list[str]]:
+        """Where the samples are, and a line about each key. It reads nothing."""
 
     def sample(self, position: int) -> tuple[Any, ...]: ...
 

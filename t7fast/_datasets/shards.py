@@ -99,6 +99,12 @@ class Shards:
     def __len__(self) -> int:
         return self._length
 
+    def summary(self) -> tuple[str, list[str]]:
+        lines = [
+            f"{spelled(key) or 'the top level'}: {form}" for key, form in zip(self._keys, self._forms, strict=False)
+        ]
+        return self._handles[0].name if len(self._handles) == 1 else f"{len(self._handles):,} shards", lines
+
     def sample(self, position: int) -> tuple[Any, ...]:
         shard = 0
         if len(self._handles) > 1:

@@ -1,18 +1,23 @@
 """`t7fast.open` and the File that it returns."""
 
+from collections.abc import Collection, Mapping
 from typing import Any, Self, Unpack
 
 from .._base.files import FilePath, Readable
 from .._base.options import ReadOptions, check_options
+from .._base.printing import printable
 from .._format.dialects import Format
+from .._objects.describe import describe
+from .._objects.values import is_list, table_of
 from .._read.document import Document
 from .column import Column
+from .exploring import Keys, Printable, key_paths
 from .handles import Handle
 from .keys import KeyPath, follow
 from .values import value_at
 
 
-class File:
+class File(Printable):
     """A scanned file whose values are read on demand. `f["train/data"]` follows a key path from the root."""
 
     __module__ = "t7fast"
@@ -39,6 +44,15 @@ class File:
             return False
         return not (isinstance(value, Column) and value._survey.is_all_missing)
 
+    def keys(self) -> Collection[Any]:
+        """The keys of the top-level table or instance, or the positions of a list."""
+        table = table_of(self.root)
+        if is_list(table):
+            return range(len(table))
+        if not isinstance(table, Mapping):
+            raise TypeError(f"the top-level value is {describe(table)}, which has no keys; it is the file's root")
+        return Keys(table)
+
     def close(self) -> None:
         """Release the file. Its lazy values stop working; arrays that came from them stay valid."""
         self._handle.close()
@@ -49,8 +63,12 @@ class File:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __repr__(self) -> str:
-        return f"<t7fast.File {'stream' if self._handle.identity is None else self._handle.name}>"
+    def __t7_preview__(self) -> tuple[str, Any]:
+        name = "stream" if self._handle.identity is None else printable(self._handle.name)
+        return f"t7fast.File {name}", ... if self._handle.is_closed else self.root
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return key_paths(self.root)
 
 
 def open(path: FilePath | Readable, **options: Unpack[ReadOptions]) -> File:

@@ -5,19 +5,22 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from .._decode.payload import class_version_of, layout_of, read_items
 from .._format.kinds import Kind
-from .._objects.describe import describe
 from .._objects.instances import FieldAccess
 from .._objects.keys import missing_key
 from .._objects.values import LuaFunction
 from .base import Lazy
 from .column import Column
+from .exploring import Keys, Printable, own_keys
 from .handles import Handle
 from .rows import Rows
 from .tensor import LazyTensor
+
+MAX_KEYS_COUNTED = 1000
 
 
 def value_at(handle: Handle, offset: int) -> Any:
@@ -41,7 +44,14 @@ def _stand_in(handle: Handle, kind: Kind, number: int, is_shared: bool) -> Any:
     return handle.shared_values.setdefault(number, value) if is_shared else value
 
 
-class LazyList(Lazy, Sequence[Any]):
+class LazyContainer(Lazy, Printable):
+    __slots__ = ()
+
+    def __t7_preview__(self) -> tuple[str, Any]:
+        return type(self).__name__, ... if self.__t7_handle__.is_closed else self
+
+
+class LazyList(LazyContainer, Sequence[Any]):
     __slots__ = ("_index",)
 
     def __init__(self, handle: Handle, number: int) -> None:
@@ -80,11 +90,8 @@ class LazyList(Lazy, Sequence[Any]):
 
     __hash__ = None  # type: ignore[assignment]
 
-    def __repr__(self) -> str:
-        return f"<lazy {describe(self)}>"
 
-
-class LazyTable(Lazy, Mapping[Any, Any]):
+class LazyTable(LazyContainer, Mapping[Any, Any]):
     __slots__ = ("_index",)
 
     def __init__(self, handle: Handle, number: int) -> None:
@@ -114,11 +121,28 @@ class LazyTable(Lazy, Mapping[Any, Any]):
             raise missing_key(key, self, "the table")
         return value_at(self.__t7_handle__, self._offsets[key])
 
-    def __repr__(self) -> str:
-        return f"<lazy {describe(self)}>"
+    def keys(self) -> Keys:
+        return Keys(self)
+
+    def _ipython_key_completions_(self) -> list[Any]:
+        return own_keys(self)
+
+    def __t7_count__(self) -> int:
+        """A large table is taken at its word, though one that Torch7 did not write could repeat a key."""
+        with self.__t7_handle__.reader as reader:
+            written = reader.navigator.size(self.__t7_number__)
+        return written if written > MAX_KEYS_COUNTED else len(self)
+
+    def __t7_first__(self, count: int) -> Iterator[tuple[Any, Any]]:
+        if self.__t7_count__() <= MAX_KEYS_COUNTED:
+            return islice(self.items(), count)
+        handle = self.__t7_handle__
+        with handle.reader as reader:
+            offsets = reader.navigator.value_offsets(self.__t7_number__, partial(_stand_in, handle), count)
+        return ((key, value_at(handle, offset)) for key, offset in offsets.items())
 
 
-class LazyObject(FieldAccess, Lazy):
+class LazyObject(LazyContainer, FieldAccess):
     """An instance of a Torch class. A field that is named `load` is read as `obj["load"]`."""
 
     __slots__ = ("__t7_cached__",)
@@ -126,6 +150,9 @@ class LazyObject(FieldAccess, Lazy):
     def __init__(self, handle: Handle, number: int) -> None:
         super().__init__(handle, number)
         self.__t7_cached__: Mapping[Any, Any] | None = None
+
+    def _ipython_key_completions_(self) -> list[Any]:
+        return own_keys(self)
 
     @property
     def __t7_name__(self) -> str:

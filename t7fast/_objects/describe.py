@@ -5,7 +5,7 @@ from typing import Any
 
 from .._base.key_paths import spell_key
 from .._base.printing import printable
-from .values import LuaFunction, is_instance, is_list, is_storage, is_tensor
+from .values import LuaFunction, entry_count, is_instance, is_list, is_storage, is_tensor
 
 
 def describe(value: Any) -> str:
@@ -21,7 +21,7 @@ def describe(value: Any) -> str:
     if isinstance(value, LuaFunction):
         return "function"
     if isinstance(value, Mapping):
-        return f"table of {len(value):,}"
+        return f"table of {entry_count(value):,}"
     if is_list(value):
         return f"list of {len(value):,}"
     if value is None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from itertools import islice
 from typing import Any, NamedTuple
 
 from .._base.key_paths import join_path, spell_key
@@ -11,7 +10,7 @@ from .._format.dialects import Format
 from .describe import describe
 from .instances import FieldAccess
 from .keys import describe_key, plain_key
-from .values import SCALAR_TYPES, LuaFunction, entries, is_list, is_storage, is_tensor
+from .values import SCALAR_TYPES, LuaFunction, entry_count, first_entries, is_list, is_storage, is_tensor
 
 
 class Widths(NamedTuple):
@@ -34,6 +33,10 @@ class Node(NamedTuple):
     shown: int = 0
     same_as: str | None = None
     is_cycle: bool = False
+
+    @property
+    def depth(self) -> int:
+        return len(self.prefix) // len("├─ ")
 
 
 def nodes(root: Any, root_path: str, max_depth: int, widths: Widths = FULL_WIDTHS) -> Iterator[Node]:
@@ -60,7 +63,7 @@ def nodes(root: Any, root_path: str, max_depth: int, widths: Widths = FULL_WIDTH
         yield node._replace(size=size, shown=shown)
         children = [
             Node(join_path(node.path, spell_key(plain_key(key))), describe_key(key), child)
-            for key, child in (islice(entries(value), shown) if shown else ())
+            for key, child in (first_entries(value, shown) if shown else ())
         ]
         if 0 < shown < size:
             children.append(Node(node.path, f"... {size - shown:,} more", ...))
@@ -71,8 +74,8 @@ def nodes(root: Any, root_path: str, max_depth: int, widths: Widths = FULL_WIDTH
 
 def _size(value: Any) -> int:
     if isinstance(value, FieldAccess):
-        return len(value.__t7_fields__)
-    return 1 if isinstance(value, LuaFunction) else 0 if is_tensor(value) else len(value)
+        return entry_count(value.__t7_fields__)
+    return 1 if isinstance(value, LuaFunction) else 0 if is_tensor(value) else entry_count(value)
 
 
 def _tensor_bytes(tensor: Any) -> int:

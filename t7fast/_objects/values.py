@@ -1,6 +1,7 @@
 """The simple result types, and how to tell the kinds of value apart, whether they are loaded or lazy."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -98,3 +99,14 @@ def entries(value: Any) -> Iterator[tuple[Any, Any]]:
     if isinstance(value, LuaFunction):
         return iter([("upvalues", value.upvalues)])
     return enumerate(value) if is_list(value) else iter(())
+
+
+def first_entries(value: Any, count: int) -> Iterator[tuple[Any, Any]]:
+    """The start of `entries`. A lazy table gives that without making an object of each of its keys."""
+    table = table_of(value)
+    return table.__t7_first__(count) if hasattr(type(table), "__t7_first__") else islice(entries(table), count)
+
+
+def entry_count(table: Any) -> int:
+    """The length of a list or a mapping, as cheaply."""
+    return int(table.__t7_count__()) if hasattr(type(table), "__t7_count__") else len(table)
