@@ -70,11 +70,11 @@ class Dataset:
         return len(self._rows)
 
     def __repr__(self) -> str:
-        if not hasattr(self, "_rows"):  # A debugger can meet a subclass before it has called `__init__`.
+        try:
+            count, (place, keys) = len(self), self._rows.summary()
+            transformed = "" if self._transform is None else ", with a transform"
+        except AttributeError:  # A debugger can meet a subclass whose `__init__` has not ended.
             return super().__repr__()
-        place, keys = self._rows.summary()
-        count = len(self._rows)  # A subclass's `__len__` may not be ready either.
-        transformed = "" if self._transform is None else ", with a transform"
         title = f"<{type(self).__name__} of {count:,} sample{'s' * (count != 1)} in {place}{transformed}>"
         return "\n  ".join(map(printable, [title, *keys]))
 

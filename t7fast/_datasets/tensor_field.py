@@ -19,7 +19,9 @@ class TensorForm(NamedTuple):
         return self if isinstance(other, TensorForm) and other == self else None
 
     def __str__(self) -> str:
-        return f"a {self.dtype} tensor with samples of shape {self.sample_shape}"
+        return (
+            f"{'an' if self.dtype.kind == 'i' else 'a'} {self.dtype} tensor with samples of shape {self.sample_shape}"
+        )
 
 
 class TensorField:
