@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import doctest
 import re
 import shlex
 import shutil
@@ -34,6 +35,12 @@ def test_python_examples(code):
 def test_console_examples(cli, session):
     for command, output in re.findall(r"^\$ t7fast (.*)\n((?:[^$].*\n)*)", session, re.MULTILINE):
         assert cli(*shlex.split(command))[:2] == (0, output)
+
+
+@pytest.mark.usefixtures("_scratch_checkout")
+@pytest.mark.parametrize("session", list(examples("pycon")))
+def test_prompt_examples(session):
+    assert not doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(session, {}, "example", None, 0)).failed
 
 
 def test_the_demo():
