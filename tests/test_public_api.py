@@ -68,8 +68,9 @@ SIGNATURES = {
 }
 READ_FLAGS = "--encoding --max-decompressed-size --max-depth --read-byteorder --read-int-size --read-long-size"
 FLAGS = {
-    "ls": "--depth --help --json",
+    "ls": "--depth --help --json --stats",
     "summary": "--help --key",
+    "show": "--channels --count --force --help --image-shape",
     "check": "--help",
     "convert": "--ascii --contiguous --cpu --force --help --input-shape --key --long-size --partial --strip-functions "
     "--weights",

@@ -36,6 +36,7 @@ WORKLOADS = {
         writing.ToT7,
         writing.ToNpz,
         writing.ToHdf5,
+        writing.VocabToHdf5,
         startup.Import,
     )
 }

@@ -11,7 +11,7 @@ from t7fast._cli import main
 
 from .base import Workload
 from .bulk import Images
-from .objects import Ragged, Records
+from .objects import Ragged, Records, Vocab
 
 
 class Writing(Images):
@@ -88,6 +88,34 @@ class ToHdf5(Convert):
     def read_back(self):
         with h5py.File(self.output) as file:
             return file["data"][()]
+
+
+class VocabToHdf5(Workload):
+    name = "vocab: convert to h5"
+    conditions = "warm, to disk"
+    slow = {"t7fast", "h5py"}
+
+    def prepare(self, contender):
+        vocab = Vocab(self.inputs)
+        vocab.count = self.inputs.scaled(113_000)
+        self.words, self.path = vocab.make(), vocab.file_for("t7fast")
+        self.output = self.path.with_name("output.h5")
+
+    def run_t7fast(self):
+        assert main(["convert", str(self.path), str(self.output), "--force"]) == 0
+
+    def run_h5py(self):
+        with h5py.File(self.output, "w") as file:
+            for word, number in self.words.items():
+                file[word] = number
+
+    def check(self, result, contender):
+        with h5py.File(self.output) as file:
+            assert len(file) == len(self.words)
+            assert all(file[word][()] == number for word, number in list(self.words.items())[::100])
+
+    def finish(self):
+        self.output.unlink(missing_ok=True)
 
 
 class SaveInSlices(Save):

@@ -11,7 +11,7 @@ from .._base.errors import T7Error, T7Warning
 from .._base.extras import MissingExtraError
 from .._base.progress import showing_downloads
 from .._base.version import VERSION
-from . import check, convert, ls, read_options, sample, summary
+from . import check, convert, ls, picture, read_options, sample, summary
 from .common import CommandError, ProgressBar, explain
 from .streams import flush_output, prepare_streams, report, settle
 
@@ -22,7 +22,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="t7fast", description="Inspect and convert Lua Torch7's .t7 files.")
     parser.add_argument("--version", action="version", version=f"t7fast {VERSION}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
-    for command in (ls, summary, check, convert, sample):
+    for command in (ls, summary, picture, check, convert, sample):
         subparser = command.add_parser(subparsers)
         subparser.set_defaults(run=command.run)
         read_options.add_arguments(subparser)

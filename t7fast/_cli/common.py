@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Self
 
 from .._base.advice import partial_advice
@@ -18,7 +19,7 @@ from .._sources.opening import open_source
 from .._sources.remote.address import is_url
 from .._sources.remote.redaction import public_name
 from .._sources.source import Source
-from .._write.output import blaming
+from .._write.output import blaming, is_stream
 from .streams import show
 
 PROGRESS_DELAY = 0.5  # Seconds. Quick work shows no bar.
@@ -35,6 +36,12 @@ def shown(name: str) -> str:
 def open_input(name: str, options: Options) -> Source:
     with blaming("standard input" if name == "-" else shown(name)):
         return open_source(sys.stdin.buffer if name == "-" else name, options)
+
+
+def require_replaceable(name: str, force: bool) -> None:
+    """A stream loses nothing by being written to, unless it is a disk."""
+    if not force and (Path(name).is_block_device() if is_stream(name) else os.path.lexists(name)):
+        raise CommandError(f"{name} exists; pass --force to replace it")
 
 
 def look_up(file: File, key: str, keep_columns: bool = False) -> Any:

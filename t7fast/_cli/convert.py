@@ -3,7 +3,6 @@
 import os
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any, BinaryIO
 
 from .._convert.flat import write_npz, write_safetensors
@@ -16,10 +15,10 @@ from .._convert.plan import require_room
 from .._convert.t7 import Settings, least_output_size, transcode
 from .._lazy.file import file_of
 from .._read.document import Document
-from .._write.output import is_stream, replacing, writing
+from .._write.output import replacing, writing
 from . import convert_network
 from .bus_errors import discard_on_bus_error
-from .common import CommandError, ProgressBar, look_up, read_first, read_whole
+from .common import ProgressBar, look_up, read_first, read_whole, require_replaceable
 from .read_options import options_of
 from .signals import tidy_on_signals
 from .streams import report
@@ -76,8 +75,7 @@ def run(arguments: Namespace) -> int:
         arguments.refuse("--encoding applies only to an export: a .t7 output keeps the bytes of every string")
     if arguments.output == "-":
         arguments.refuse("OUT must be a file")
-    if _would_replace(arguments.output) and not arguments.force:
-        raise CommandError(f"{arguments.output} exists; pass --force to replace it")
+    require_replaceable(arguments.output, arguments.force)
     # The output is opened after the input is read, so that it gets none of the blame for that. It is put in place
     # only after the watch has ended well.
     with ExitStack() as output, watching(arguments.input):
@@ -100,11 +98,6 @@ def run(arguments: Namespace) -> int:
     for note in notes:
         report("note", note)
     return 0
-
-
-def _would_replace(name: str) -> bool:
-    """A stream loses nothing by being written to, unless it is a disk."""
-    return Path(name).is_block_device() if is_stream(name) else os.path.lexists(name)
 
 
 def _transcode(document: Document, settings: Settings, file: BinaryIO) -> list[str]:

@@ -3,6 +3,7 @@
 import json
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import nullcontext
 from typing import Any
 
 from .._base.printing import byte_size
@@ -15,7 +16,9 @@ from .._sources.source import Source
 from .common import look_up, open_input, read_for_listing
 from .members import members_as_json, members_as_lines
 from .read_options import options_of
+from .statistics import with_statistics
 from .streams import show
+from .watch import watching
 
 DEFAULT_DEPTH = 10
 PLAIN_BRANCHES = str.maketrans("├└│─", "|`|-")
@@ -33,10 +36,16 @@ def add_parser(subparsers: Any) -> ArgumentParser:
     parser.add_argument("key", metavar="KEY", nargs="?", default="", help="show only this part, such as train/data")
     parser.add_argument("--depth", type=_depth, default=DEFAULT_DEPTH, help="levels to show (default: %(default)s)")
     parser.add_argument("--json", action="store_true", help="print JSON, with one entry for each line of the tree")
+    parser.add_argument("--stats", action="store_true", help="read each tensor for its min, max, mean and NaN count")
     return parser
 
 
 def run(arguments: Namespace) -> int:
+    with watching(arguments.file) if arguments.stats else nullcontext():
+        return _run(arguments)
+
+
+def _run(arguments: Namespace) -> int:
     options = options_of(arguments)
     source = decompressed(open_input(arguments.file, options), options)
     archive = None if arguments.key else Archive.of(source, options)
@@ -70,6 +79,8 @@ def _show_contents(source: Source, arguments: Namespace, members: dict[str, Any]
 def _list(document: Document, arguments: Namespace, members: dict[str, Any]) -> None:
     with file_of(document) as file:
         listed = nodes(look_up(file, arguments.key), arguments.key.strip("/"), arguments.depth)
+        if arguments.stats:
+            listed = with_statistics(listed, document.source.memory.size)
         if arguments.json:
             _show_json(members | as_json(listed, file.format))
             return

@@ -1,16 +1,16 @@
 """Export to HDF5: tables become groups, and shared objects become links."""
 
 import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-
-import numpy as np
 
 from .._base.extras import import_extra
 from .._base.pieces import Progress, pieces
 from .._base.printing import printable
 from .._objects.values import LuaFunction, is_tensor
+from .hdf5_scalars import ScalarWriter
 from .losses import Losses
 from .plan import Capacity, plan
 from .tree import Place
@@ -22,13 +22,23 @@ MAX_AXES = 32
 @contextmanager
 def new_hdf5(target: str) -> Iterator[Any]:
     """Through a Python file, a failed write is an ordinary OSError; HDF5's own driver may crash as it closes."""
-    with open(target, "w+b") as stream, import_extra("h5py", "h5", "writing .h5").File(stream, "w") as file:
-        yield file
+    h5py = import_extra("h5py", "h5", "writing .h5")
+    h5f, h5p = h5py.h5f, h5py.h5p
+    access, creation = h5p.create(h5p.FILE_ACCESS), h5p.create(h5p.FILE_CREATE)
+    access.set_libver_bounds(h5f.LIBVER_EARLIEST, h5f.LIBVER_LATEST)  # These two as `h5py.File` sets them.
+    creation.set_obj_track_times(False)
+    access.set_sieve_buf_size(0)  # Or each small dataset is read before it is written.
+    with open(target, "w+b") as stream:
+        access.set_fileobj_driver(h5py.h5fd.fileobj_driver, stream)
+        with h5py.File(h5f.create(os.fsencode(target), h5f.ACC_TRUNC, creation, access)) as file:
+            access.close()
+            yield file
 
 
 def write_hdf5(root: Any, root_name: str, target: str, losses: Losses, progress: Progress) -> None:
     h5py = import_extra("h5py", "h5", "writing .h5")
     tree = plan(root, target, HDF5)
+    scalars = ScalarWriter(h5py)
     with new_hdf5(target) as file:
         groups = [file]
         hard_links: list[tuple[Place, Place]] = []
@@ -50,9 +60,10 @@ def write_hdf5(root: Any, root_name: str, target: str, losses: Losses, progress:
             elif is_tensor(value):
                 _write_tensor(parent, name, value, place, losses, progress)
             elif not isinstance(value, LuaFunction):
-                parent[name] = h5py.Empty("f8") if value is None else _scalar(value)
+                scalars.write(parent, name, value)
         for place, home in hard_links:  # Last, since they need their targets to exist.
             file["/".join(place)] = file["/" + "/".join(home)]
+    scalars.fill_in(target)
 
 
 def _write_tensor(group: Any, name: str, tensor: Any, place: Place, losses: Losses, progress: Progress) -> None:
@@ -66,10 +77,3 @@ def _write_tensor(group: Any, name: str, tensor: Any, place: Place, losses: Loss
     for _, piece in pieces(tensor, progress):
         dataset[start : start + piece.size] = piece.reshape(-1)
         start += piece.size
-
-
-def _scalar(value: Any) -> Any:
-    """HDF5's strings cannot hold NULs or invalid UTF-8, so those become opaque bytes."""
-    if isinstance(value, str) and any(character == "\0" or "\udc80" <= character <= "\udcff" for character in value):
-        value = value.encode("utf-8", "surrogateescape")
-    return np.void(value) if isinstance(value, bytes) and value else value

@@ -9,7 +9,7 @@ from .._objects.keys import plain_key
 from .._objects.values import SCALAR_TYPES, entries, is_list
 
 # Separators, control characters and bytes that are not UTF-8; and dots that an archive reader would interpret.
-_UNSAFE = r"[%/\\:\x00-\x1f\x7f-\x9f\udc80-\udcff]|\A\.(?=\.?\Z)|\.(?=npy\Z)|\A_(?=_metadata__\Z)"
+_UNSAFE = re.compile(r"[%/\\:\x00-\x1f\x7f-\x9f\udc80-\udcff]|\A\.(?=\.?\Z)|\.(?=npy\Z)|\A_(?=_metadata__\Z)")
 # JSON takes any other name as it is.
 _UNSAFE_IN_JSON = re.compile(r"[\udc80-\udcff]|\A\$(class|ref)\Z")
 
@@ -18,7 +18,7 @@ def escape(text: str) -> str:
     def encoded(match: re.Match[str]) -> str:
         return "".join(f"%{byte:02X}" for byte in match[0].encode("utf-8", "surrogateescape"))
 
-    return re.sub(_UNSAFE, encoded, text) or "%"
+    return _UNSAFE.sub(encoded, text) or "%"
 
 
 def named_entries(container: Any, escaped: bool) -> Iterator[tuple[str, Any, Any]]:

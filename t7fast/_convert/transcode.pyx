@@ -89,7 +89,7 @@ def storage_of(Directory directory not None, int64_t number):
 
 
 cdef int64_t make_contiguous(View* view) noexcept:
-    """Returns the number of elements. If that is 0, the view was contiguous, as Torch7 and NumPy see it, and is kept."""
+    """Returns the number of elements, or 0 for a view that Torch7 and NumPy call contiguous, which is kept."""
     cdef int64_t axis, count = 1
     cdef bint was_contiguous = True
     for axis in reversed(range(view.rank)):

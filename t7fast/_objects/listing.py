@@ -10,7 +10,7 @@ from .._format.dialects import Format
 from .describe import describe
 from .instances import FieldAccess
 from .keys import describe_key, plain_key
-from .values import SCALAR_TYPES, LuaFunction, entry_count, first_entries, is_list, is_storage, is_tensor
+from .values import SCALAR_TYPES, LuaFunction, entry_count, first_entries, is_contiguous, is_list, is_storage, is_tensor
 
 
 class Widths(NamedTuple):
@@ -33,6 +33,8 @@ class Node(NamedTuple):
     shown: int = 0
     same_as: str | None = None
     is_cycle: bool = False
+    remark: str = ""  # More for its line,
+    details: dict[str, Any] | None = None  # and for its entry in JSON.
 
     @property
     def depth(self) -> int:
@@ -89,7 +91,9 @@ def as_tree(listed: Iterator[Node]) -> Iterator[str]:
             continue
         text = describe(node.value)
         if is_tensor(node.value):
-            text += f", {byte_size(_tensor_bytes(node.value))}"
+            text += f", {byte_size(_tensor_bytes(node.value))}" + ", not contiguous" * (not is_contiguous(node.value))
+        if node.remark:
+            text += f", {node.remark}"
         if node.same_as is not None:
             target = printable(node.same_as, 100) or "the root"
             text += f" (cycle to {target})" if node.is_cycle else f" (same as {target})"
@@ -111,20 +115,28 @@ def _json_entry(node: Node) -> dict[str, Any]:
     elif is_tensor(value):
         kind = "storage" if is_storage(value) else "tensor"
         entry |= {"type": kind, "dtype": value.dtype.name, "shape": value.shape, "bytes": _tensor_bytes(value)}
+        entry |= {} if is_contiguous(value) else {"contiguous": False}
     elif isinstance(value, LuaFunction):
         entry["type"] = "function"
     elif isinstance(value, bytes):
         entry |= {"type": "bytes", "length": len(value)}
     elif isinstance(value, SCALAR_TYPES):
         kind = {type(None): "nil", bool: "boolean", str: "string"}.get(type(value), "number")
-        entry |= {
-            "type": kind,
-            "value": repr(value) if isinstance(value, float) and not math.isfinite(value) else value,
-        }
+        entry |= {"type": kind, "value": value}
     else:
         entry |= {"type": "table" if isinstance(value, Mapping) else "list", "length": node.size}
     if node.same_as is not None:
         entry |= {"same_as": node.same_as, "cycle": node.is_cycle}
     elif node.shown < node.size:
         entry["omitted"] = node.size - node.shown
-    return {name: valid_unicode(item) if isinstance(item, str) else item for name, item in entry.items()}
+    return {name: _for_json(item) for name, item in (entry | (node.details or {})).items()}
+
+
+def _for_json(item: Any) -> Any:
+    if isinstance(item, dict):
+        return {name: _for_json(each) for name, each in item.items()}
+    if isinstance(item, list):
+        return [_for_json(each) for each in item]
+    if isinstance(item, float) and not math.isfinite(item):
+        return repr(item)
+    return valid_unicode(item) if isinstance(item, str) else item

@@ -82,6 +82,16 @@ def is_tensor(value: Any) -> bool:
     return hasattr(type(value), "shape")
 
 
+def is_contiguous(tensor: Any) -> bool:
+    """Whether its elements lie in row-major order without gaps. The stride of an axis of length 1 does not matter."""
+    step = tensor.dtype.itemsize
+    for size, stride in zip(reversed(tensor.shape), reversed(tensor.strides), strict=True):
+        if size != 1 and stride != step:
+            return 0 in tensor.shape
+        step *= size
+    return True
+
+
 def is_storage(value: Any) -> bool:
     return isinstance(value, Storage) or getattr(value, "_is_storage", False) is True
 
