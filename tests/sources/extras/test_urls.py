@@ -252,3 +252,13 @@ def test_a_full_temporary_folder(server, t7_file, monkeypatch, read):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=1000))
     with pytest.raises(OSError, match="Set TMPDIR"):
         read(url)
+
+
+def test_printing_a_remote_file_fetches_nothing(server, t7_file):
+    file = t7fast.open(server.url(t7_file({"x": ROWS, "more": [ROWS + 1, "end"]})))
+    server.forget()
+    assert '1: "end"' in repr(file)
+    assert "float32[4000, 1000]" in file._repr_html_()
+    assert "more/0" in file._ipython_key_completions_()
+    assert file["x"].strides == ROWS.strides
+    assert not server.requests
