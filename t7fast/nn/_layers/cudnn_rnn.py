@@ -1,34 +1,76 @@
-"""cudnn.torch's recurrent layers. PyTorch's were modelled on cuDNN's, and compute the same."""
+"""cudnn.torch's recurrent layers. PyTorch's kernels were modelled on cuDNN's, and compute the same."""
 
-from collections.abc import Callable
-from functools import partial
+from math import prod
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from .._network.catalogue import cudnn_rnn as entries
-from .._network.fields import Layer, flag, option
-from .._network.weights import own_weights
-from .common import META
-from .recurrence import GRU, LSTM, RNN
+from .._network.fields import Layer, flag, get, option
+from .._network.problems import Unsupported
+from .common import META, Configured
+from .kernels import run_kernel
+from .recurrence import detached, recall, remember
 from .registry import Context, converts
 
-_KINDS: dict[str, Callable[..., nn.Module]] = {
-    "CUDNN_RNN_RELU": partial(RNN, nonlinearity="relu"),
-    "CUDNN_RNN_TANH": RNN,
-    "CUDNN_GRU": GRU,
-    "CUDNN_LSTM": LSTM,
-}
+_KERNELS = {"CUDNN_RNN_RELU": "rnn_relu", "CUDNN_RNN_TANH": "rnn_tanh", "CUDNN_GRU": "gru", "CUDNN_LSTM": "lstm"}
+_GATE_COUNTS = {"rnn_relu": 1, "rnn_tanh": 1, "gru": 3, "lstm": 4}
+MAX_LAYERS = 1000
+
+
+class PackedRNN(Configured):
+    """Takes a batch of sequences, and gives the output of every step."""
+
+    weight: Tensor
+    kernel: str
+    input_size: int
+    hidden_size: int
+    num_layers: int
+    directions: int
+    batch_first: bool
+    dropout: float
+
+    def packed_shapes(self) -> list[tuple[int, ...]]:
+        """In cuDNN's order: two matrices for every layer and direction, and then a bias for each matrix."""
+        rows = _GATE_COUNTS[self.kernel] * self.hidden_size
+        widths = [self.input_size, *[self.hidden_size * self.directions] * (self.num_layers - 1)]
+        matrices = [(rows, columns) for width in widths for columns in (width, self.hidden_size) * self.directions]
+        return [*matrices, *[(rows,)] * len(matrices)]
+
+    def _kernel_weights(self) -> list[Tensor]:
+        shapes = self.packed_shapes()
+        pieces = torch.split(self.weight, [prod(shape) for shape in shapes])
+        parts, half = [piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True)], len(shapes) // 2
+        return [parts[at + offset] for at in range(0, half, 2) for offset in (0, 1, half, half + 1)]
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.dim() != 3:
+            raise ValueError(f"this layer takes a batch of sequences, with 3 axes, not {tuple(x.shape)}")
+        x = x.transpose(0, 1) if self.batch_first else x
+        zeros = x.new_zeros(self.num_layers * self.directions, x.shape[1], self.hidden_size)
+        state = recall(self) or [zeros] * (2 if self.kernel == "lstm" else 1)
+        dropout = self.dropout if self.training else 0.0
+        output, state = run_kernel(self.kernel, x, state, self._kernel_weights(), dropout, self.directions)
+        remember(self, detached(state))
+        return output.transpose(0, 1) if self.batch_first else output
 
 
 @converts(entries.RNN)
 def recurrent(layer: Layer, context: Context) -> nn.Module:
-    own_weights(layer)  # It checks the settings, before torch builds that many layers.
-    return _KINDS[layer["mode"]](
-        layer["inputSize"],
-        layer["hiddenSize"],
+    if layer["mode"] not in _KERNELS or get(layer, "inputMode", "CUDNN_LINEAR_INPUT") != "CUDNN_LINEAR_INPUT":
+        raise Unsupported(f"PyTorch has no {layer['mode']} with {get(layer, 'inputMode')}")
+    if not 1 <= layer["numLayers"] <= MAX_LAYERS:
+        raise Unsupported(f"numLayers is {layer['numLayers']}, and must be from 1 to {MAX_LAYERS}")
+    if min(layer["inputSize"], layer["hiddenSize"]) < 1:
+        raise Unsupported("its inputSize and hiddenSize must be 1 or more")
+    module = PackedRNN(
+        kernel=_KERNELS[layer["mode"]],
+        input_size=layer["inputSize"],
+        hidden_size=layer["hiddenSize"],
         num_layers=layer["numLayers"],
+        directions=2 if layer["bidirectional"] == "CUDNN_BIDIRECTIONAL" else 1,
         batch_first=flag(layer, "batchFirst"),
-        dropout=option(layer, "dropout", 0) if layer["numLayers"] > 1 else 0,  # It comes only between layers.
-        bidirectional=entries.is_bidirectional(layer),
-        device=META,
+        dropout=float(option(layer, "dropout", 0)),
     )
+    module.weight = nn.Parameter(torch.empty(sum(map(prod, module.packed_shapes())), device=META))
+    return module

@@ -15,28 +15,11 @@ from .._network.fields import Layer, flag
 from .._network.problems import Unsupported
 from .._network.weights import own_weights
 from .common import Configured, placeholder
+from .kernels import State, fused_lstm
 from .masking import finds_padding, is_padding, zeroed
 from .recurrence import detached, recall, remember
 from .registry import Context, converts
 from .tables import as_table
-
-State = Sequence[Tensor]  # The last output, and for an LSTM the cell.
-
-
-def fused_lstm(sequence: Tensor, state: State, weights: Sequence[Tensor], gates: str) -> tuple[Tensor, State]:
-    """torch's kernel. `weights` are for the input, for the last output and the bias, each in the order of `gates`."""
-    # The kernel checks no shape, and writes past the end of its memory if one is wrong.
-    inputs, outputs = weights[0].shape[1], weights[1].shape[1]
-    if sequence.shape[2] != inputs or any(part.shape != (sequence.shape[1], outputs) for part in state):
-        raise ValueError(
-            f"this LSTM takes steps of the shape (batch, {inputs}) and states of the shape (batch, {outputs}), "
-            f"not {tuple(sequence.shape[1:])} and {[tuple(part.shape) for part in state]}"
-        )
-    ordered = [torch.cat([weight.chunk(4)[gates.index(gate)] for gate in "ifgo"]) for weight in weights]
-    ordered.append(torch.zeros_like(ordered[-1]))
-    start = [part.unsqueeze(0) for part in state]
-    output, *last = torch.lstm(sequence, start, ordered, True, 1, 0.0, torch.is_grad_enabled(), False, False)
-    return output, [part.squeeze(0) for part in last]
 
 
 class Remembering:
@@ -108,12 +91,16 @@ class GatedSequence(Remembering, Gated):
             )
         x = x.transpose(0, 1) if self.batch_first else x
         state = recall(self) or [x.new_zeros(x.shape[1], size) for size in self.state_sizes]
-        output, state = self._run(x, [*reversed(given), *state[len(given) :]])
+        state = [*reversed(given), *state[len(given) :]]
+        if (shapes := [tuple(part.shape) for part in state]) != [(x.shape[1], size) for size in self.state_sizes]:
+            raise ValueError(f"states of the shapes {shapes} do not fit this layer and a batch of {x.shape[1]}")
+        output, state = self._run(x, state)
         remember(self, detached(state))
         return output.transpose(0, 1) if self.batch_first else output
 
     def _run(self, sequence: Tensor, state: State) -> tuple[Tensor, State]:
-        if weights := self.kernel_weights():
+        # The kernel rearranges the weights at each call, which takes longer than one step does.
+        if sequence.shape[0] != 1 and (weights := self.kernel_weights()):
             return fused_lstm(sequence, state, weights, "ifog")
         outputs = []
         for x in sequence.unbind():

@@ -1,4 +1,4 @@
-"""What the recurrent families share: the state between calls, and torch's fused layers with one output."""
+"""The state that recurrent layers leave for their next call."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,28 +34,3 @@ def detached(state: Any) -> Any:
     if isinstance(state, list | tuple):
         return type(state)(map(detached, state))
     return state.detach() if isinstance(state, Tensor) else state
-
-
-class Fused(nn.RNNBase):
-    """Takes a whole sequence, and gives the output of every step without the last state."""
-
-    def forward(self, input: Any) -> Any:
-        return self.run(input, recall(self))
-
-    def run(self, sequence: Tensor, state: Any) -> Any:
-        """`state` is as in torch: None for zeros, (h, c) for an LSTM, and otherwise h, each (layers, batch, size)."""
-        output, state = super().forward(sequence, state)
-        remember(self, detached(state))
-        return output
-
-
-class LSTM(Fused, nn.LSTM):  # type: ignore[misc]
-    pass
-
-
-class GRU(Fused, nn.GRU):  # type: ignore[misc]
-    pass
-
-
-class RNN(Fused, nn.RNN):  # type: ignore[misc]
-    pass

@@ -38,11 +38,16 @@ class Sequencer(Remembering, Container):
 
 def _stages(network: nn.Module) -> list[nn.Module]:
     """A chain's links, so that each LSTM gets all steps at once, unless anything but outputs passes between them."""
-    if type(network) is not nn.Sequential or not any(isinstance(link, LSTMRecurrence) for link in network):
+    links = _links(network)
+    if not any(isinstance(link, LSTMRecurrence) for link in links):
         return [network]
-    parts = [part for link in network for part in link.modules()]
+    parts = [part for link in links for part in link.modules()]
     is_entangled = len(set(parts)) < len(parts) or any(isinstance(part, InPlace | MaxUnpooling) for part in parts)
-    return [network] if is_entangled else list(network)
+    return [network] if is_entangled else links
+
+
+def _links(network: nn.Module) -> list[nn.Module]:
+    return [link for part in network for link in _links(part)] if type(network) is nn.Sequential else [network]
 
 
 def _one_by_one(network: nn.Module, steps: Sequence[Any]) -> list[Any]:
@@ -84,6 +89,11 @@ def sequencer(layer: Layer, context: Context) -> nn.Module:
 def repeater(layer: Layer, context: Context) -> nn.Module:
     steps = get(layer, "seqlen") or get(layer, "nStep") or layer["rho"]  # Each version has its own name for it.
     return Repeater([only_module(layer, context)], remember_in="neither", steps=steps)
+
+
+@converts(entries.RECURSOR, entries.BIDIRECTIONAL)
+def holder(layer: Layer, context: Context) -> nn.Module:
+    return nn.Sequential(only_module(layer, context))
 
 
 class BiSequencerLM(Container):

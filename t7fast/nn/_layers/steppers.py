@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from .._network.catalogue import steppers as entries
 from .._network.fields import Layer, numbered
 from .containers import Container, only_module
-from .gated import GatedStep, fused_lstm
+from .gated import GatedStep
+from .kernels import fused_lstm
 from .masking import batch_shape, first_tensor
 from .overwriting import copied
 from .plain_lstm import plain_lstm_layers

@@ -3,57 +3,45 @@
 from collections.abc import Iterable
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from ..._objects.instances import typename
 from .._network.catalogue import torch_rnn as entries
 from .._network.fields import Layer, get, listed_modules, numbered
 from .._network.problems import Unsupported
-from .common import META
-from .recurrence import LSTM, RNN, detached, recall, remember
+from .._network.weights import own_weights
+from .common import placeholder
+from .gated import GatedSequence
+from .kernels import State, run_one_layer
 from .registry import Context, converts
 
 
-class SequenceLSTM(LSTM):
-    """Takes x, [h0, x] or [c0, h0, x]."""
+class VanillaRNN(GatedSequence):
+    """Its one gate is the output."""
 
-    def forward(self, input: Any) -> Any:  # type: ignore[override]
-        if isinstance(input, Tensor):
-            return super().forward(input)
-        *cell, hidden, sequence = input
-        if len(cell) > 1:
-            raise ValueError(f"this LSTM takes x, [h0, x] or [c0, h0, x], not a list of {len(input)}")
-        hidden = hidden.unsqueeze(0)
-        if cell:
-            return self.run(sequence, (hidden, cell[0].unsqueeze(0)))
-        carried = recall(self)
-        return self.run(sequence, (hidden, torch.zeros_like(hidden) if carried is None else carried[1]))
-
-    def run(self, sequence: Tensor, state: Any) -> Any:
-        if state is None or sequence.dim() != 3 or sequence.shape[1] != 1:
-            return super().run(sequence, state)
-        # The CPU kernel for sequences rearranges the weights at each call, which would triple the time of one step.
-        self.check_forward_args(sequence, state, None)
-        hidden, cell = torch.lstm_cell(sequence[:, 0], [part[0] for part in state], *self.all_weights[0])
-        remember(self, detached((hidden.unsqueeze(0).clone(), cell.unsqueeze(0))))
-        return hidden.unsqueeze(1)
-
-
-class VanillaRNN(RNN):
-    """Takes x or [h0, x]."""
-
-    def forward(self, input: Any) -> Any:  # type: ignore[override]
-        if isinstance(input, Tensor):
-            return super().forward(input)
-        hidden, sequence = input
-        return self.run(sequence, hidden.unsqueeze(0))
+    def _run(self, sequence: Tensor, state: State) -> tuple[Tensor, State]:
+        weights = [self.weight[: self.input_size].T, self.weight[self.input_size :].T, self.bias]
+        return run_one_layer("rnn_tanh", sequence, state, weights)
 
 
 @converts(entries.LSTM, entries.VANILLA_RNN)
 def recurrent(layer: Layer, context: Context) -> nn.Module:
-    kind = SequenceLSTM if typename(layer) == "nn.LSTM" else VanillaRNN
-    return kind(layer["input_dim"], layer["hidden_dim"], batch_first=True, device=META)
+    """The LSTM is the one that the rnn package later took over as SeqLSTM."""
+    kind, gates, states = (GatedSequence, 4, 2) if typename(layer) == "nn.LSTM" else (VanillaRNN, 1, 1)
+    inputs, size = layer["input_dim"], layer["hidden_dim"]
+    shapes = {"weight": (inputs + size, gates * size), "bias": (gates * size,)}
+    if (stored := {name: weight.shape for name, weight in own_weights(layer).items()}) != shapes:
+        raise Unsupported(f"torch-rnn's would hold {shapes}, not {stored}")
+    module = kind(
+        input_size=inputs,
+        state_sizes=(size,) * states,
+        batch_first=True,
+        masks=False,
+        remember_in="neither",
+        weightO=None,
+    )
+    module.weight, module.bias = placeholder(layer, "weight"), placeholder(layer, "bias")
+    return module
 
 
 class UnfoldSteps(nn.Module):

@@ -11,8 +11,7 @@ from support.listing import FIXTURES
 
 import t7fast
 from t7fast import T7Error, torch_class
-from t7fast.nn import carry_state, register, state_dict, to_torch
-from t7fast.nn._network.user_converters import USER_CONVERTERS
+from t7fast.nn import carry_state, state_dict, to_torch
 
 CASES = t7fast.load(FIXTURES / "models/recurrent.t7.xz")
 
@@ -47,7 +46,6 @@ def test_state_dict_pickle_and_backward(name):
     assert all(weight.grad.isfinite().all() for weight in module.parameters())
 
 
-@pytest.mark.filterwarnings("ignore:The tensor attributes")  # torch says so of its own LSTM too.
 @pytest.mark.parametrize("name", ["model_lstm_batchnorm", "cell_lstm"])
 def test_an_export_takes_another_batch_size(name):
     module, given, expected = converted(name)
@@ -56,11 +54,23 @@ def test_an_export_takes_another_batch_size(name):
     torch.testing.assert_close(program.module()(given), expected)
 
 
-def test_the_weights_load_into_torchs_own_lstm():
-    _, given, expected = converted("lstm")
-    plain = torch.nn.LSTM(2, 5, batch_first=True).double()
-    plain.load_state_dict({key: torch.from_numpy(value) for key, value in state_dict(CASES["lstm"]["model"]).items()})
-    torch.testing.assert_close(plain(given)[0], expected)
+@pytest.mark.parametrize("name", ["lstm", "rnn"])
+def test_weights_keep_their_stored_names_and_their_ties(name):
+    first = CASES[name]["model"]
+    second = copy.copy(first)
+    pair = torch_class("nn.ConcatTable")(modules=[first, second])
+    np.testing.assert_equal(state_dict(first), {"weight": first.weight, "bias": first.bias})
+    module = to_torch(pair)
+    assert module[0] is not module[1]
+    assert [key for key, _ in module.named_parameters()] == ["0.weight", "0.bias"]
+
+
+@pytest.mark.parametrize("steps", [1, 2])
+@pytest.mark.parametrize("name", ["lstm", "rnn"])
+def test_a_state_for_another_batch_is_refused(name, steps):
+    module, given, _ = converted(name)
+    with pytest.raises(ValueError, match="do not fit"):
+        module([torch.zeros(1, 5).double(), given[:, :steps]])
 
 
 @pytest.mark.parametrize("name", ["model_lstm_batchnorm", "model_rnn"])
@@ -118,14 +128,6 @@ def test_a_forks_extra_weights_and_views_are_refused():
         to_torch(model)
 
 
-def test_a_users_converter_keeps_the_stored_names():
-    register("nn.LSTM")(lambda layer: torch.nn.Identity())
-    try:
-        assert state_dict(CASES["lstm"]["model"]).keys() == {"weight", "bias"}
-    finally:
-        del USER_CONVERTERS["nn.LSTM"]
-
-
 def cudnn_layer(mode, weight, inputs, size, layers, directions=1, **fields):
     return torch_class("cudnn.RNN")(
         mode=f"CUDNN_{mode}",
@@ -143,21 +145,27 @@ def test_cudnn_layers_give_the_checksums_of_nvidias_sample(mode, gates, checksum
     matrices, biases = np.full(4 * gates * 512**2, 512.0**-2, np.float32), np.ones(4 * gates * 512, np.float32)
     module = to_torch(cudnn_layer(mode, np.concatenate([matrices, biases]), 512, 512, 2))
     state = torch.ones(2, 1, 512)
-    output = module.run(torch.ones(20, 1, 512), (state, state) if mode == "LSTM" else state)
+    with carry_state({module: [state, state] if mode == "LSTM" else [state]}):
+        output = module(torch.ones(20, 1, 512))
     assert 64 * output.sum().item() == pytest.approx(checksum, rel=1e-4)
 
 
-def test_cudnn_packs_all_matrices_before_all_biases():
-    layer = cudnn_layer("RNN_TANH", np.arange(22.0), 3, 1, 2, directions=2, batchFirst=True, dropout=0.5)
-    module, state = to_torch(layer), state_dict(layer)
+@pytest.mark.parametrize(("mode", "kind"), [("RNN_TANH", torch.nn.RNN), ("GRU", torch.nn.GRU), ("LSTM", torch.nn.LSTM)])
+def test_cudnn_packs_all_matrices_before_all_biases(mode, kind):
+    torch.manual_seed(0)
+    plain, given = kind(3, 2, num_layers=2, bidirectional=True, batch_first=True), torch.rand(4, 5, 3)
     places = ["l0", "l0_reverse", "l1", "l1_reverse"]
-    names = [f"{kind}_{part}_{place}" for kind in ("weight", "bias") for place in places for part in ("ih", "hh")]
-    assert np.concatenate([state[name].ravel() for name in names]).tolist() == list(range(22))
-    assert {name: value.tolist() for name, value in module.state_dict().items()} == {
-        name: value.tolist() for name, value in state.items()
-    }
-    assert (module.batch_first, module.dropout) == (True, 0.5)
-    assert pickle.loads(pickle.dumps(module))(torch.ones(4, 5, 3).double()).shape == (4, 5, 2)
+    names = [f"{what}_{part}_{place}" for what in ("weight", "bias") for place in places for part in ("ih", "hh")]
+    packed = np.concatenate([plain.state_dict()[name].ravel() for name in names])
+    layer = cudnn_layer(mode, packed, 3, 2, 2, directions=2, batchFirst=True, dropout=0.5)
+    np.testing.assert_equal(state_dict(layer), {"weight": packed})
+    module = pickle.loads(pickle.dumps(to_torch(layer)))
+    torch.testing.assert_close(module(given), plain(given)[0])
+    assert not torch.allclose(module.train()(given), plain(given)[0])
+    module(given).sum().backward()
+    assert module.weight.grad.any()
+    with pytest.raises(ValueError, match=r"steps of the shape \(batch, 3\)"):
+        module(torch.ones(4, 5, 7))
 
 
 @pytest.mark.parametrize(
@@ -169,6 +177,7 @@ def test_cudnn_packs_all_matrices_before_all_biases():
     ],
 )
 def test_cudnn_settings_that_do_not_fit_are_named(fields, reason):
-    for read in (to_torch, state_dict):
-        with pytest.raises(T7Error, match=reason):
-            read(cudnn_layer("RNN_TANH", np.ones(4), 1, 1, 1, **fields))
+    layer = cudnn_layer("RNN_TANH", np.ones(4), 1, 1, 1, **fields)
+    with pytest.raises(T7Error, match=reason):
+        to_torch(layer)
+    assert state_dict(layer).keys() == {"weight"}

@@ -2,7 +2,6 @@
 
 from .entry import Entry, Flow
 from .steppers import member_in, step_network
-from .wrappers import unchanged
 
 SEQUENCER = Entry("nn.Sequencer", fields=("module",), flow=Flow.SLICES, members=member_in("module"))
 TORCH_RNN_SEQUENCER = Entry("nn.Sequencer", fields=("_remember",), flow=Flow.SLICES)
@@ -16,11 +15,11 @@ BIDIRECTIONAL = Entry(
     "nn.SeqBGRU",
     "nn.ReverseUnreverse",
     fields=("modules",),
+    flow=Flow.CHAIN,
     members=member_in("module"),
-    unwrap=unchanged,
 )
 # They only keep what the backward pass of each step needs.
-RECURSOR = Entry("nn.Recursor", "nn.NormStabilizer", fields=("step",), members=step_network, unwrap=unchanged)
+RECURSOR = Entry("nn.Recursor", "nn.NormStabilizer", fields=("step",), flow=Flow.CHAIN, members=step_network)
 REVERSE = Entry("nn.ReverseTable", "nn.ReverseSequence", flow=Flow.VIEW)
 REVERSE_AXIS = Entry("nn.SeqReverseSequence", fields=("dim",))
 ZIP_TABLE = Entry("nn.ZipTable", flow=Flow.VIEW)
