@@ -1,6 +1,7 @@
 """Text from torch-rnn's and char-rnn's checkpoints."""
 
 import copy
+import struct
 
 import numpy as np
 import pytest
@@ -32,6 +33,21 @@ def always(token, *others, **options):
 @pytest.mark.parametrize("temperature", [0, 1e-320])
 def test_the_likeliest_text_is_torch7s(name, temperature):
     assert sample(CHECKPOINTS[name], "ab", length=30, temperature=temperature) == CHECKPOINTS[name]["greedy"]
+
+
+def spelled(name):
+    return struct.pack("<i", len(name)) + name.encode()
+
+
+@pytest.mark.parametrize("device", ["Cuda", "Cl"])
+def test_a_checkpoint_from_a_gpu_runs_on_the_cpu(device, tmp_path):
+    """cutorch and cltorch write a float tensor's bytes under class names of their own."""
+    path, data = tmp_path / "checkpoint.t7", PATH.read_bytes()
+    for kind in ("Tensor", "Storage"):
+        assert spelled(f"torch.Float{kind}") in data
+        data = data.replace(spelled(f"torch.Float{kind}"), spelled(f"torch.{device}{kind}"))
+    path.write_bytes(data)
+    assert sample(path, "ab", length=30, temperature=0) == CHECKPOINTS["torch_rnn"]["greedy"]
 
 
 def test_a_seed_repeats_the_text_from_any_kind_of_source():
