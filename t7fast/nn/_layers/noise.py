@@ -38,17 +38,17 @@ class NoiseFill(Configured):
         return torch.cat([kept, torch.rand_like(replaced) * self.scale], 1)
 
 
-def _refuse_settings(layer: Layer) -> None:
-    """A class that has no field of its own can be told from a namesake only by that."""
+def _refuse_settings(layer: Layer, *known: str) -> None:
+    """A class whose fields a namesake has too can be told from it only by the further ones."""
     names = {key.decode(errors="replace") if isinstance(key, bytes) else str(key) for key in fields(layer)}
-    if others := sorted(names - _FIELDS_OF_ANY_MODULE):
+    if others := sorted(names - _FIELDS_OF_ANY_MODULE - set(known)):
         raise Unsupported(f"it has the field {others[0]}, and is not the layer of texture_nets that t7fast knows")
 
 
 @converts(entries.NOISE_FILL)
 def noise_fill(layer: Layer, context: Context) -> nn.Module:
-    if "num_noise_channels" not in layer:  # The first version filled every plane.
-        _refuse_settings(layer)
+    """The first version had no settings, and filled every plane."""
+    _refuse_settings(layer, "num_noise_channels", "mult")
     return NoiseFill(planes=get(layer, "num_noise_channels"), scale=get(layer, "mult", 1))
 
 
@@ -57,6 +57,30 @@ def early_noise_fill(layer: Layer, context: Context) -> nn.Module:
     """The texture models fill all of their three planes, and the style models the last three of six."""
     _refuse_settings(layer)
     return NoiseFill(planes=3, scale=1)
+
+
+class MaskNoise(Configured):
+    """Appends to its input some copies of it times uniform noise, and then planes of uniform noise alone."""
+
+    copies: int
+    copy_scale: float
+    planes: int
+    scale: float
+
+    def forward(self, x: Tensor) -> Tensor:
+        copies, planes = x.repeat(1, self.copies, 1, 1), x[:, :1].expand(-1, self.planes, -1, -1)
+        noise = [torch.rand_like(copies) * copies * self.copy_scale, torch.rand_like(planes) * self.scale]
+        return torch.cat([x, *noise], 1)
+
+
+@converts(entries.MASK_NOISE)
+def mask_noise(layer: Layer, context: Context) -> nn.Module:
+    return MaskNoise(
+        copies=layer["num_mask_noise_times"],
+        copy_scale=get(layer, "mult_noise_mask", 1),
+        planes=layer["num_noise_channels"],
+        scale=get(layer, "mult_noise", 1),
+    )
 
 
 class NoisePlanes(Configured):

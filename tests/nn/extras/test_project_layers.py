@@ -114,6 +114,22 @@ def test_noise_has_its_planes_and_its_distribution(name, fields, kept, mean, std
     assert (output[:, kept:].mean(), output[:, kept:].std()) == pytest.approx((mean, std), abs=0.05)
 
 
+def test_the_doodles_noise_fill_appends_its_planes():
+    torch.manual_seed(0)
+    settings = {
+        "n_colors": 2,
+        "num_mask_noise_times": 2,
+        "num_noise_channels": 1,
+        "mult_noise_mask": 2,
+        "mult_noise": 6,
+    }
+    given = torch.tensor([0.0, 2.0]).view(1, 2, 1, 1).expand(2, 2, 70, 70)
+    output = converted("nn.NoiseFill", **settings)(given)
+    assert torch.equal(output[:, :2], given)
+    assert output.mean((0, 2, 3)).tolist() == pytest.approx([0, 2, 0, 2, 0, 2, 3], abs=0.1)
+    assert output.amax((0, 2, 3)).tolist() == pytest.approx([0, 2, 0, 4, 0, 4, 6], abs=0.1)
+
+
 def test_waifu2x_tables_while_training():
     torch.manual_seed(0)
     pair = [torch.zeros(500, 2), torch.ones(500, 2)]
@@ -134,6 +150,7 @@ def test_waifu2xs_first_leaky_relu_has_nns_name():
         ("nn.StereoJoin", {"disp_max": 2, "output_L": np.ones(0), "direction": 1}, "its direction"),
         ("nn.GenNoise", {"action": "zero"}, "the field action"),
         ("nn.NoiseFill", {"sigma": 2}, "the field sigma"),
+        ("nn.NoiseFill", {"num_noise_channels": 1, "n_colors": 2}, "the field n_colors"),
         ("nn.Convert", {"inputShape": "bchw", "outputShape": "bt"}, "no conversion from bchw to bt"),
     ],
 )
