@@ -1,11 +1,13 @@
 """Weights without torch."""
 
 import numpy as np
+import pytest
 from support.listing import FIXTURES, case
 from support.system import run_python
 
 from t7fast import torch_class
 from t7fast.nn import state_dict
+from t7fast.nn._network.user_converters import USER_CONVERTERS
 
 
 def test_there_are_no_gradients_or_scratch_buffers():
@@ -52,3 +54,20 @@ def test_layers_whose_init_skipped_their_parents():
 def test_an_optimizer_beside_its_network_is_no_second_network():
     net = torch_class("nn.Linear")(weight=np.ones((1, 1)))
     assert list(state_dict({"optimizer": torch_class("my.Optimizer")(model=net), "model": net})) == ["weight"]
+
+
+def test_the_rnn_packages_containers_each_add_a_level():
+    linear = torch_class("nn.Linear")(weight=np.ones((1, 1)))
+    recursor = torch_class("nn.Recursor")(step=1, recurrentModule=linear, module=linear, modules=[linear])
+    sequencer = torch_class("nn.Sequencer")(module=recursor, modules=[recursor])
+    assert list(state_dict(torch_class("nn.BiSequencer")(module=sequencer, modules=[sequencer]))) == ["0.0.0.weight"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["nn.SpatialLinear", "nn.SpatialConvolution1_fw", "nn.SpatialDepthWiseConvolution", "w2nn.EdgeFilter", "cudnn.GRU"],
+)
+def test_a_users_converter_keeps_the_stored_shapes(name, monkeypatch):
+    monkeypatch.setitem(USER_CONVERTERS, name, lambda layer: None)
+    layer = torch_class(name)(weight=np.ones((2, 3)), bias=np.ones((1, 2)), fanin=3, fanout=2)
+    assert {key: value.shape for key, value in state_dict(layer).items()} == {"weight": (2, 3), "bias": (1, 2)}

@@ -60,6 +60,6 @@ TEMPORAL_CONVOLUTION = Entry(
     cpu=CpuCounterpart(fixed_settings={"padH": 0}, copied_fields={"kW": "kH", "dW": "dH"}),
 )
 CONVOLUTION_MAP = Entry("nn.SpatialConvolutionMap", "nn.SpatialFullConvolutionMap")
-DEPTHWISE_CONVOLUTION = Entry("nn.SpatialDepthWiseConvolution", adapt_weights=_group_by_input_plane)
+DEPTHWISE_CONVOLUTION = Entry("nn.SpatialDepthWiseConvolution", fields=("weight",), adapt_weights=_group_by_input_plane)
 LOCAL_CONVOLUTION = Entry("nn.SpatialConvolutionLocal")
 ROW_CONVOLUTION = Entry("nn.TemporalRowConvolution")

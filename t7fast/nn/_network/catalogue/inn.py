@@ -15,8 +15,8 @@ def _mean_image(layer: Layer, weights: Weights) -> Weights:
     return {"mean": mean[0] if mean.ndim == 4 else mean}  # A forward pass leaves it expanded to the batch.
 
 
-CONST_AFFINE = Entry("inn.ConstAffine", flow=in_place_if_set, adapt_weights=_factors_and_offsets)
-MEAN_SUBTRACTION = Entry("inn.MeanSubtraction", adapt_weights=_mean_image)
+CONST_AFFINE = Entry("inn.ConstAffine", fields=("a", "b"), flow=in_place_if_set, adapt_weights=_factors_and_offsets)
+MEAN_SUBTRACTION = Entry("inn.MeanSubtraction", fields=("mean",), adapt_weights=_mean_image)
 POOLING = Entry("inn.SpatialMaxPooling", "inn.SpatialAveragePooling")
 PYRAMID_POOLING = Entry("inn.SpatialPyramidPooling", flow=Flow.JOINED_BRANCHES)
 CROSS_RESPONSE_NORMALIZATION = Entry("inn.SpatialCrossResponseNormalization")

@@ -10,4 +10,6 @@ SCALE_TABLE = Entry("w2nn.ScaleTable")
 AUXILIARY_LOSS_TABLE = Entry("w2nn.AuxiliaryLossTable")
 SHAKE_SHAKE_TABLE = Entry("w2nn.ShakeShakeTable")
 GRADIENT_WEIGHT = Entry("w2nn.GradWeight")
-CONVOLUTION = Entry("w2nn.EdgeFilter", "w2nn.RandomBinaryConvolution", adapt_weights=unflatten_kernels)
+CONVOLUTION = Entry(
+    "w2nn.EdgeFilter", "w2nn.RandomBinaryConvolution", fields=("weight",), adapt_weights=unflatten_kernels
+)
