@@ -95,6 +95,7 @@ def run(arguments: Namespace) -> int:
                 discard_on_bus_error(file.name)
                 require_room(file.name, least_output_size(document, settings))
             notes = _transcode(document, settings, file)
+        del document  # OUT may be IN, and Windows cannot replace a file that is mapped.
     for note in notes:
         report("note", note)
     return 0

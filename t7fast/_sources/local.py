@@ -1,5 +1,6 @@
 """Chooses how the bytes of a local file get into memory."""
 
+import atexit  # noqa: F401  Else `weakref.finalize` imports it during a read, which is not safe beside a fork.
 import errno
 import os
 import weakref

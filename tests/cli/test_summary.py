@@ -1,11 +1,9 @@
 """`t7fast summary` shows a network briefly, and counts each weight once."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from support.listing import FIXTURES
+from support.system import run_python
 
 import t7fast
 from t7fast import torch_class
@@ -109,4 +107,4 @@ def test_a_file_without_a_network_is_refused(cli, flags):
 
 def test_it_needs_no_torch():
     program = "import sys; from t7fast._cli import main; sys.exit(main(sys.argv[1:]) or 'torch' in sys.modules)"
-    subprocess.run([sys.executable, "-c", program, "summary", FIXTURES / "models/vgg.t7"], check=True)
+    assert "SpatialConvolution" in run_python(program, "summary", FIXTURES / "models/vgg.t7")

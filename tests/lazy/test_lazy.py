@@ -72,7 +72,8 @@ def test_indexing_is_numpys(data, dialect, long_dtype):
     except Exception as error:
         with pytest.raises(type(error)) as caught:
             lazy[index]
-        assert str(caught.value) == str(error)  # noqa: PT017
+        # Python 3.15 words the error for a float in a slice in two ways.
+        assert str(caught.value).replace(" or None", "") == str(error).replace(" or None", "")  # noqa: PT017
         return
     got = lazy[index]
     assert (type(got), got.dtype, got.shape, got.tobytes()) == (

@@ -245,7 +245,8 @@ def test_a_dataset_ends_with_its_cut_key_in_other_processes_too(t7_file, mmap):
     assert np.array_equal(dataset[398][1], images[398])
     assert path.read_bytes() == data
     program = "import pickle, sys; print(pickle.load(sys.stdin.buffer)[-1][0])"
-    done = subprocess.run([sys.executable, "-c", program], input=pickle.dumps(dataset), capture_output=True, check=True)
+    command = [sys.executable, "-P", "-c", program]
+    done = subprocess.run(command, input=pickle.dumps(dataset), capture_output=True, check=True)
     assert (done.stdout.strip(), done.stderr) == (b"398", b"")
     with pytest.warns(t7fast.T7Warning):
         assert np.array_equal(t7fast.load(path, partial=True, mmap=mmap)["data"], images[:399])
