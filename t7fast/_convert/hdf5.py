@@ -17,6 +17,8 @@ from .tree import Place
 
 HDF5 = Capacity(".h5", max_depth=200, has_links=True)  # The HDF5 library and its tools recurse through groups.
 MAX_AXES = 32
+# A group's names are one block in HDF5's cache, whose default size leaves a large group little room beside it.
+LEAST_METADATA_CACHE = 8 << 20
 
 
 @contextmanager
@@ -28,6 +30,9 @@ def new_hdf5(target: str) -> Iterator[Any]:
     access.set_libver_bounds(h5f.LIBVER_EARLIEST, h5f.LIBVER_LATEST)  # These two as `h5py.File` sets them.
     creation.set_obj_track_times(False)
     access.set_sieve_buf_size(0)  # Or each small dataset is read before it is written.
+    cache = access.get_mdc_config()
+    cache.initial_size = cache.min_size = LEAST_METADATA_CACHE
+    access.set_mdc_config(cache)
     with open(target, "w+b") as stream:
         access.set_fileobj_driver(h5py.h5fd.fileobj_driver, stream)
         with h5py.File(h5f.create(os.fsencode(target), h5f.ACC_TRUNC, creation, access)) as file:
