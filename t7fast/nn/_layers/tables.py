@@ -196,7 +196,8 @@ def index_select(layer: Layer, context: Context) -> nn.Module:
 class MaskedSelect(nn.Module):
     def forward(self, pair: Sequence[Tensor]) -> Tensor:
         x, mask = as_table(pair)[:2]
-        return x.reshape(-1)[(mask.reshape_as(x) != 0).reshape(-1).nonzero()[:, 0]]  # masked_select does not export.
+        positions = torch.nonzero((mask.reshape_as(x) != 0).reshape(-1))[:, 0]  # masked_select does not export.
+        return torch.index_select(x.reshape(-1), 0, positions)
 
 
 converts_to(AddToEach, entries.ADD_TO_EACH)
