@@ -25,6 +25,7 @@ SHAPES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_cost_is_linear(shape):
     assert_linear(state_dict, SHAPES[shape], 40)

@@ -84,7 +84,7 @@ def test_cuts_of_random_graphs_give_true_prefixes(graph, dialect, first):
 
 
 @pytest.mark.parametrize("form", [*DIALECTS, "crlf"])
-@pytest.mark.parametrize("fill", [0, 100])
+@pytest.mark.parametrize("fill", [pytest.param(0, marks=pytest.mark.slow), 100])
 def test_every_cut_after_the_first_value_gives_something(form, fill):
     value = {
         "a": 1.1,
