@@ -7,6 +7,9 @@ from .._base.platform cimport t7_read_at, t7_set_os_error
 
 import sys
 
+if sys.platform == "win32":
+    import msvcrt
+
 __all__ = ["read_spans"]
 
 
@@ -30,7 +33,7 @@ def read_spans(int descriptor, int64_t start, spans, target):
 
 cdef intptr_t native_handle(int descriptor) except? -1:
     if sys.platform == "win32":
-        import msvcrt  # Python's own C runtime owns the descriptor, and it need not be the one linked here.
+        # Python's own C runtime owns the descriptor, and it need not be the one linked here.
         return msvcrt.get_osfhandle(descriptor)
     return descriptor
 
