@@ -1,4 +1,4 @@
-"""Text from a file, made safe to print, and sizes."""
+"""Text from a file, made safe to print, and sizes and counts."""
 
 import re
 
@@ -30,6 +30,10 @@ def byte_size(count: float) -> str:
             break
         count /= 1000
     return f"{count:.3g} {unit}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def valid_unicode(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext
 from typing import Any
 
@@ -15,7 +15,7 @@ from .._sources.compression import decompressed
 from .._sources.source import Source
 from .common import look_up, open_input, read_for_listing
 from .members import members_as_json, members_as_lines
-from .read_options import options_of
+from .read_options import count, options_of
 from .statistics import with_statistics
 from .streams import show
 from .watch import watching
@@ -24,17 +24,11 @@ DEFAULT_DEPTH = 10
 PLAIN_BRANCHES = str.maketrans("├└│─", "|`|-")
 
 
-def _depth(text: str) -> int:
-    if not text.isdecimal():
-        raise ArgumentTypeError(f"expected a whole number, 0 or more, not {text!r}")
-    return int(text)
-
-
 def add_parser(subparsers: Any) -> ArgumentParser:
     parser: ArgumentParser = subparsers.add_parser("ls", help="show a file's dialect and contents")
     parser.add_argument("file", metavar="FILE", help="a .t7 file, an archive, or - for standard input")
     parser.add_argument("key", metavar="KEY", nargs="?", default="", help="show only this part, such as train/data")
-    parser.add_argument("--depth", type=_depth, default=DEFAULT_DEPTH, help="levels to show (default: %(default)s)")
+    parser.add_argument("--depth", type=count, default=DEFAULT_DEPTH, help="levels to show (default: %(default)s)")
     parser.add_argument("--json", action="store_true", help="print JSON, with one entry for each line of the tree")
     parser.add_argument("--stats", action="store_true", help="read each tensor for its min, max, mean and NaN count")
     return parser

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .._base.printing import byte_size, printable, valid_unicode
+from .._base.printing import byte_size, counted, printable, valid_unicode
 from .._sources.archives.archive import Archive
 
 
 def members_as_lines(archive: Archive) -> Iterator[str]:
     count = len(archive.entries)
     packed = f", compressed with {archive.compression}" if archive.compression else ""
-    yield f"{archive.name}: {archive.kind} archive of {count:,} member{'s' * (count != 1)}{packed}"
+    yield f"{archive.name}: {archive.kind} archive of {counted(count, 'member')}{packed}"
     for name, entry in archive.entries.items():
         if entry.is_link:
             yield f"{'link':>9}  {printable(name)} -> {printable(archive.link_target(name))}"

@@ -7,7 +7,7 @@ from typing import Any
 from .._base.printing import printable_lines
 from ..nn import sample
 from .common import read_first
-from .read_options import options_of
+from .read_options import count, options_of
 from .streams import show
 from .watch import watching
 
@@ -22,12 +22,6 @@ def add_parser(subparsers: Any) -> ArgumentParser:
     )
     parser.add_argument("--seed", type=count, metavar="N", help="makes the text repeatable")
     return parser
-
-
-def count(text: str) -> int:
-    if (value := int(text)) < 0:
-        raise ArgumentTypeError("it must be 0 or more")
-    return value
 
 
 def temperature(text: str) -> float:

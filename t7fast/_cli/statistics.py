@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.pieces import pieces
-from .._convert.plan import binary_size, excess_of
+from .._convert.plan import excess_of
 from .._lazy.tensor import LazyTensor
 from .._objects.listing import Node
 from .._objects.values import is_contiguous, is_tensor
@@ -70,10 +70,10 @@ def _in_stored_order(tensor: Any) -> Any:
 def _measure(tensor: Any, input_size: int) -> dict[str, Any] | None:
     """None if its elements overlap so much that reading them would take out of all proportion to the file."""
     distinct = _in_stored_order(tensor)
-    if excess_of(binary_size(distinct), input_size):
+    if excess_of(distinct.nbytes, input_size):
         return None
     real, imaginary = _Tally(), _Tally()
-    with ProgressBar(binary_size(distinct)) as bar:
+    with ProgressBar(distinct.nbytes) as bar:
         for _, piece in pieces(distinct, bar.update) if distinct.size else ():
             values = _numbers_in(piece)
             real.add(values.real)

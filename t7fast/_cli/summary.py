@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._base.key_paths import join_path
-from .._base.printing import printable
+from .._base.printing import counted, printable
 from .._lazy.file import file_of
 from ..nn._network.search import find_models
 from ..nn._network.summary import Row, Summary, summarize
@@ -43,15 +43,11 @@ def _lines(summary: Summary) -> Iterator[str]:
     digits = len(f"{summary.parameters:,}")
     for text, row in zip(texts, summary.rows, strict=True):
         yield f"{text:{width}}  {row.parameters:{digits},}" if row.parameters else text
-    totals = [_counted(summary.layers, "layer"), _counted(summary.parameters, "parameter")]
-    yield ", ".join(totals + [_counted(summary.statistics, "running statistic")] * bool(summary.statistics))
+    totals = [counted(summary.layers, "layer"), counted(summary.parameters, "parameter")]
+    yield ", ".join(totals + [counted(summary.statistics, "running statistic")] * bool(summary.statistics))
     for obstacle, count in summary.obstacles.items():
-        yield f"{obstacle} ({_counted(count, 'layer')})"
+        yield f"{obstacle} ({counted(count, 'layer')})"
 
 
 def _indented(row: Row) -> str:
     return "  " * min(row.depth, MAX_INDENT) + f"(level {row.depth}) " * (row.depth > MAX_INDENT) + row.text
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

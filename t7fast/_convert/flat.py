@@ -14,7 +14,7 @@ from .._objects.instances import FieldAccess
 from .._objects.values import LuaFunction, is_tensor
 from .json_text import scalar_text
 from .losses import Losses
-from .plan import Capacity, binary_size, plan, require_room
+from .plan import Capacity, plan, require_room
 from .tree import Tree
 
 NPZ = Capacity(".npz", max_path=65_000)  # A zip archive stores a name's length in 16 bits.
@@ -80,7 +80,7 @@ def save_safetensors(
         if valid_unicode(name) != name or tensor.dtype.kind not in "fiu":
             problem = "its name is not UTF-8" if tensor.dtype.kind in "fiu" else f"it is {tensor.dtype}"
             raise T7Error(f"cannot export {printable(name, 200)} to .safetensors: {problem}.", path=name)
-        start, end = end, end + binary_size(tensor)
+        start, end = end, end + tensor.nbytes
         dtype = f"{tensor.dtype.kind.upper()}{8 * tensor.dtype.itemsize}"
         header[name] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": [start, end]}
     text = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()

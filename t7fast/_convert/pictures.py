@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.errors import T7Error
+from .._base.printing import counted
 from .._lazy.column import Column
 from .._objects.describe import describe
 from .._objects.instances import FieldAccess
@@ -85,7 +86,7 @@ def draw(value: Any, request: Request) -> tuple[NDArray[np.uint8], str]:
         grid[top : top + len(pixels), left : left + pixels.shape[1]] = pixels
     kind = "image" if all(image.planes == 1 for image in images) else "channel"
     size = "up to " * any(image.size != (height, width) for image in images) + f"{height} x {width}"
-    return grid, f"{count:,} {kind}{'s' * (count != 1)} of {size}, with {low:.4g} as black and {high:.4g} as white"
+    return grid, f"{counted(count, kind)} of {size}, with {low:.4g} as black and {high:.4g} as white"
 
 
 def _images(value: Any, request: Request) -> Iterator[Image]:

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from .._base.errors import T7Error
@@ -19,10 +20,6 @@ OUTPUT_ALLOWANCE, OUTPUT_GROWTH = 10**9, 1000
 PATHS_ALLOWANCE, PATHS_GROWTH = 10**7, 100
 
 
-def binary_size(tensor: Any) -> int:
-    return int(math.prod(tensor.shape) * tensor.dtype.itemsize)
-
-
 class Capacity(NamedTuple):
     """What a format can hold, and at what cost."""
 
@@ -31,7 +28,7 @@ class Capacity(NamedTuple):
     max_path: float = math.inf  # In bytes.
     has_links: bool = False
     is_nested_text: bool = False  # Names are then plain, and not joined into paths; a tensor's axes are levels.
-    tensor_size: Callable[[Any], int] = binary_size
+    tensor_size: Callable[[Any], int] = attrgetter("nbytes")
 
 
 def plan(root: Any, target: str, capacity: Capacity) -> Tree:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .._base.errors import T7Error, Unwritable
+from .._base.printing import counted
 from .._read.document import Document
 from .._write.emit import Emitter
 from .._write.save import unwritable_error
@@ -91,4 +92,4 @@ def transcode(document: Document, write: Callable[[memoryview], object], setting
     notes += [caveat.format(count=count) for caveat, count in caveats.items()]
     if detached:
         notes.append(f"{detached:,} of the tensors made contiguous shared a storage; only equal views still share it")
-    return notes + [f"removed {stripped:,} reference{'s' * (stripped != 1)} to Lua functions"] * (stripped > 0)
+    return notes + [f"removed {counted(stripped, 'reference')} to Lua functions"] * (stripped > 0)

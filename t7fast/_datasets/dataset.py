@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base.files import PATH_TYPES, FilePath
 from .._base.options import ReadOptions, check_options
-from .._base.printing import printable
+from .._base.printing import counted, printable
 from .._lazy.keys import KeyPath
 from .._sources.opening import lasting_path
 from .collate import collate
@@ -75,7 +75,7 @@ class Dataset:
             transformed = "" if self._transform is None else ", with a transform"
         except AttributeError:  # A debugger can meet a subclass whose `__init__` has not ended.
             return super().__repr__()
-        title = f"<{type(self).__name__} of {count:,} sample{'s' * (count != 1)} in {place}{transformed}>"
+        title = f"<{type(self).__name__} of {counted(count, 'sample')} in {place}{transformed}>"
         return "\n  ".join(map(printable, [title, *keys]))
 
     def __getitem__(self, index: Any) -> Any:

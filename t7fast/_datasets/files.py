@@ -8,6 +8,7 @@ import numpy as np
 
 from .._base.errors import T7Error
 from .._base.options import Options
+from .._base.printing import counted
 from .._decode.build import Builder
 from .._decode.gather import Gatherer
 from .._decode.navigate import Navigator
@@ -47,7 +48,7 @@ class SampleFiles:
         return len(self._paths)
 
     def summary(self) -> tuple[str, list[str]]:
-        return f"{len(self):,} file{'s' * (len(self) != 1)}", [spelled(key) or "the top level" for key, _ in self._keys]
+        return counted(len(self), "file"), [spelled(key) or "the top level" for key, _ in self._keys]
 
     def sample(self, position: int) -> tuple[Any, ...]:
         options = self._options

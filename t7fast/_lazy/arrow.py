@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base.extras import import_extra
 from .._base.key_paths import spell_key
-from .._base.printing import printable
+from .._base.printing import printable, valid_unicode
 from .._decode.places import Place
 from .._decode.schema import Schema
 from .._objects.keys import plain_key
@@ -66,7 +66,7 @@ def with_keys(batches: Iterator[Any], rows: Rows) -> Iterator[Any]:
 
 
 def _key_as_text(key: Any) -> str:
-    return spell_key(plain_key(key)).encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+    return valid_unicode(spell_key(plain_key(key)))
 
 
 def arrays_of(rows: Rows, budget: int) -> Iterator[Any]:

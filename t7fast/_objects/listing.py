@@ -80,10 +80,6 @@ def _size(value: Any) -> int:
     return 1 if isinstance(value, LuaFunction) else 0 if is_tensor(value) else entry_count(value)
 
 
-def _tensor_bytes(tensor: Any) -> int:
-    return int(math.prod(tensor.shape) * tensor.dtype.itemsize)
-
-
 def as_tree(listed: Iterator[Node]) -> Iterator[str]:
     for node in listed:
         if node.value is ...:
@@ -91,7 +87,7 @@ def as_tree(listed: Iterator[Node]) -> Iterator[str]:
             continue
         text = describe(node.value)
         if is_tensor(node.value):
-            text += f", {byte_size(_tensor_bytes(node.value))}" + ", not contiguous" * (not is_contiguous(node.value))
+            text += f", {byte_size(node.value.nbytes)}" + ", not contiguous" * (not is_contiguous(node.value))
         if node.remark:
             text += f", {node.remark}"
         if node.same_as is not None:
@@ -114,7 +110,7 @@ def _json_entry(node: Node) -> dict[str, Any]:
         entry |= {"type": "object", "class": value.__t7_name__, "version": value.__t7_version__}
     elif is_tensor(value):
         kind = "storage" if is_storage(value) else "tensor"
-        entry |= {"type": kind, "dtype": value.dtype.name, "shape": value.shape, "bytes": _tensor_bytes(value)}
+        entry |= {"type": kind, "dtype": value.dtype.name, "shape": value.shape, "bytes": value.nbytes}
         entry |= {} if is_contiguous(value) else {"contiguous": False}
     elif isinstance(value, LuaFunction):
         entry["type"] = "function"

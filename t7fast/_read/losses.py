@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from .._base.advice import option
 from .._base.key_paths import name_of_value, spell_path
 from .._base.options import Options
+from .._base.printing import counted
 from .._detect.explain import may_have_shrunk, unknown_classes_advice
 from .._detect.salvage import Salvage
 from .._detect.trials import Trial
@@ -83,7 +84,7 @@ def _name(salvage: Salvage, depth: int) -> str:
 
 
 def _objects(count: int) -> str:
-    return f"{count:,} whole top-level object{'s' * (count != 1)}"
+    return counted(count, "whole top-level object")
 
 
 def _where_zeros_begin(dropped: int) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from .._base.advice import option
 from .._base.errors import T7Error, warn_caller
 from .._base.options import Options
+from .._base.printing import counted
 from .._format.dialects import guess_dialect
 from .archives.signatures import archive_kind
 from .decompress import CutShort, Damaged, TrailingJunk, decompress
@@ -94,7 +95,7 @@ def _decompress(source: Source, compression: str, options: Options) -> Source:
         except TrailingJunk as junk:
             lost_member = junk.holds_member
             warn_caller(
-                f"{source.name} has {junk.size:,} byte{'s' * (junk.size != 1)} of junk after its {compression} data, "
+                f"{source.name} has {counted(junk.size, 'byte')} of junk after its {compression} data, "
                 f"which is ignored as {compression} ignores it.{' A further member lies in it, unread.' * lost_member}"
             )
 
