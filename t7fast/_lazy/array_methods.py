@@ -50,6 +50,10 @@ class ArrayMethods:
     def __iter__(self: Any) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
+    def __contains__(self, value: object) -> bool:
+        """Among the elements. Python would compare it with each row, which has no one truth value."""
+        return value in np.asarray(self)
+
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
         """`torch.tensor` asks for this, never for `__array__`, and otherwise reads one element at a time."""
         if copy is False:

@@ -54,6 +54,12 @@ def test_strides_count_the_dtype_that_is_delivered(opened):
     assert opened(np.zeros((2, 3), np.int64).T, long_dtype=np.int32).root.strides == (4, 12)
 
 
+def test_in_looks_among_the_elements(square, opened):
+    assert [value in square for value in (0, 1, 9, 10)] == [False, True, True, False]
+    names = opened([{"name": "cat"}, {"name": "dog"}])["*/name"]
+    assert [value in names for value in ("dog", "do")] == [True, False]
+
+
 @pytest.mark.parametrize("name", [*BINARY, "eq", "ne", "lt", "le", "gt", "ge"])
 def test_operators(square, name):
     operation = getattr(operator, f"__{name}__")
