@@ -188,11 +188,11 @@ def test_rows_that_are_read_on_demand(tmp_path, monkeypatch, dialect):
 
 def test_shared_tables_cost_no_more_than_their_size():
     nested = [1.5]
-    for _ in range(50):
-        nested = [nested, nested]
+    for _ in range(25):  # NumPy 1 has at most 32 axes.
+        nested = [nested] * 4
     column = opened([nested, [[]]])["*"]
     assert column.dtype == np.float64
-    assert len(column._items([0])[0]) == 2
+    assert len(column._items([0])[0]) == 4
     with pytest.raises((T7Error, MemoryError, ValueError)):
         column[0]
 
