@@ -34,6 +34,7 @@ class Save(Writing):
     name = "images: save"
     conditions = "to disk"
     targets = {"tofile": 1 / 1.2}
+    slow = {"t7fast", "tofile"}
 
     def prepare(self, contender):
         super().prepare(contender)
@@ -94,6 +95,7 @@ class VocabToHdf5(Workload):
     name = "vocab: convert to h5"
     conditions = "warm, to disk"
     slow = {"t7fast", "h5py"}
+    unmeasured = {"h5py"}
 
     def prepare(self, contender):
         vocab = Vocab(self.inputs)
