@@ -65,14 +65,18 @@ def test_edits_never_reach_the_file(t7_file):
     assert path.read_bytes() == before
 
 
+def open_paths():
+    return {os.path.realpath(f"/proc/self/fd/{number}") for number in os.listdir("/proc/self/fd")}
+
+
 @linux_only
 def test_a_mapping_holds_no_descriptor_and_lasts_as_long_as_any_array(t7_file):
     path = t7_file({"a": np.arange(5000), "b": np.arange(3)})
-    gc.collect()  # Or the one below could close what earlier tests left.
-    descriptors = len(os.listdir("/proc/self/fd"))
+    with path.open("rb"):
+        assert os.path.realpath(path) in open_paths()
     piece = t7fast.load(path, mmap=True)["a"][4000:]
     gc.collect()
-    assert len(os.listdir("/proc/self/fd")) <= descriptors
+    assert os.path.realpath(path) not in open_paths()
     path.unlink()
     assert piece[-1] == 4999
     del piece
