@@ -40,6 +40,13 @@ static inline void t7_unreserve(void *region, size_t size) {
     VirtualFree(region, 0, MEM_RELEASE);
 }
 
+/* A read at an offset moves the position of the handle and of its duplicates, but not of one opened anew. */
+static inline int t7_reopen(intptr_t file, intptr_t *reopened) {
+    HANDLE handle = ReOpenFile((HANDLE)file, GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, 0);
+    *reopened = (intptr_t)handle;
+    return handle == INVALID_HANDLE_VALUE ? (int)GetLastError() : 0;
+}
+
 static inline int t7_read_at(intptr_t file, void *target, size_t size, int64_t offset, int64_t *done) {
     DWORD count = 0;
     OVERLAPPED position = {0};
@@ -98,6 +105,9 @@ static inline int t7_reserve(size_t size, void **region) {
 }
 
 static inline void t7_unreserve(void *region, size_t size) { munmap(region, size); }
+
+/* pread leaves the position alone. And to close a second descriptor would release the process's locks on the file. */
+static inline int t7_reopen(intptr_t file, intptr_t *reopened) { return *reopened = file, 0; }
 
 static inline int t7_read_at(intptr_t file, void *target, size_t size, int64_t offset, int64_t *done) {
     do {

@@ -12,6 +12,7 @@ cdef extern from "platform.h" nogil:
     void t7_unmap(void* region, size_t size)
     int t7_reserve(size_t size, void** region)
     void t7_unreserve(void* region, size_t size)
+    int t7_reopen(intptr_t file, intptr_t* reopened)
     int t7_read_at(intptr_t file, void* target, size_t size, int64_t offset, int64_t* done)
     void t7_advise(const void* start, size_t size, int advice)
     bint t7_is_resident(const void* address)

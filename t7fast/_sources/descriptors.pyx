@@ -3,18 +3,30 @@
 from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int64_t, intptr_t, uint8_t
 
-from .._base.platform cimport t7_read_at, t7_set_os_error
+from .._base.platform cimport t7_read_at, t7_reopen, t7_set_os_error
 
+import io
+import os
 import sys
 
 if sys.platform == "win32":
     import msvcrt
 
-__all__ = ["read_spans"]
+__all__ = ["read_spans", "with_own_position"]
 
 
 cdef enum:
     MAX_READ_SIZE = 1 << 30
+
+
+def with_own_position(int descriptor):
+    """The same file, for positioned reads that do not move `descriptor`. None if its opener will not share it."""
+    cdef intptr_t reopened, file = native_handle(descriptor)
+    if t7_reopen(file, &reopened):
+        return None
+    if reopened == file:
+        return io.FileIO(descriptor, closefd=False)
+    return io.FileIO(msvcrt.open_osfhandle(reopened, os.O_RDONLY | os.O_NOINHERIT))
 
 
 def read_spans(int descriptor, int64_t start, spans, target):

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._base.files import PATH_TYPES, FilePath, Readable
 from .._base.options import Options
+from .descriptors import with_own_position
 from .local import memory_of
 from .local_file import has_bytes_from, open_local
 from .memory import Memory
@@ -59,8 +60,9 @@ def _from_stream(stream: Any, options: Options, at_once: bool) -> Source:
     if type(raw) is io.FileIO and stream.readable() and stream.seekable():
         stream.flush()
         status = os.fstat(stream.fileno())
-        if has_bytes_from(stream.tell(), status):
-            memory = memory_of(stream.fileno(), stream.tell(), status.st_size, options, name_of(label), at_once)
+        if has_bytes_from(stream.tell(), status) and (file := with_own_position(stream.fileno())):
+            with file:
+                memory = memory_of(file.fileno(), stream.tell(), status.st_size, options, name_of(label), at_once)
             stream.seek(status.st_size)
             return Source(memory, label)
     return Source(spool(read_chunks(stream), options), label)

@@ -6,6 +6,7 @@ import io
 import lzma
 import os
 import tarfile
+import tempfile
 import threading
 
 import numpy as np
@@ -81,6 +82,31 @@ def test_a_file_object_is_read_from_its_position(t7_file, mmap):
     with open(t7_file(b"header" + encode(np.arange(3 << 20))), "rb") as file:
         file.read(6)
         assert t7fast.load(file, mmap=mmap)[[0, -1]].tolist() == [0, (3 << 20) - 1]
+        assert len(file.read()) == 0
+
+
+@pytest.mark.parametrize("mmap", [None, True, False])
+def test_later_reads_do_not_move_a_file_object(t7_file, mmap):
+    with open(t7_file(np.arange(3 << 20)), "rb", buffering=0) as file, t7fast.open(file, mmap=mmap) as lazy:
+        file.seek(3)
+        assert lazy.root[500_000] == 500_000
+        assert file.tell() == 3
+
+
+@pytest.mark.parametrize("mmap", [None, True, False])
+def test_a_temporary_file_that_is_open_for_writing(mmap):
+    with tempfile.TemporaryFile() as file:
+        stream = getattr(file, "file", file)  # Windows wraps it.
+        stream.write(encode(np.arange(100_000)))
+        stream.seek(0)
+        assert t7fast.load(stream, mmap=mmap)[-1] == 99_999
+        assert stream.read() == b""
+
+
+def test_a_file_object_that_cannot_be_opened_again_is_copied(t7_file, monkeypatch):
+    monkeypatch.setattr("t7fast._sources.opening.with_own_position", lambda descriptor: None)
+    with open(t7_file(np.arange(100_000)), "rb") as file:
+        assert t7fast.load(file)[-1] == 99_999
         assert file.read() == b""
 
 
