@@ -44,13 +44,15 @@ cdef inline int64_t saturating_add(int64_t a, int64_t b) noexcept nogil:
 
 cdef inline bint same_bytes(const uint8_t* a, const uint8_t* b, int64_t size) noexcept nogil:
     """Like memcmp, without the cost of a call, for names and keys."""
-    cdef int64_t i = 0
+    cdef int64_t i = 8
     if size < 4:
         return size == 0 or a[0] == b[0] and a[size >> 1] == b[size >> 1] and a[size - 1] == b[size - 1]
     if size < 8:
         return load32(a) == load32(b) and load32(a + size - 4) == load32(b + size - 4)
+    if load64(a) != load64(b) or load64(a + size - 8) != load64(b + size - 8):
+        return False
     while i < size - 8:
         if load64(a + i) != load64(b + i):
             return False
         i += 8
-    return load64(a + size - 8) == load64(b + size - 8)
+    return True

@@ -10,11 +10,11 @@ from cpython.unicode cimport (
     PyUnicode_DecodeUTF8,
     PyUnicode_New,
 )
-from libc.math cimport fabs, signbit
+from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from .._base.compiler cimport likely, load64
+from .._base.compiler cimport load64, unlikely
 from .._format.tokens cimport Text
 
 
@@ -27,8 +27,11 @@ cdef struct Codec:
 
 
 cdef inline bint loads_as_int(double number) noexcept nogil:
-    return (likely(fabs(number) <= 9007199254740992.0) and <int64_t>number == number
-            and (number != 0 or not signbit(number)))
+    """Equal bits also rule out -0."""
+    if unlikely(not fabs(number) <= 9007199254740992.0):
+        return False
+    cdef double whole = <double><int64_t>number
+    return load64(<const uint8_t*>&whole) == load64(<const uint8_t*>&number)
 
 
 cdef inline object number_value(double number):

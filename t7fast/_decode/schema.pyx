@@ -7,13 +7,28 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
-from .._base.compiler cimport assume, likely, same_bytes, saturating_multiply, unlikely
+from .._base.compiler cimport assume, likely, saturating_multiply, unlikely
 from .._base.containers cimport IntegerMap, map_add, map_get
 from .._format.cursor cimport PlainCursor, look_ahead
-from .._format.kinds cimport INSTANCE, STORAGE, TENSOR, VEC
-from .._format.tokens cimport BOOLEAN_TAG, NIL_TAG, NUMBER_TAG, STRING_TAG, Run, Text, Token, is_object, read_token
-from .._scan.directory cimport SHARED, Record, pass_object, record_of
+from .._format.kinds cimport INSTANCE, STORAGE, TABLE, TENSOR, VEC
+from .._format.tokens cimport (
+    BOOLEAN_TAG,
+    NIL_TAG,
+    NUMBER_SIZE,
+    NUMBER_TAG,
+    STRING_TAG,
+    Run,
+    Text,
+    Token,
+    is_number,
+    is_object,
+    number_at,
+    read_count,
+    read_token,
+)
+from .._scan.directory cimport IN_ORDER, LIST, SHARED, Record, pass_object, record_of
 from .blocks cimport Block, Walk, copy_row, locate_block, plan_walk
+from .familiar cimport PlainFile, is_familiar, is_familiar_number, pass_expected_key
 from .row_reader cimport (
     ROWS_PER_SIGNAL_CHECK,
     Items,
@@ -55,21 +70,14 @@ from .tallies cimport (
 
 __all__ = ["Schema"]
 
-# Left to itself, GCC makes a call for each value, which takes the cursors out of the registers.
-cdef extern from *:
-    """
-    #if defined(__GNUC__) && defined(__OPTIMIZE__)
-    #undef CYTHON_INLINE
-    #define CYTHON_INLINE __inline__ __attribute__((always_inline))
-    #endif
-    """
+cdef extern from "inlining.h":
+    pass
 
 
 cdef enum:
     MAX_DEPTH = 64
     MAX_READ_AGAIN = 1024  # Bytes of a table that the file names once.
     SAMPLE_ROWS = 1024
-    PLAIN_NUMBER_SIZE = 12  # With its tag.
 
 
 @cython.final
@@ -80,9 +88,12 @@ cdef class Schema(Tallies):
     cdef int64_t furthest  # The start of the last table in the file that has been entered.
     cdef const Record* ancestors[MAX_DEPTH]
     cdef int depth
+    cdef PlainFile plain
 
     def __cinit__(self, *args):
         self.visits.seed = self.fields.seed
+        cdef const uint8_t* end = self.cursor.end if self.cursor.dialect.plain else self.catalog.base
+        self.plain = PlainFile(self.catalog, end, self.cursor.dialect.long_size)
 
     def __dealloc__(self):
         free(self.visits.slots)
@@ -114,7 +125,8 @@ cdef class Schema(Tallies):
 
     cdef int64_t add_rows(self, const int64_t[::1] offsets, int64_t first, int64_t last, int64_t budget) except -1:
         cdef int64_t row = first, stop
-        cdef PlainCursor plain
+        cdef int64_t furthest = -1  # Many rows can be one large table, which only `add` knows to pass over.
+        cdef Tally* root = self.tallies[0]
         while row < last and not 0 < budget <= self.spent:
             if self.keeping and row == first + SAMPLE_ROWS:
                 self.make_room(min((last - first) / <double>SAMPLE_ROWS, budget / (self.spent + 1.0)))
@@ -122,11 +134,11 @@ cdef class Schema(Tallies):
             with nogil:
                 while row < stop and not 0 < budget <= self.spent:
                     begin_row(self, row, max(offsets[row], 0))
-                    plain = plain_cursor(self, True)
                     if unlikely(offsets[row] < 0):
-                        self.add_missing(self.tallies[0], NULL)
-                    elif unlikely(not add_familiar(self, &plain, self.tallies[0], row - first)):
-                        self.add(self.tallies[0], row - first)
+                        self.add_missing(root, NULL)
+                    elif self.keeping or offsets[row] <= furthest or not is_familiar(&self.plain, root, self.cursor.at):
+                        add_at(self, self.cursor.at, root, row - first)
+                    furthest = max(furthest, offsets[row])
                     row += 1
             PyErr_CheckSignals()
         return row
@@ -166,7 +178,7 @@ cdef class Schema(Tallies):
             new_value(self, tally, slot, 1)[0] = token.integer == 1
         return 0
 
-    cdef int add_string(self, Tally* tally, int64_t slot, Text text, const uint8_t* start) except -1 nogil:
+    cdef inline int add_string(self, Tally* tally, int64_t slot, Text text, const uint8_t* start) except -1 nogil:
         self.note_kind(tally, STRINGS, start)
         if not tally.found.beyond_utf8 and not is_ascii(text.data, text.size):
             tally.found.beyond_utf8 = not is_utf8(text.data, text.size)
@@ -176,7 +188,7 @@ cdef class Schema(Tallies):
             memcpy(append(self, &tally.values, text.size), text.data, text.size)
         return 0
 
-    cdef inline int add_object(
+    cdef int add_object(
         self, Tally* tally, int64_t slot, const Record* record, const uint8_t* start
     ) except -1 nogil:
         cdef const Record* table
@@ -192,14 +204,17 @@ cdef class Schema(Tallies):
             self.give_up(tally, start, "lies too deep in its row: the limit is 64 levels")
         elif likely(table.start > self.furthest) or self.is_new_visit(tally, record, table, start):
             self.furthest = max(self.furthest, table.start)
-            self.ancestors[self.depth] = table
-            self.depth += 1
+            self.descend(table)
             if is_list(table) and record.kind != INSTANCE and not tally.by_position:
                 self.add_list(tally, slot, table, start)
             else:
                 self.add_table(tally, slot, table, start)
             self.depth -= 1
         return 0
+
+    cdef inline void descend(self, const Record* table) noexcept nogil:
+        self.ancestors[self.depth] = table
+        self.depth += 1
 
     cdef int is_new_visit(
         self, Tally* tally, const Record* record, const Record* table, const uint8_t* start
@@ -220,53 +235,68 @@ cdef class Schema(Tallies):
         self, Tally* tally, int64_t slot, const Record* table, const uint8_t* start
     ) except -1 nogil:
         cdef Items items
-        cdef int64_t i, first = 0
+        cdef int64_t i, first
         begin_items(self, table, &items)
         if unlikely(items.count == 0):
             return self.add_empty(tally, start)
         self.note_kind(tally, LISTS, start)
-        note_size(tally, items.count)
         tally.found.has_lua_list = True
         cdef Tally* item = self.item_of(tally, start)
-        if self.keeping:
-            spend(self, 8 * items.count + 8)
-            first = new_bounds(self, tally, slot, items.count)
-        cdef PlainCursor plain = plain_cursor(self, items.first_offset < 0)
-        cdef int key_size = PLAIN_NUMBER_SIZE if items.has_keys else 0
-        cdef int64_t done = items.count if unlikely(item == NULL) else 0
-        if item != NULL and item.found.kinds == NUMBERS:
-            done = add_numbers(self, &plain, item, first, items.count, key_size)
-        for i in range(done, items.count):
-            self.cursor.at = plain.at
-            if unlikely(not pass_key(&plain, key_size) or not add_familiar(self, &plain, item, first + i)):
+        first = begin_list(self, tally, slot, items.count)
+        if unlikely(item == NULL):
+            pass
+        elif items.first_offset < 0 and self.cursor.dialect.plain:
+            if not add_numbers(self, item, first, self.cursor.at, items.count, NUMBER_SIZE * items.has_keys):
+                self.add_items(item, first, self.cursor.at, items.count, NUMBER_SIZE * items.has_keys)
+        else:
+            for i in range(items.count):
                 move_to_item(self, &items, i)
                 self.add(item, first + i)
-                plain.at = self.cursor.at
         end_items(self, &items)
+        return 0
+
+    cdef int add_items(self, Tally* item, int64_t slot, const uint8_t* at, int64_t count, int key_size) except -1 nogil:
+        """Those of a list that is in order, in a plain dialect."""
+        for slot in range(slot, slot + count):
+            if unlikely(key_size > self.plain.end - at):
+                return self.raise_changed()
+            at = add_at(self, at + key_size, item, slot)
         return 0
 
     cdef int add_table(
         self, Tally* tally, int64_t slot, const Record* table, const uint8_t* start
     ) except -1 nogil:
         cdef int64_t i, count = enter(self, table)
-        cdef Tally** expected = &tally.first_field
-        cdef Tally* field
         if unlikely(count == 0):
             return self.add_empty(tally, start)
         self.note_kind(tally, TABLES, start)
-        if self.keeping:
-            spend(self, 8 * tally.descendants)  # A field that this table lacks takes room too.
-        cdef PlainCursor plain = plain_cursor(self, table.kind != VEC)
+        if table.kind != VEC:
+            return self.add_entries(tally, slot, self.cursor.at, count, start)
+        begin_table(self, tally)
         for i in range(count):
-            self.cursor.at = plain.at
-            field = expected[0]
-            if unlikely(not (field != NULL and pass_spelling(&plain, field.spelling)
-                             and add_familiar(self, &plain, field, slot))):
-                field = self.add_entry(tally, slot, field, i + 1 if table.kind == VEC else 0, start)
-                plain.at = self.cursor.at
+            self.add_entry(tally, slot, NULL, i + 1, start)
+        return 0
+
+    cdef int add_entries(
+        self, Tally* tally, int64_t slot, const uint8_t* at, int64_t count, const uint8_t* start
+    ) except -1 nogil:
+        cdef Tally** expected = &tally.first_field
+        cdef Tally* field
+        cdef PlainCursor cursor = PlainCursor(at, self.plain.end, 8)
+        begin_table(self, tally)
+        while count:
+            count -= 1
+            at = cursor.at
+            field = pass_expected_key(&cursor, expected[0])
+            if unlikely(field == NULL):
+                self.cursor.at = at
+                field = self.add_entry(tally, slot, expected[0], 0, start)
+                cursor.at = self.cursor.at
                 if field == NULL:
                     continue
                 expected[0] = field
+            else:
+                cursor.at = add_at(self, cursor.at, field, slot)
             expected = &field.next_field
         return 0
 
@@ -316,7 +346,7 @@ cdef class Schema(Tallies):
         if unlikely(tally.found.kinds & ELEMENTS and tally.found.type_number != block.type_number + 1):
             return self.note_mixed(tally, start)
         self.note_kind(tally, ELEMENTS, start)
-        tally.found.type_number = block.type_number + 1
+        tally.found.type_number, tally.found.element = block.type_number + 1, run.element
         if not self.keeping or count == 0:
             return 0
         cdef int width = block.conversion.target_width * block.parts
@@ -359,73 +389,104 @@ cdef class Schema(Tallies):
         return tally.item
 
 
-cdef inline PlainCursor plain_cursor(Schema schema, bint is_wanted) noexcept nogil:
-    """One that can read nothing, where it is not wanted or the dialect is not plain."""
-    cdef const uint8_t* end = schema.cursor.end if is_wanted and schema.cursor.dialect.plain else schema.catalog.base
-    return PlainCursor(schema.cursor.at, end, schema.cursor.dialect.long_size)
+cdef inline int begin_table(Schema schema, Tally* tally) except -1 nogil:
+    return spend(schema, 8 * tally.descendants) if schema.keeping else 0  # A field that it lacks takes room too.
 
 
-cdef inline int add_familiar(Schema schema, PlainCursor* cursor, Tally* tally, int64_t slot) except -1 nogil:
-    """`add` for a value that its place is ready for, as nearly all are. For any other it returns False."""
+cdef inline int64_t begin_list(Schema schema, Tally* tally, int64_t slot, int64_t count) except -1 nogil:
+    """Returns the slot of its first item."""
+    note_size(tally, count)
+    if not schema.keeping:
+        return 0
+    spend(schema, 8 * count + 8)
+    return new_bounds(schema, tally, slot, count)
+
+
+cdef inline const uint8_t* add_at(Schema schema, const uint8_t* at, Tally* tally, int64_t slot) except NULL nogil:
+    """Add the value at `at`, and return its end."""
+    cdef const uint8_t* end = add_familiar(schema, at, tally, slot)
+    if likely(end != NULL):
+        return end
+    schema.cursor.at = at
+    schema.add(tally, slot)
+    return schema.cursor.at
+
+
+cdef inline const uint8_t* add_familiar(Schema schema, const uint8_t* at, Tally* tally, int64_t slot) except? NULL nogil:
+    """`add` for a value that its place is ready for, as nearly all are. Returns its end, or NULL for any other."""
+    cdef PlainCursor cursor = PlainCursor(at, schema.plain.end, 8)
     cdef Token token
     cdef int64_t number
-    cdef bint keeping = schema.keeping
     token.integer = 0
-    if unlikely(not read_token(cursor, &token) or keeping and slot != tally.count):
-        return False
+    if unlikely(not read_token(&cursor, &token) or schema.keeping and slot != tally.count):
+        return NULL
     if token.tag == NUMBER_TAG:
-        if unlikely(not tally.found.kinds & NUMBERS or not (tally.found.has_fraction or loads_as_int(token.number))):
-            return False
-        if keeping:
+        if unlikely(not is_familiar_number(tally, token.number)):
+            return NULL
+        if schema.keeping:
             (<double*>new_value(schema, tally, slot, 8))[0] = token.number
     elif token.tag == STRING_TAG:
-        schema.add_string(tally, slot, token.text, token.start)
+        schema.add_string(tally, slot, token.text, at)
     elif token.tag == BOOLEAN_TAG and tally.found.kinds & BOOLEANS:
-        if keeping:
+        if schema.keeping:
             new_value(schema, tally, slot, 1)[0] = token.integer == 1
-    elif is_object(&token) and (number := pass_object(schema.catalog, cursor, &token)) >= 0:
-        schema.add_object(tally, slot, record_of(schema.catalog, number), token.start)
+    elif is_object(&token) and (number := pass_object(schema.catalog, &cursor, &token)) >= 0:
+        look_ahead(&cursor)
+        if not add_small_table(schema, tally, slot, record_of(schema.catalog, number), at):
+            schema.add_object(tally, slot, record_of(schema.catalog, number), at)
     else:
-        return False
-    if keeping:
-        tally.count = slot + 1
-    return True
+        return NULL
+    tally.count = slot + 1 if schema.keeping else tally.count
+    assume(cursor.at != NULL)
+    return cursor.at
 
 
-cdef inline int64_t add_numbers(
-    Schema schema, PlainCursor* cursor, Tally* tally, int64_t slot, int64_t count, int key_size
+cdef inline int add_small_table(
+    Schema schema, Tally* tally, int64_t slot, const Record* table, const uint8_t* start
 ) except -1 nogil:
-    """`add_familiar` for the numbers that a list starts with. Returns how many there were."""
-    cdef Token token
-    cdef int64_t done = 0
-    cdef bint has_fraction = tally.found.has_fraction
-    cdef double* kept = NULL
-    cdef PlainCursor ahead = cursor[0]
-    if schema.keeping:
-        if unlikely(slot != tally.count or tally.values.size != 8 * slot):
-            return 0
-        kept = <double*>append(schema, &tally.values, 8 * count)
-    while (done < count and pass_key(&ahead, key_size) and read_token(&ahead, &token) and token.tag == NUMBER_TAG
-           and (has_fraction or loads_as_int(token.number))):
-        if kept != NULL:
-            kept[done] = token.number
-        cursor.at = ahead.at
-        done += 1
-    if kept != NULL:
-        tally.count, tally.values.size = slot + done, 8 * (slot + done)
-    return done
-
-
-cdef inline bint pass_key(PlainCursor* cursor, int key_size) noexcept nogil:
-    if unlikely(key_size > cursor.end - cursor.at):
+    """`add_object` for one that is named only here, and so needs no guard against loops. False for anything else."""
+    cdef int64_t count, size = table.end - table.start
+    cdef bint is_in_order = table.flags == LIST | IN_ORDER
+    if unlikely(table.kind != TABLE or table.flags and not is_in_order or size > MAX_READ_AGAIN
+                or schema.depth == MAX_DEPTH):
         return False
-    cursor.at += key_size
+    cdef PlainCursor body = PlainCursor(start + table.header_size, start + size, 8)
+    if unlikely(not read_count(&body, False, &count, "") or not 0 < count < size):
+        return False
+    if not is_in_order:
+        if unlikely(not tally.found.kinds & TABLES):
+            return False
+        schema.descend(table)
+        schema.add_entries(tally, slot, body.at, count, start)
+    else:
+        if unlikely(not tally.found.has_lua_list or tally.item == NULL):
+            return False
+        slot = begin_list(schema, tally, slot, count)
+        if add_numbers(schema, tally.item, slot, body.at, count, NUMBER_SIZE):
+            return True
+        schema.descend(table)
+        schema.add_items(tally.item, slot, body.at, count, NUMBER_SIZE)
+    schema.depth -= 1
     return True
 
 
-cdef inline bint pass_spelling(PlainCursor* cursor, Text spelling) noexcept nogil:
-    assume(spelling.size >= 8)  # A tag, and a length or a number.
-    if unlikely(spelling.size > cursor.end - cursor.at or not same_bytes(cursor.at, spelling.data, spelling.size)):
+cdef inline int add_numbers(
+    Schema schema, Tally* item, int64_t slot, const uint8_t* at, int64_t count, int key_size
+) except -1 nogil:
+    """`add_items` for a list of familiar numbers. For any other it changes nothing, and returns False."""
+    cdef int64_t i, step = key_size + NUMBER_SIZE
+    if not item.found.kinds & NUMBERS or unlikely(count * step > schema.plain.end - at):
         return False
-    cursor.at += spelling.size
+    at += key_size
+    for i in range(count):
+        if unlikely(not (is_number(at + i * step) and is_familiar_number(item, number_at(at + i * step)))):
+            return False
+    if not schema.keeping:
+        return True
+    if unlikely(slot != item.count or item.values.size != 8 * slot):
+        return False
+    cdef double* kept = <double*>append(schema, &item.values, 8 * count)
+    for i in range(count):
+        kept[i] = number_at(at + i * step)
+    item.count = slot + count
     return True

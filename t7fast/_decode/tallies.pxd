@@ -5,6 +5,7 @@ from libc.string cimport memset
 
 from .._base.compiler cimport likely, same_bytes, unlikely
 from .._base.containers cimport IntegerMap, Vector
+from .._format.elements cimport Element
 from .._format.tokens cimport NUMBER_TAG, STRING_TAG, Text, Token
 from .row_reader cimport RowReader
 
@@ -37,6 +38,7 @@ cdef struct Findings:
     bint has_fraction  # A number that is no int64.
     bint beyond_utf8
     int type_number  # Of the elements, or until there are any, of an empty tensor. Plus 1.
+    Element element  # What the file calls the last of them.
     int64_t size
 
 cdef struct Tally:

@@ -39,6 +39,7 @@ cdef enum:
     FUNCTION_TAG = 8
 
 cdef enum:
+    NUMBER_SIZE = 12  # With its tag, in the plain dialects.
     MAX_RANK = 64
     MAX_ELEMENT_WIDTH = 16
     MAX_CLASS_NAME = 1024
@@ -96,21 +97,36 @@ cdef inline bint is_object(const Token* token) noexcept nogil:
     return token.tag >= TABLE_TAG and token.tag != BOOLEAN_TAG
 
 
+cdef inline bint is_number(const uint8_t* plain_token) noexcept nogil:
+    """This and `number_at` are for loops over many numbers, which check their bounds once."""
+    return load32(plain_token) == NUMBER_TAG
+
+
+cdef inline double number_at(const uint8_t* plain_token) noexcept nogil:
+    cdef double number
+    memcpy(&number, plain_token + 4, 8)
+    return number
+
+
 cdef inline bint read_token(AnyCursor* cursor, Token* token) noexcept nogil:
     """A whole scalar, or the tag and index of an object."""
     token.start = cursor.at
     if AnyCursor is PlainCursor:  # One bounds check will do for the commonest tokens.
-        if unlikely(cursor.end - cursor.at < 12):
+        if unlikely(cursor.end - cursor.at < NUMBER_SIZE):
             return False
         token.tag = <int32_t>load32(cursor.at)
         if token.tag == NUMBER_TAG:
-            memcpy(&token.number, cursor.at + 4, 8)
-            cursor.at += 12
+            token.number = number_at(cursor.at)
+            cursor.at += NUMBER_SIZE
             return True
         if likely(token.tag == STRING_TAG):
             token.text = Text(cursor.at + 8, <int32_t>load32(cursor.at + 4))
             cursor.at += 8
             return take(cursor, token.text.size, "") != NULL
+        if likely(TABLE_TAG <= token.tag <= BOOLEAN_TAG):
+            token.integer = <int32_t>load32(cursor.at + 4)
+            cursor.at += 8
+            return True
     if unlikely(not read_int(cursor, &token.tag, "a type tag from 0 to 8")):
         return False
     if token.tag == NUMBER_TAG:

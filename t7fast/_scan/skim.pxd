@@ -13,6 +13,7 @@ from .._format.elements cimport Element
 from .._format.kinds cimport STORAGE, TABLE, TENSOR, Kind
 from .._format.tokens cimport (
     LONG_RUN,
+    NUMBER_SIZE,
     TABLE_TAG,
     TORCH_TAG,
     Run,
@@ -21,7 +22,9 @@ from .._format.tokens cimport (
     View,
     begin_run,
     check_view,
+    is_number,
     is_object,
+    number_at,
     pass_run,
     read_count,
     read_storage_token,
@@ -35,6 +38,7 @@ from .frames cimport Frame, classify_keys, note_key, open_frame
 
 cdef enum:
     TOKEN_SIZE = 8  # Of an object's tag and index.
+    NUMBER_PAIR_SIZE = 2 * NUMBER_SIZE
 
 cdef struct Expected:  # The class that the last tensor or storage had, close at hand.
     Text header
@@ -105,11 +109,24 @@ cdef inline void skim(Skim* scan, const uint8_t* checkpoint) noexcept nogil:
             scan.frames.size += 1
             open_frame(frame, scan.catalog.records.size, count, True, scan.scratch)
             append(scan.catalog, Record(token.start - scan.catalog.base, 0, TOKEN_SIZE, 0, TABLE, 0))
-            remaining, has_keys = frame.remaining, True
+            remaining, has_keys = frame.remaining - 2 * pass_numbers(&cursor, frame), True
             continue
         remaining -= 1
     frame.remaining = remaining
     scan.cursor.at = token.start
+
+
+cdef inline int64_t pass_numbers(PlainCursor* cursor, Frame* frame) noexcept nogil:
+    """Pass the numbers under the keys 1, 2, 3... that a table starts with. Returns how many there were."""
+    cdef int64_t passed = 0, most = min(frame.count, (cursor.end - cursor.at) // NUMBER_PAIR_SIZE)
+    cdef double key = 1
+    while passed < most and is_number(cursor.at) and number_at(cursor.at) == key and is_number(cursor.at + NUMBER_SIZE):
+        cursor.at += NUMBER_PAIR_SIZE
+        passed += 1
+        key += 1
+    if passed:
+        frame.progress, frame.key_at = passed, cursor.at - NUMBER_PAIR_SIZE
+    return passed
 
 
 cdef inline uint64_t number_for(const Catalog* catalog, int64_t index) noexcept nogil:

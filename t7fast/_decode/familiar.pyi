@@ -1,0 +1,1 @@
+__all__: list[str] = []  # It is used only from C, through familiar.pxd.
