@@ -4,9 +4,9 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t
 
-from .._base.compiler cimport likely, saturating_multiply, unlikely
+from .._base.compiler cimport likely, unlikely
 from .._base.ndarrays cimport new_array
-from .._format.cursor cimport CHANGED, TOO_WIDE, Cursor, PlainCursor, bad_number, plain_copy
+from .._format.cursor cimport CHANGED, TOO_WIDE, Cursor, bad_number
 from .._format.elements cimport (
     HALF_ELEMENT,
     INT_ELEMENT,
@@ -20,8 +20,8 @@ from .._format.elements cimport (
     parts_of,
 )
 from .._format.numerals cimport parse_integer, parse_numbers, skip_numbers
-from .._format.tokens cimport LONG_RUN, MAX_RANK, Run, View, begin_run, number_count, read_count, read_rank
-from .._scan.directory cimport SHARED, WHOLE, Catalog, Directory, Record, body_of, class_of, record_of
+from .._format.tokens cimport LONG_RUN, MAX_RANK, Run, View, number_count
+from .._scan.directory cimport SHARED, Directory, Record, record_of
 
 import numpy
 
@@ -53,18 +53,13 @@ cdef class Arrays:
         self.parsed = parsed
         self.min_parsed_count = MIN_PARSED_COUNT
 
-    cdef Conversion conversion_for(self, const Run* run) noexcept nogil:
-        cdef int width = run.width >> (parts_of(run.element) - 1)
-        return Conversion(width, self.long_width if run.element == LONG_ELEMENT else width,
-                          self.directory.primitives.swap and width > 1)
-
     cdef int type_number(self, const Run* run) noexcept nogil:
         if run.element == LONG_ELEMENT or run.element == INT_ELEMENT:
-            return cnp.NPY_INT32 if Arrays.conversion_for(self, run).target_width == 4 else cnp.NPY_INT64
+            return cnp.NPY_INT32 if conversion_for(self, run).target_width == 4 else cnp.NPY_INT64
         return TYPE_NUMBERS[<int>run.element]
 
     cdef object tensor(self, Cursor* cursor, const Record* record):
-        if record.flags & WHOLE and self.zero_copy and cursor.dialect.plain:
+        if self.zero_copy:
             array = mapped_whole(self, cursor, record)
             if likely(array is not None):
                 return array
@@ -75,7 +70,7 @@ cdef class Arrays:
         cdef Run run
         cdef cnp.npy_intp[MAX_RANK] shape, strides
         cdef int64_t number = self.directory.locate_tensor(cursor, record, &view, &run)
-        cdef Conversion conversion = Arrays.conversion_for(self, &run)
+        cdef Conversion conversion = conversion_for(self, &run)
         cdef int type_number = Arrays.type_number(self, &run)
         cdef int item_size = conversion.target_width * parts_of(run.element)
         cdef int64_t axis, elements = view.rank > 0
@@ -101,7 +96,7 @@ cdef class Arrays:
         cdef Run run
         cdef const Record* record = record_of(&self.directory.catalog, number)
         self.directory.locate_storage(cursor, record, &run)
-        cdef Conversion conversion = self.conversion_for(&run)
+        cdef Conversion conversion = conversion_for(self, &run)
         cdef cnp.npy_intp count = run.count
         if self.zero_copy and not run.is_text and is_plain_copy(&conversion):
             return new_array(kind, self.type_number(&run), 1, &count, NULL, run.data, self.directory.memory)
@@ -131,7 +126,7 @@ cdef class Arrays:
 
     cdef cnp.ndarray decode(self, const Run* run, type kind, int rank, cnp.npy_intp* shape, cnp.npy_intp* strides):
         """A new array that holds the whole run, in native form."""
-        cdef Conversion conversion = self.conversion_for(run)
+        cdef Conversion conversion = conversion_for(self, run)
         cdef bint via_floats = run.is_text and run.element == HALF_ELEMENT
         cdef cnp.npy_intp count = run.count
         cdef cnp.ndarray floats, array = new_array(kind, self.type_number(run), rank, shape, strides, NULL, None)
@@ -151,29 +146,12 @@ cdef class Arrays:
 
 
 cdef inline object mapped_whole(Arrays arrays, const Cursor* cursor, const Record* tensor):
-    """A view on a whole storage, of which the records tell all but the sizes. None if it takes more than that."""
-    cdef const Catalog* catalog = &arrays.directory.catalog
-    cdef const Record* storage = tensor + 1
-    cdef PlainCursor header = plain_copy(cursor)
     cdef cnp.npy_intp[MAX_RANK] shape
-    cdef int64_t axis, rank, size
     cdef Run run
-    header.at = body_of(catalog, tensor)
-    begin_run(&header, class_of(catalog, tensor).element, 0, &run)
-    cdef Conversion conversion = Arrays.conversion_for(arrays, &run)
-    if unlikely(parts_of(run.element) == 2 or not is_plain_copy(&conversion)
-                or not read_rank(&header, False, arrays.directory.max_rank, &rank)):
+    cdef int rank = locate_whole(arrays, cursor, tensor, shape, &run)
+    if unlikely(rank == 0):
         return None
-    cdef int64_t total = run.width
-    for axis in range(rank):
-        if unlikely(not read_count(&header, True, &size, "")):
-            return None
-        shape[axis] = size
-        total = saturating_multiply(total, size)
-    cdef const uint8_t* data = body_of(catalog, storage) + header.long_size
-    if unlikely(rank == 0 or total != catalog.base + storage.end - data):  # The file has changed.
-        return None
-    return new_array(ndarray, Arrays.type_number(arrays, &run), rank, shape, NULL, data, arrays.directory.memory)
+    return new_array(ndarray, Arrays.type_number(arrays, &run), rank, shape, NULL, run.data, arrays.directory.memory)
 
 
 cdef int fill(Arrays arrays, cnp.ndarray array, const Run* run, Conversion conversion) except -1:

@@ -9,7 +9,7 @@ from .._format.elements cimport Conversion, convert, is_plain_copy, parts_of
 from .._format.kinds cimport TENSOR
 from .._format.tokens cimport MAX_RANK, Run, View
 from .._scan.directory cimport Record, record_of
-from .arrays cimport Arrays
+from .arrays cimport Arrays, conversion_for
 
 
 cdef enum:
@@ -51,7 +51,7 @@ cdef inline int64_t locate_block(
     block.rank = view.rank
     block.parts = parts_of(run.element)
     block.type_number = arrays.type_number(run)
-    block.conversion = arrays.conversion_for(run)
+    block.conversion = conversion_for(arrays, run)
     block.offset = view.offset
     for axis in range(block.rank):
         block.shape[axis], block.strides[axis] = view.sizes[axis], view.strides[axis]

@@ -16,7 +16,7 @@ cdef struct PlainFile:
     int long_size
 
 
-cdef bint is_familiar(const PlainFile* file, const Tally* tally, const uint8_t* at) noexcept nogil
+cdef const uint8_t* end_if_familiar(const PlainFile* file, const Tally* tally, const uint8_t* at) noexcept nogil
 
 
 cdef inline bint is_familiar_number(const Tally* tally, double number) noexcept nogil:

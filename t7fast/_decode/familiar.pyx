@@ -24,7 +24,7 @@ from .._format.tokens cimport (
     read_view,
 )
 from .._scan.directory cimport IN_ORDER, LIST, Record, body_of, class_of, pass_object, record_of
-from .scalars cimport is_ascii, is_utf8
+from .scalars cimport is_text
 from .tallies cimport BOOLEANS, ELEMENTS, LISTS, SIZES_DIFFER, STRINGS, TABLES, Tally
 
 __all__ = []
@@ -33,9 +33,9 @@ cdef extern from "inlining.h":
     pass
 
 
-cdef bint is_familiar(const PlainFile* file, const Tally* tally, const uint8_t* at) noexcept nogil:
+cdef const uint8_t* end_if_familiar(const PlainFile* file, const Tally* tally, const uint8_t* at) noexcept nogil:
     cdef PlainCursor cursor = PlainCursor(at, file.end, 8)
-    return pass_familiar(file, tally, &cursor)
+    return cursor.at if pass_familiar(file, tally, &cursor) else NULL
 
 
 cdef inline bint pass_familiar(const PlainFile* file, const Tally* tally, PlainCursor* cursor) noexcept nogil:
@@ -47,8 +47,7 @@ cdef inline bint pass_familiar(const PlainFile* file, const Tally* tally, PlainC
     if token.tag == NUMBER_TAG:
         return is_familiar_number(tally, token.number)
     if token.tag == STRING_TAG:
-        return tally.found.kinds & STRINGS and (is_ascii(token.text.data, token.text.size) or tally.found.beyond_utf8
-                                                or is_utf8(token.text.data, token.text.size))
+        return tally.found.kinds & STRINGS and (tally.found.beyond_utf8 or is_text(token.text.data, token.text.size))
     if token.tag == BOOLEAN_TAG:
         return tally.found.kinds & BOOLEANS
     cdef PlainCursor body = cursor[0]
@@ -81,7 +80,9 @@ cdef bint has_familiar_entries(
     return True
 
 
-cdef bint has_familiar_items(const PlainFile* file, const Tally* tally, const uint8_t* at, int64_t count) noexcept nogil:
+cdef bint has_familiar_items(
+    const PlainFile* file, const Tally* tally, const uint8_t* at, int64_t count
+) noexcept nogil:
     if unlikely(not has_size(tally, count)):
         return False
     if unlikely(count == 0):

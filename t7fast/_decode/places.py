@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -27,7 +27,7 @@ class Place:
     # The values of some rows, laid out as Arrow does, if they were asked for.
     count: int = 0
     is_missing: NDArray[np.bool_] | None = None
-    bounds: NDArray[np.int64] | None = None  # Where each list starts in `item`, or each string in `values`.
+    bounds: NDArray[np.int64] | None = None  # Less the first: where each list or string starts in `item` or `values`.
     values: NDArray[Any] | None = None
 
     def levels(self) -> Iterator[Place]:
@@ -36,6 +36,20 @@ class Place:
         while place is not None:
             yield place
             place = place.item
+
+    def part(self, start: int, stop: int) -> Place:
+        """With views on only these of its values."""
+        part = replace(self, count=stop - start, fields=[(key, each.part(start, stop)) for key, each in self.fields])
+        if self.is_missing is not None:
+            part.is_missing = self.is_missing[start:stop]
+        if self.bounds is not None:
+            part.bounds = self.bounds[start : stop + 1]
+            start, stop = int(self.bounds[start]), int(self.bounds[stop])
+        if self.item is not None:
+            part.item = self.item.part(start, stop)
+        if self.values is not None:
+            part.values = self.values[start:stop]
+        return part
 
 
 @dataclass

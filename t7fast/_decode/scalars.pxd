@@ -14,7 +14,7 @@ from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from .._base.compiler cimport load64, unlikely
+from .._base.compiler cimport likely, load64, unlikely
 from .._format.tokens cimport Text
 
 
@@ -71,6 +71,10 @@ cdef inline bint is_utf8(const uint8_t* data, int64_t size) noexcept nogil:
             low, high = 0x80, 0xBF
             i += 1
     return True
+
+
+cdef inline bint is_text(const uint8_t* data, int64_t size) noexcept nogil:
+    return likely(is_ascii(data, size)) or is_utf8(data, size)
 
 
 cdef inline Codec codec_for(str encoding) except *:

@@ -7,28 +7,31 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
-from .._base.compiler cimport assume, likely, saturating_multiply, unlikely
+from .._base.compiler cimport likely, saturating_multiply, unlikely
 from .._base.containers cimport IntegerMap, map_add, map_get
-from .._format.cursor cimport PlainCursor, look_ahead
+from .._format.cursor cimport PlainCursor, look_ahead, take
 from .._format.kinds cimport INSTANCE, STORAGE, TABLE, TENSOR, VEC
 from .._format.tokens cimport (
     BOOLEAN_TAG,
     NIL_TAG,
     NUMBER_SIZE,
     NUMBER_TAG,
+    OBJECT_TOKEN_SIZE,
     STRING_TAG,
+    TABLE_TAG,
+    TORCH_TAG,
     Run,
     Text,
     Token,
     is_number,
-    is_object,
     number_at,
     read_count,
     read_token,
 )
 from .._scan.directory cimport IN_ORDER, LIST, SHARED, Record, pass_object, record_of
+from .arrays cimport locate_whole
 from .blocks cimport Block, Walk, copy_row, locate_block, plan_walk
-from .familiar cimport PlainFile, is_familiar, is_familiar_number, pass_expected_key
+from .familiar cimport PlainFile, end_if_familiar, is_familiar_number, pass_expected_key
 from .row_reader cimport (
     ROWS_PER_SIGNAL_CHECK,
     Items,
@@ -42,7 +45,7 @@ from .row_reader cimport (
     passed_object,
     spend,
 )
-from .scalars cimport is_ascii, is_utf8, loads_as_int
+from .scalars cimport is_text, loads_as_int
 from .tables cimport is_list, table_in
 from .tallies cimport (
     BOOLEANS,
@@ -78,6 +81,7 @@ cdef enum:
     MAX_DEPTH = 64
     MAX_READ_AGAIN = 1024  # Bytes of a table that the file names once.
     SAMPLE_ROWS = 1024
+    SHORT_STRING = 64
 
 
 @cython.final
@@ -87,7 +91,6 @@ cdef class Schema(Tallies):
     cdef IntegerMap visits  # Pairs of a place and a table that is met more than once.
     cdef int64_t furthest  # The start of the last table in the file that has been entered.
     cdef const Record* ancestors[MAX_DEPTH]
-    cdef int depth
     cdef PlainFile plain
 
     def __cinit__(self, *args):
@@ -98,46 +101,61 @@ cdef class Schema(Tallies):
     def __dealloc__(self):
         free(self.visits.slots)
 
-    def survey(self, const int64_t[::1] offsets not None, int64_t budget=0):
-        """Look at every row. Keeps the values of the first ones, up to about `budget` bytes, and returns how many."""
-        cdef int64_t kept, slots = 0, i
+    def survey(self, const int64_t[::1] offsets not None, int64_t budget=0, int most_batches=1):
+        """Look at every row. Keeps the first ones, in batches of about `budget` bytes, and returns where each ends."""
+        cdef int64_t slots = 0, i
         while True:
-            kept = self.keep(offsets, 0, budget) if budget else 0
-            self.add_rows(offsets, kept, len(offsets), 0)
+            ends = self.keep(offsets, 0, budget, most_batches) if budget else []
+            self.add_rows(offsets, 0, ends[len(ends) - 1] if ends else 0, len(offsets), 0)
             if self.problem is None or not self.split_mixed_lists():
                 break
             free(self.visits.slots)
             self.visits, self.furthest = IntegerMap(NULL, 0, 0, self.fields.seed), 0
         for i in range(self.tally_count):  # Fields that only later rows have will take room in these too.
             slots += self.tallies[i].count * self.tallies[i].descendants * (self.tallies[i].found.kinds == TABLES)
-        return kept if slots <= budget else 0
+        return ends if slots <= budget * len(ends) else []
 
-    def keep(self, const int64_t[::1] offsets not None, int64_t first, int64_t budget):
-        """Keep the values of the rows from `first` on, up to about `budget` bytes. Returns the next row."""
-        cdef int64_t i
+    def keep(self, const int64_t[::1] offsets not None, int64_t first, int64_t budget, int most_batches=1):
+        """Keep the rows from `first` on, in batches of about `budget` bytes. Returns where each ends."""
+        cdef int64_t i, total = len(offsets), elements = 0
         for i in range(self.tally_count):
             self.tallies[i].count = self.tallies[i].values.size = 0
             self.tallies[i].is_missing.size = self.tallies[i].bounds.size = 0
         self.spent, self.keeping = 0, True
-        self.kept_rows = self.add_rows(offsets, first, len(offsets), budget) - first
-        self.keeping = False
-        return first + self.kept_rows
+        cdef int64_t row = self.add_rows(offsets, first, first, min(first + SAMPLE_ROWS, total), budget)
+        for i in range(self.tally_count):
+            elements += self.tallies[i].values.size * (self.tallies[i].found.kinds == ELEMENTS)
+        if 2 * elements > self.spent:  # A survey hops over those, so to keep more of them would save nothing.
+            most_batches = 1
+        if row < total and self.spent < budget:
+            self.make_room(min((total - first) / <double>SAMPLE_ROWS, most_batches * (budget / (self.spent + 1.0))))
+        ends = [row := self.add_rows(offsets, first, row, total, budget)]
+        while row < total and self.spent < most_batches * budget:
+            ends.append(row := self.add_rows(offsets, first, row, total, self.spent + budget))
+        self.kept_rows, self.keeping = row - first, False
+        self.check_kept_strings()
+        return ends
 
-    cdef int64_t add_rows(self, const int64_t[::1] offsets, int64_t first, int64_t last, int64_t budget) except -1:
-        cdef int64_t row = first, stop
+    cdef int64_t add_rows(
+        self, const int64_t[::1] offsets, int64_t first, int64_t row, int64_t last, int64_t budget
+    ) except -1:
+        """Those from `row` to `last`, or until `budget` is spent. Slots count from `first`. Returns the next row."""
+        cdef int64_t stop
         cdef int64_t furthest = -1  # Many rows can be one large table, which only `add` knows to pass over.
         cdef Tally* root = self.tallies[0]
+        cdef PlainCursor cursor = PlainCursor(NULL, self.plain.end, 8)
         while row < last and not 0 < budget <= self.spent:
-            if self.keeping and row == first + SAMPLE_ROWS:
-                self.make_room(min((last - first) / <double>SAMPLE_ROWS, budget / (self.spent + 1.0)))
-            stop = min(row + (SAMPLE_ROWS if row == first else <int>ROWS_PER_SIGNAL_CHECK), last)
+            stop = min(row + ROWS_PER_SIGNAL_CHECK, last)
             with nogil:
                 while row < stop and not 0 < budget <= self.spent:
                     begin_row(self, row, max(offsets[row], 0))
                     if unlikely(offsets[row] < 0):
                         self.add_missing(root, NULL)
-                    elif self.keeping or offsets[row] <= furthest or not is_familiar(&self.plain, root, self.cursor.at):
-                        add_at(self, self.cursor.at, root, row - first)
+                    elif likely(self.keeping or offsets[row] > furthest):
+                        cursor.at = self.cursor.at
+                        add_at(self, &cursor, root, row - first)
+                    else:
+                        self.add(root, row - first)
                     furthest = max(furthest, offsets[row])
                     row += 1
             PyErr_CheckSignals()
@@ -166,7 +184,11 @@ cdef class Schema(Tallies):
                 (<double*>new_value(self, tally, slot, 8))[0] = token.number
             return 0
         if token.tag == STRING_TAG:
-            return self.add_string(tally, slot, token.text, token.start)
+            self.note_kind(tally, STRINGS, token.start)
+            if self.keeping:
+                return keep_string(self, tally, slot, token.text)
+            tally.found.beyond_utf8 = tally.found.beyond_utf8 or not is_text(token.text.data, token.text.size)
+            return 0
         if token.tag != BOOLEAN_TAG:
             record = passed_object(self, &token)
             resume = self.cursor.at
@@ -176,16 +198,6 @@ cdef class Schema(Tallies):
         self.note_kind(tally, BOOLEANS, token.start)
         if self.keeping:
             new_value(self, tally, slot, 1)[0] = token.integer == 1
-        return 0
-
-    cdef inline int add_string(self, Tally* tally, int64_t slot, Text text, const uint8_t* start) except -1 nogil:
-        self.note_kind(tally, STRINGS, start)
-        if not tally.found.beyond_utf8 and not is_ascii(text.data, text.size):
-            tally.found.beyond_utf8 = not is_utf8(text.data, text.size)
-        if self.keeping:
-            spend(self, text.size)
-            new_bounds(self, tally, slot, text.size)
-            memcpy(append(self, &tally.values, text.size), text.data, text.size)
         return 0
 
     cdef int add_object(
@@ -200,27 +212,22 @@ cdef class Schema(Tallies):
             self.in_tensor = NULL
         elif (table := table_in(self.catalog, &self.cursor, record)) == NULL:
             self.give_up(tally, start, "is {}, which a column cannot hold")
-        elif unlikely(self.depth == MAX_DEPTH):
+        elif unlikely(tally.depth >= MAX_DEPTH):
             self.give_up(tally, start, "lies too deep in its row: the limit is 64 levels")
         elif likely(table.start > self.furthest) or self.is_new_visit(tally, record, table, start):
             self.furthest = max(self.furthest, table.start)
-            self.descend(table)
+            self.ancestors[tally.depth] = table
             if is_list(table) and record.kind != INSTANCE and not tally.by_position:
                 self.add_list(tally, slot, table, start)
             else:
                 self.add_table(tally, slot, table, start)
-            self.depth -= 1
         return 0
-
-    cdef inline void descend(self, const Record* table) noexcept nogil:
-        self.ancestors[self.depth] = table
-        self.depth += 1
 
     cdef int is_new_visit(
         self, Tally* tally, const Record* record, const Record* table, const uint8_t* start
     ) except -1 nogil:
         cdef int level
-        for level in range(self.depth):
+        for level in range(tally.depth):
             if self.ancestors[level] == table:
                 return self.give_up(tally, start, "leads back to a table that holds it")
         # Rows that come by key are out of the file's order, and noting them all would take more room than they do.
@@ -246,8 +253,7 @@ cdef class Schema(Tallies):
         if unlikely(item == NULL):
             pass
         elif items.first_offset < 0 and self.cursor.dialect.plain:
-            if not add_numbers(self, item, first, self.cursor.at, items.count, NUMBER_SIZE * items.has_keys):
-                self.add_items(item, first, self.cursor.at, items.count, NUMBER_SIZE * items.has_keys)
+            self.add_items(item, first, self.cursor.at, items.count, NUMBER_SIZE * items.has_keys)
         else:
             for i in range(items.count):
                 move_to_item(self, &items, i)
@@ -257,10 +263,13 @@ cdef class Schema(Tallies):
 
     cdef int add_items(self, Tally* item, int64_t slot, const uint8_t* at, int64_t count, int key_size) except -1 nogil:
         """Those of a list that is in order, in a plain dialect."""
+        if self.keeping and item.found.kinds == NUMBERS and keep_numbers(self, item, slot, at, count, key_size):
+            return 0
+        cdef PlainCursor cursor = PlainCursor(at, self.plain.end, 8)
         for slot in range(slot, slot + count):
-            if unlikely(key_size > self.plain.end - at):
+            if unlikely(take(&cursor, key_size, "") == NULL):
                 return self.raise_changed()
-            at = add_at(self, at + key_size, item, slot)
+            add_at(self, &cursor, item, slot)
         return 0
 
     cdef int add_table(
@@ -296,7 +305,7 @@ cdef class Schema(Tallies):
                     continue
                 expected[0] = field
             else:
-                cursor.at = add_at(self, cursor.at, field, slot)
+                add_at(self, &cursor, field, slot)
             expected = &field.next_field
         return 0
 
@@ -322,9 +331,14 @@ cdef class Schema(Tallies):
     cdef int add_tensor(self, Tally* tally, int64_t slot, const Record* record, const uint8_t* start) except -1 nogil:
         cdef Block block
         cdef Run run
-        cdef int64_t storage = locate_block(self.arrays, &self.cursor, record, &block, &run)
-        cdef int64_t i, first = 0, count = 1
+        cdef int64_t i, storage = -1, first = 0, count = 1
         cdef int axis
+        block.rank = locate_whole(self.arrays, &self.cursor, record, block.shape, &run)
+        cdef bint is_verbatim = block.rank and self.directory.memory.filled == NULL
+        if is_verbatim:
+            block.type_number = self.arrays.type_number(&run)
+        else:
+            storage = locate_block(self.arrays, &self.cursor, record, &block, &run)
         if block.rank == 1 and block.shape[0] == 0:
             tally.found.type_number = block.type_number + 1
             return self.add_empty(tally, start)
@@ -349,14 +363,17 @@ cdef class Schema(Tallies):
         tally.found.type_number, tally.found.element = block.type_number + 1, run.element
         if not self.keeping or count == 0:
             return 0
-        cdef int width = block.conversion.target_width * block.parts
-        cdef Walk walk
+        cdef int width = run.width if is_verbatim else block.conversion.target_width * block.parts
         spend(self, count * width)
+        fill_up(self, &tally.values, slot * width, 0)
+        cdef uint8_t* target = append(self, &tally.values, count * width)
+        if is_verbatim:
+            memcpy(target, run.data, count * width)
+            return 0
+        cdef Walk walk
         self.bring_elements(&block, &run, storage)
         plan_walk(&block, 0, &walk)
-        fill_up(self, &tally.values, slot * width, 0)
-        return self.check_overflow(copy_row(append(self, &tally.values, count * width), block.data, &block, &walk),
-                                   &block)
+        return self.check_overflow(copy_row(target, block.data, &block, &walk), &block)
 
     cdef int add_empty(self, Tally* tally, const uint8_t* start) except -1 nogil:
         note_size(tally, 0)
@@ -402,91 +419,92 @@ cdef inline int64_t begin_list(Schema schema, Tally* tally, int64_t slot, int64_
     return new_bounds(schema, tally, slot, count)
 
 
-cdef inline const uint8_t* add_at(Schema schema, const uint8_t* at, Tally* tally, int64_t slot) except NULL nogil:
-    """Add the value at `at`, and return its end."""
-    cdef const uint8_t* end = add_familiar(schema, at, tally, slot)
-    if likely(end != NULL):
-        return end
-    schema.cursor.at = at
+cdef inline int add_at(Schema schema, PlainCursor* cursor, Tally* tally, int64_t slot) except -1 nogil:
+    """`add`, with short cuts for a value that its place is ready for, as nearly all are."""
+    cdef const uint8_t* start = cursor.at
+    if likely(schema.keeping):
+        if likely(keep_familiar(schema, cursor, tally, slot)):
+            return 0
+    else:
+        cursor.at = end_if_familiar(&schema.plain, tally, start)
+        if cursor.at != NULL:
+            return 0
+    schema.cursor.at = start
     schema.add(tally, slot)
-    return schema.cursor.at
+    cursor.at = schema.cursor.at
+    return 0
 
 
-cdef inline const uint8_t* add_familiar(Schema schema, const uint8_t* at, Tally* tally, int64_t slot) except? NULL nogil:
-    """`add` for a value that its place is ready for, as nearly all are. Returns its end, or NULL for any other."""
-    cdef PlainCursor cursor = PlainCursor(at, schema.plain.end, 8)
+cdef inline int keep_familiar(Schema schema, PlainCursor* cursor, Tally* tally, int64_t slot) except -1 nogil:
     cdef Token token
     cdef int64_t number
-    token.integer = 0
-    if unlikely(not read_token(&cursor, &token) or schema.keeping and slot != tally.count):
-        return NULL
+    token.integer = 0  # Or GCC warns that it may be unset.
+    if unlikely(slot != tally.count or not read_token(cursor, &token)):
+        return False
     if token.tag == NUMBER_TAG:
         if unlikely(not is_familiar_number(tally, token.number)):
-            return NULL
-        if schema.keeping:
-            (<double*>new_value(schema, tally, slot, 8))[0] = token.number
-    elif token.tag == STRING_TAG:
-        schema.add_string(tally, slot, token.text, at)
-    elif token.tag == BOOLEAN_TAG and tally.found.kinds & BOOLEANS:
-        if schema.keeping:
-            new_value(schema, tally, slot, 1)[0] = token.integer == 1
-    elif is_object(&token) and (number := pass_object(schema.catalog, &cursor, &token)) >= 0:
-        look_ahead(&cursor)
-        if not add_small_table(schema, tally, slot, record_of(schema.catalog, number), at):
-            schema.add_object(tally, slot, record_of(schema.catalog, number), at)
+            return False
+        (<double*>new_value(schema, tally, slot, 8))[0] = token.number
+    elif token.tag == STRING_TAG and likely(tally.found.kinds & STRINGS):
+        keep_string(schema, tally, slot, token.text)
+    elif token.tag == BOOLEAN_TAG and likely(tally.found.kinds & BOOLEANS):
+        new_value(schema, tally, slot, 1)[0] = token.integer == 1
+    elif TABLE_TAG <= token.tag <= TORCH_TAG and likely((number := pass_object(schema.catalog, cursor, &token)) >= 0):
+        look_ahead(cursor)
+        if not keep_small_table(schema, tally, slot, record_of(schema.catalog, number), token.start):
+            schema.add_object(tally, slot, record_of(schema.catalog, number), token.start)
     else:
-        return NULL
-    tally.count = slot + 1 if schema.keeping else tally.count
-    assume(cursor.at != NULL)
-    return cursor.at
+        return False
+    tally.count = slot + 1
+    return True
 
 
-cdef inline int add_small_table(
+cdef inline int keep_string(Schema schema, Tally* tally, int64_t slot, Text text) except -1 nogil:
+    spend(schema, text.size)
+    new_bounds(schema, tally, slot, text.size)
+    cdef uint8_t* target = append(schema, &tally.values, text.size + SHORT_STRING)
+    tally.values.size -= SHORT_STRING
+    if likely(text.size <= SHORT_STRING <= schema.cursor.end - text.data):
+        memcpy(target, text.data, SHORT_STRING)  # A constant size needs no call, and no branch on the length.
+    else:
+        memcpy(target, text.data, text.size)
+    return 0
+
+
+cdef inline int keep_small_table(
     Schema schema, Tally* tally, int64_t slot, const Record* table, const uint8_t* start
 ) except -1 nogil:
     """`add_object` for one that is named only here, and so needs no guard against loops. False for anything else."""
     cdef int64_t count, size = table.end - table.start
-    cdef bint is_in_order = table.flags == LIST | IN_ORDER
-    if unlikely(table.kind != TABLE or table.flags and not is_in_order or size > MAX_READ_AGAIN
-                or schema.depth == MAX_DEPTH):
+    cdef PlainCursor body = PlainCursor(start + OBJECT_TOKEN_SIZE, start + size, 8)
+    cdef bint has_fields = table.flags == 0 and tally.found.kinds & TABLES
+    if (table.kind != TABLE or size > MAX_READ_AGAIN
+            or not (has_fields or table.flags == LIST | IN_ORDER and tally.found.has_lua_list and tally.item != NULL)
+            or unlikely(not read_count(&body, False, &count, "") or not 0 < count < size)):
         return False
-    cdef PlainCursor body = PlainCursor(start + table.header_size, start + size, 8)
-    if unlikely(not read_count(&body, False, &count, "") or not 0 < count < size):
-        return False
-    if not is_in_order:
-        if unlikely(not tally.found.kinds & TABLES):
-            return False
-        schema.descend(table)
+    schema.ancestors[tally.depth] = table  # The place has had a table before, so it is not too deep.
+    if has_fields:
         schema.add_entries(tally, slot, body.at, count, start)
     else:
-        if unlikely(not tally.found.has_lua_list or tally.item == NULL):
-            return False
-        slot = begin_list(schema, tally, slot, count)
-        if add_numbers(schema, tally.item, slot, body.at, count, NUMBER_SIZE):
-            return True
-        schema.descend(table)
-        schema.add_items(tally.item, slot, body.at, count, NUMBER_SIZE)
-    schema.depth -= 1
+        schema.add_items(tally.item, begin_list(schema, tally, slot, count), body.at, count, NUMBER_SIZE)
     return True
 
 
-cdef inline int add_numbers(
+cdef inline int keep_numbers(
     Schema schema, Tally* item, int64_t slot, const uint8_t* at, int64_t count, int key_size
 ) except -1 nogil:
-    """`add_items` for a list of familiar numbers. For any other it changes nothing, and returns False."""
+    """`add_items` for a list of familiar numbers. For any other it keeps nothing, and returns False."""
     cdef int64_t i, step = key_size + NUMBER_SIZE
-    if not item.found.kinds & NUMBERS or unlikely(count * step > schema.plain.end - at):
-        return False
-    at += key_size
-    for i in range(count):
-        if unlikely(not (is_number(at + i * step) and is_familiar_number(item, number_at(at + i * step)))):
-            return False
-    if not schema.keeping:
-        return True
-    if unlikely(slot != item.count or item.values.size != 8 * slot):
+    if unlikely(slot != item.count or item.values.size != 8 * slot or count * step > schema.plain.end - at):
         return False
     cdef double* kept = <double*>append(schema, &item.values, 8 * count)
+    cdef bint takes_any = item.found.has_fraction
+    at += key_size
     for i in range(count):
-        kept[i] = number_at(at + i * step)
+        kept[i] = number_at(at)
+        if unlikely(not (is_number(at) and (takes_any or loads_as_int(kept[i])))):
+            item.values.size = 8 * slot
+            return False
+        at += step
     item.count = slot + count
     return True

@@ -3,7 +3,7 @@
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t
 from libc.string cimport memset
 
-from .._base.compiler cimport likely, same_bytes, unlikely
+from .._base.compiler cimport assume, likely, same_bytes, unlikely
 from .._base.containers cimport IntegerMap, Vector
 from .._format.elements cimport Element
 from .._format.tokens cimport NUMBER_TAG, STRING_TAG, Text, Token
@@ -44,6 +44,7 @@ cdef struct Findings:
 cdef struct Tally:
     Findings found
     bint by_position
+    int depth
     int64_t number
     int64_t descendants
     Tally* parent
@@ -71,6 +72,7 @@ cdef class Tallies(RowReader):
     cdef readonly object first_missing
 
     cdef int make_room(self, double growth) except -1
+    cdef void check_kept_strings(self) noexcept nogil
     cdef bint split_mixed_lists(self) noexcept
     cdef int note_mixed(self, Tally* tally, const uint8_t* start) except -1 nogil
     cdef int give_up(self, Tally* tally, const uint8_t* start, const char* reason) except -1 nogil
@@ -109,7 +111,9 @@ cdef inline uint8_t* append(RowReader reader, Vector* vector, int64_t size) exce
     if unlikely(vector.size + size >= vector.capacity):
         reader.reserve(vector, vector.size + size + 1)
     vector.size += size
-    return <uint8_t*>vector.items + vector.size - size
+    cdef uint8_t* room = <uint8_t*>vector.items + vector.size - size
+    assume(room != NULL)  # Which spares every caller a test.
+    return room
 
 
 cdef inline int skip_to(RowReader reader, Tally* tally, int64_t slot) except -1 nogil:
@@ -134,6 +138,7 @@ cdef inline int64_t extend_bounds(RowReader reader, Tally* tally, int64_t slot) 
     cdef int64_t start = (<int64_t*>(tally.bounds.items + tally.bounds.size - 8))[0]
     while unlikely(tally.bounds.size <= slot * 8):
         (<int64_t*>append(reader, &tally.bounds, 8))[0] = start
+    assume(start >= 0)
     return start
 
 

@@ -7,6 +7,7 @@ from libc.string cimport memcpy, memset
 
 from .._base.containers cimport Vector, map_add, map_get, mix
 from .._format.tokens cimport NUMBER_TAG, STRING_TAG, Text, Token
+from .scalars cimport is_ascii, is_text
 
 import numpy
 
@@ -19,7 +20,7 @@ cnp.import_array()
 
 cdef enum:
     MAX_POSITIONS = 64  # Of a list that is read as a record.
-    MAX_GUESSED_SIZE = 64 * 1024 * 1024
+    MAX_GUESSED_SIZE = 256 * 1024 * 1024
 
 cdef dict KINDS = {0: "nothing", BOOLEANS: "boolean", NUMBERS: "number", STRINGS: "string", ELEMENTS: "element",
                    LISTS: "list", TABLES: "table"}
@@ -58,6 +59,18 @@ cdef class Tallies(RowReader):
             self.reserve(&tally.bounds, <int64_t>min(1.1 * growth * tally.bounds.size, <double>MAX_GUESSED_SIZE))
             self.reserve(&tally.values, <int64_t>min(1.1 * growth * tally.values.size, <double>MAX_GUESSED_SIZE))
         return 0
+
+    cdef void check_kept_strings(self) noexcept nogil:
+        """Find whether they are UTF-8. To look at all together is quicker than to look at each as it is kept."""
+        cdef Tally* tally
+        cdef const uint8_t* text
+        cdef const int64_t* bounds
+        cdef int64_t i
+        for tally in self.tallies[:self.tally_count]:
+            text, bounds = <const uint8_t*>tally.values.items, <const int64_t*>tally.bounds.items
+            if tally.found.kinds == STRINGS and not is_ascii(text, tally.values.size):
+                for i in range(tally.bounds.size // 8 - 1):
+                    tally.found.beyond_utf8 |= not is_text(text + bounds[i], bounds[i + 1] - bounds[i])
 
     cdef bint split_mixed_lists(self) noexcept:
         """Read lists such as {input, target} as records from now on. If there are any, forget all else."""
@@ -111,6 +124,7 @@ cdef class Tallies(RowReader):
         forget(&tally.found)
         tally.spelling = no_spelling()
         tally.parent, tally.key, tally.key_number, tally.number = parent, key, key_number, self.tally_count
+        tally.depth = 0 if parent == NULL else parent.depth + 1
         self.tallies[self.tally_count] = tally
         self.tally_count += 1
         while parent != NULL:

@@ -7,7 +7,7 @@ Readers that take `AnyCursor` are compiled twice. A hot loop tries them on a `Pl
 same bytes again with a `Cursor`, which gets further or says why not.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 
 from .._base.compiler cimport assume, likely, load32, prefetch, unlikely
@@ -84,9 +84,8 @@ cdef inline bint out_of_memory(Cursor* cursor) noexcept nogil:
 cdef inline void look_ahead(AnyCursor* cursor) noexcept nogil:
     """The processor's own prefetching stops at each page, and hops over small storages defeat it."""
     cdef int line
-    if cursor.end - cursor.at > 2048:
-        for line in range(4):
-            prefetch(cursor.at + 1536 + 64 * line)
+    for line in range(4):  # Any address may be prefetched, but C allows no pointer beyond its object.
+        prefetch(<const void*>(<uintptr_t>cursor.at + 1536 + 64 * line))
 
 
 cdef bint reach(Cursor* cursor, int64_t count, const char* what) noexcept nogil

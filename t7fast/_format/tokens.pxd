@@ -40,6 +40,7 @@ cdef enum:
 
 cdef enum:
     NUMBER_SIZE = 12  # With its tag, in the plain dialects.
+    OBJECT_TOKEN_SIZE = 8  # Its tag and index, likewise.
     MAX_RANK = 64
     MAX_ELEMENT_WIDTH = 16
     MAX_CLASS_NAME = 1024

@@ -1,7 +1,7 @@
 """Hands the rows of a column to Arrow, which wraps the buffers that a Schema filled."""
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,9 @@ pa = import_extra("pyarrow", "arrow", "Arrow")
 
 BATCH_BYTES, NO_BUDGET = 32 << 20, 2**62
 KEYED_BATCH_BYTES = 16 << 20  # The keys and their order take room too.
+# A stream's schema comes first, so whatever the survey does not keep is read twice. Most consumers collect all of the
+# batches anyway, and this much holds about as many records as LuaJIT's heap of at most 2 GB could.
+STREAM_BATCHES_AHEAD = 16
 MAX_SMALL_OFFSET = 2**31 - 1
 
 
@@ -27,14 +30,14 @@ def whole_array(rows: Rows) -> Any:
 
 def record_stream(rows: Rows) -> Any:
     """A RecordBatchReader. Whatever is wrong with the rows is raised here, where it is still a T7Error."""
-    batches = record_batches(rows)
+    batches = record_batches(rows, ahead=STREAM_BATCHES_AHEAD)
     first = next(batches)
     return pa.RecordBatchReader.from_batches(first.schema, chain(iter([first]), batches))  # `iter` lets go of it.
 
 
-def record_batches(rows: Rows, name: str | None = None) -> Iterator[Any]:
+def record_batches(rows: Rows, name: str | None = None, ahead: int = 1) -> Iterator[Any]:
     """Rows that are not records make one field with this `name`, or without one an error."""
-    for array in arrays_of(rows, BATCH_BYTES if rows.is_list else KEYED_BATCH_BYTES):
+    for array in arrays_of(rows, BATCH_BYTES if rows.is_list else KEYED_BATCH_BYTES, ahead):
         if pa.types.is_struct(array.type):
             yield pa.RecordBatch.from_arrays(array.flatten(), [field.name for field in array.type])
         elif name is not None:
@@ -69,19 +72,25 @@ def _key_as_text(key: Any) -> str:
     return valid_unicode(spell_key(plain_key(key)))
 
 
-def arrays_of(rows: Rows, budget: int) -> Iterator[Any]:
-    """At least one array, all of one type. Each holds about `budget` bytes, or one row that is larger."""
+def arrays_of(rows: Rows, budget: int, ahead: int = 1) -> Iterator[Any]:
+    """At least one array, all of one type. Each holds about `budget` bytes, or one row that is larger.
+
+    The first `ahead` of them may be held at once.
+    """
     with rows as reader:
         offsets, schema = rows.offsets(reader), Schema(reader.gatherer, pa.allocate_buffer)
         encoding = reader.document.options.encoding
-        done = schema.survey(offsets, budget)
-        if done == 0 and schema.problem is None:
-            done = schema.keep(offsets, 0, budget)
+        done, ends = 0, schema.survey(offsets, budget, ahead)
+        if not ends and schema.problem is None:
+            ends = schema.keep(offsets, 0, budget)
         while schema.problem is None:
-            yield _array(schema.root(with_values=True), rows, encoding)
-            if done == len(offsets):
+            kept = schema.root(with_values=True)
+            for start, stop in pairwise([done, *ends]):
+                yield _array(kept.part(start - done, stop - done), rows, encoding)
+            del kept
+            if (done := ends[-1]) == len(offsets):
                 return
-            done = schema.keep(offsets, done, budget)
+            ends = schema.keep(offsets, done, budget)
         raise rows.error(schema.problem)
 
 
@@ -129,8 +138,10 @@ def _field_name(key: bytes | float, encoding: str | None) -> str:
 
 def _bounds(place: Place) -> tuple[bool, Any]:
     assert place.bounds is not None
-    is_large = bool(place.bounds[-1] > MAX_SMALL_OFFSET)
-    return is_large, pa.py_buffer(place.bounds if is_large else place.bounds.astype(np.int32))
+    first = place.bounds[0]
+    is_large = bool(place.bounds[-1] - first > MAX_SMALL_OFFSET)
+    bounds = np.empty(len(place.bounds), np.int64 if is_large else np.int32)
+    return is_large, pa.py_buffer(np.subtract(place.bounds, first, out=bounds, casting="unsafe"))
 
 
 def _validity(place: Place) -> Any:

@@ -14,6 +14,7 @@ from .._format.kinds cimport STORAGE, TABLE, TENSOR, Kind
 from .._format.tokens cimport (
     LONG_RUN,
     NUMBER_SIZE,
+    OBJECT_TOKEN_SIZE,
     TABLE_TAG,
     TORCH_TAG,
     Run,
@@ -31,13 +32,12 @@ from .._format.tokens cimport (
     read_token,
     read_view,
 )
-from .class_cache cimport guess_class, is_at
+from .class_cache cimport MAX_GUESSES, guess_class, is_at
 from .directory cimport SHARED, WHOLE, Catalog, Record, TorchClass, body_of, class_of, is_whole, record_of
 from .frames cimport Frame, classify_keys, note_key, open_frame
 
 
 cdef enum:
-    TOKEN_SIZE = 8  # Of an object's tag and index.
     NUMBER_PAIR_SIZE = 2 * NUMBER_SIZE
 
 cdef struct Expected:  # The class that the last tensor or storage had, close at hand.
@@ -108,7 +108,7 @@ cdef inline void skim(Skim* scan, const uint8_t* checkpoint) noexcept nogil:
             frame += 1
             scan.frames.size += 1
             open_frame(frame, scan.catalog.records.size, count, True, scan.scratch)
-            append(scan.catalog, Record(token.start - scan.catalog.base, 0, TOKEN_SIZE, 0, TABLE, 0))
+            append(scan.catalog, Record(token.start - scan.catalog.base, 0, OBJECT_TOKEN_SIZE, 0, TABLE, 0))
             remaining, has_keys = frame.remaining - 2 * pass_numbers(&cursor, frame), True
             continue
         remaining -= 1
@@ -176,10 +176,17 @@ cdef inline bint pass_class(const Catalog* catalog, PlainCursor* cursor, Expecte
 cdef inline bint expect_another(
     const Catalog* catalog, const uint8_t* at, const uint8_t* end, Expected* expected, Kind kind
 ) noexcept nogil:
-    cdef int64_t number = guess_class(catalog, catalog.last_class, at, end)
+    """Records that hold tensors of several types repeat them in the order in which the classes were first met."""
     cdef const TorchClass* classes = <TorchClass*>catalog.classes.items
-    if number < 0 or classes[number].kind != kind:
-        return False
+    cdef int64_t number = expected.number, _
+    for _ in range(min(catalog.classes.size, <int64_t>MAX_GUESSES)):
+        number = number + 1 if number + 1 < catalog.classes.size else 0
+        if classes[number].kind == kind and is_at(&classes[number].header, at, end):
+            break
+    else:
+        number = guess_class(catalog, catalog.last_class, at, end)
+        if number < 0 or classes[number].kind != kind:
+            return False
     expected[0] = Expected(classes[number].header, number, classes[number].element)
     return True
 
@@ -188,7 +195,7 @@ cdef inline const uint8_t* skim_tensor(
     Skim* scan, const uint8_t* start, const uint8_t* limit, int long_size
 ) noexcept nogil:
     """Add the records of a tensor whose token has been read, and return its end; or change nothing, and return NULL."""
-    cdef PlainCursor cursor = PlainCursor(start + TOKEN_SIZE, limit, long_size)
+    cdef PlainCursor cursor = PlainCursor(start + OBJECT_TOKEN_SIZE, limit, long_size)
     cdef Catalog* catalog = scan.catalog
     cdef View view
     cdef Run run
@@ -219,7 +226,7 @@ cdef inline const uint8_t* skim_tensor(
         return NULL
     tensor.end = cursor.at - catalog.base
     append(catalog, tensor)
-    append(catalog, Record(token.start - catalog.base, tensor.end, TOKEN_SIZE + scan.storage.header.size,
+    append(catalog, Record(token.start - catalog.base, tensor.end, OBJECT_TOKEN_SIZE + scan.storage.header.size,
                            scan.storage.number, STORAGE, 0))
     return cursor.at
 

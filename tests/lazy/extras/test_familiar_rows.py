@@ -1,0 +1,116 @@
+"""Rows that are like those before them take short cuts, which the big-endian dialect lacks. Both must agree."""
+
+import io
+import pickle
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from support.writer import Instance, Store, Table, Tensor, encode, vec
+
+import t7fast
+from t7fast._lazy import arrow
+
+SHARED = {"x": 1}
+# Each makes a new value, since the writer would make a reference of one that it has met.
+VALUES = {
+    "whole": lambda: 3,
+    "fraction": lambda: 0.5,
+    "minus zero": lambda: -0.0,
+    "huge": lambda: 2.0**60,
+    "boolean": lambda: True,
+    "text": lambda: "abc",
+    "long text": lambda: "é" * 50,
+    "bytes": lambda: b"\xc3",
+    "other half": lambda: b"\xa9",
+    "nil": lambda: None,
+    "empty": list,
+    "pair": lambda: [1, 2],
+    "triple": lambda: [1, 2, 3],
+    "fractions": lambda: [1, 2.5],
+    "mixed pair": lambda: [1, "a"],
+    "words": lambda: ["a", "b"],
+    "shuffled": lambda: Table([(2, 5), (1, 6)]),
+    "vec": lambda: vec([7, 8]),
+    "nested": lambda: [[1, 2], [3]],
+    "table": lambda: {"x": 1, "y": 2},
+    "turned": lambda: {"y": 3, "x": 4},
+    "wider": lambda: {"x": 1, "y": 2, "z": "c"},
+    "narrower": lambda: {"y": 5},
+    "shared": lambda: SHARED,
+    "instance": lambda: Instance("my.Row", {"x": 6, "y": 7}),
+    "tables": lambda: [{"x": 1}, {"x": 2}],
+    "vector": lambda: np.float32([1, 2]),
+    "longer": lambda: np.float32([1, 2, 3]),
+    "ints": lambda: np.int32([1, 2]),
+    "matrix": lambda: np.float32([[1, 2], [3, 4]]),
+    "vectors": lambda: [np.float32([5, 6]), np.float32([7, 8])],
+    "strided": lambda: Tensor(Store(np.arange(9, dtype=np.float32)), (2,), (3,), 2),
+    "no elements": lambda: Tensor(None, (), (), stem="Float"),
+}
+
+
+def outcome(read):
+    try:
+        return read()
+    except t7fast.T7Error as error:
+        return str(error)
+
+
+def all_that_is_seen(rows, dialect):
+    f = t7fast.open(io.BytesIO(encode([*rows, {"before": 0, "after": "the end"}], dialect)))
+
+    def as_table():
+        table = pa.table(f.root)
+        table.validate(full=True)
+        return table.schema, repr(table.to_pylist())
+
+    column = t7fast.open(io.BytesIO(encode(rows, dialect)))["*/value"]
+    return outcome(as_table), outcome(lambda: (column.dtype, column.shape))
+
+
+@pytest.fixture(params=[(1, 1), (100, 3), (1 << 20, 1)], ids=["surveyed", "some kept", "all kept"])
+def batches(request, monkeypatch):
+    monkeypatch.setattr(arrow, "BATCH_BYTES", request.param[0])
+    monkeypatch.setattr(arrow, "STREAM_BATCHES_AHEAD", request.param[1])
+
+
+@pytest.mark.parametrize("usual", VALUES)
+def test_one_row_that_differs(batches, usual):
+    for unusual in VALUES:
+        rows = [{"before": 1, "value": VALUES[name](), "after": "z"} for name in [usual] * 3 + [unusual, usual]]
+        assert all_that_is_seen(rows, "b64") == all_that_is_seen(rows, "be"), unusual
+
+
+def test_optional_fields_in_any_order(batches):
+    chance = random.Random(0)
+    names = ["whole", "text", "pair", "table", "vector", "boolean", "words", "tables"]
+    rows = []
+    for _ in range(300):
+        present = [name for name in names if chance.random() < 0.8]
+        if chance.random() < 0.1:
+            chance.shuffle(present)
+        rows.append({"value": 1} | {name: VALUES[name]() for name in present})
+    assert all_that_is_seen(rows, "b64") == all_that_is_seen(rows, "be")
+    first = pa.table(t7fast.open(io.BytesIO(encode(rows))).root)["text"]
+    assert first.to_pylist() == [row.get("text") for row in rows]
+
+
+def test_two_halves_of_a_character_are_not_text():
+    assert pa.array(t7fast.open(io.BytesIO(encode(["a", b"\xc3", b"\xa9", "the end"])))["*"]).type == pa.binary()
+
+
+@pytest.mark.parametrize(
+    ("value", "most_held"), [(lambda i: f"{i:01000}", 4), (lambda i: np.full(1_000, i % 256, np.uint8), 1)]
+)
+def test_a_stream_holds_few_batches_ahead_and_each_stands_alone(monkeypatch, value, most_held):
+    size = 2_000_000
+    monkeypatch.setattr(arrow, "BATCH_BYTES", size)
+    monkeypatch.setattr(arrow, "STREAM_BATCHES_AHEAD", 4)
+    f = t7fast.open(io.BytesIO(encode([{"value": value(i)} for i in range(20_000)])))
+    before = pa.total_allocated_bytes()
+    stream = pa.RecordBatchReader.from_stream(f.root)
+    assert 0.9 * most_held * size < pa.total_allocated_bytes() - before < 1.3 * most_held * size
+    sizes = [len(pickle.dumps(batch)) for batch in stream]
+    assert (len(sizes), max(sizes) < 1.1 * size) == (11, True)
