@@ -1,7 +1,7 @@
 """`t7fast convert`."""
 
 import os
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from contextlib import ExitStack
 from typing import Any, BinaryIO
 
@@ -49,6 +49,7 @@ def add_parser(subparsers: Any) -> ArgumentParser:
         "--long-size", type=int, choices=(4, 8), help="4 for Windows and 32-bit Torch7 (default: as IN)"
     )
     t7.add_argument("--cpu", action="store_true", help="turn GPU tensors into CPU ones, and cudnn layers into nn's")
+    t7.add_argument("--c", dest="cpu", action="store_true", help=SUPPRESS)  # It must stay short for --cpu.
     t7.add_argument(
         "--strip-functions", action="store_true", help="remove Lua functions, whose bytecode is not portable"
     )

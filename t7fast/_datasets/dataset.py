@@ -15,7 +15,7 @@ from .collate import collate
 from .files import SampleFiles
 from .keys import check_keys
 from .prefetch import read_ahead
-from .rows import Positions, Rows, checked_positions, outside
+from .rows import Positions, Rows, checked_positions, outside, selects_rows
 from .shards import Shards
 
 Transform = Callable[[tuple[Any, ...]], Any]
@@ -80,7 +80,7 @@ class Dataset:
 
     def __getitem__(self, index: Any) -> Any:
         length = len(self._rows)
-        if type(index) is not int and (isinstance(index, slice | Sequence) or getattr(index, "ndim", 0) > 0):
+        if type(index) is not int and selects_rows(index):
             return self._finish(self._read(checked_positions(index, length), None), None)
         position = operator.index(index)
         if not -length <= position < length:

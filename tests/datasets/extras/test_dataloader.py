@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from support.listing import FIXTURES, ROOT
 from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
 
@@ -58,3 +59,12 @@ def test_fractions_in_records_are_not_rounded(t7_file):
     paths = [t7_file([{"t": time}]) for time in times]
     for dataset in (t7fast.Dataset(paths, ""), t7fast.Dataset.from_files(paths, "0")):
         assert next(iter(DataLoader(dataset, 2)))[0]["t"].tolist() == times
+
+
+def test_a_tensor_of_one_element_selects_a_sample_and_any_other_a_batch(t7_file):
+    dataset = t7fast.Dataset(t7_file({"x": np.arange(10).reshape(5, 2)}), "x")
+    with pytest.warns(t7fast.T7Warning, match="tolist"):
+        assert dataset[torch.tensor([3])][0].tolist() == [6, 7]
+    assert dataset[torch.tensor(3)][0].tolist() == [6, 7]
+    assert dataset[torch.tensor([3, 0])][0].tolist() == [[6, 7], [0, 1]]
+    assert dataset[np.array([3])][0].tolist() == [[6, 7]]
