@@ -3,7 +3,7 @@
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
@@ -103,17 +103,18 @@ cdef class Schema(Tallies):
 
     def survey(self, const int64_t[::1] offsets not None, int64_t budget=0, int most_batches=1):
         """Look at every row. Keeps the first ones, in batches of about `budget` bytes, and returns where each ends."""
-        cdef int64_t slots = 0, i
         while True:
+            self.spare_blanks = budget // 4  # They take 8 bytes each that no batch has paid for.
             ends = self.keep(offsets, 0, budget, most_batches) if budget else []
             self.add_rows(offsets, 0, ends[len(ends) - 1] if ends else 0, len(offsets), 0)
             if self.problem is None or not self.split_mixed_lists():
                 break
             free(self.visits.slots)
             self.visits, self.furthest = IntegerMap(NULL, 0, 0, self.fields.seed), 0
-        for i in range(self.tally_count):  # Fields that only later rows have will take room in these too.
-            slots += self.tallies[i].count * self.tallies[i].descendants * (self.tallies[i].found.kinds == TABLES)
-        return ends if slots <= budget * len(ends) else []
+        if self.spare_blanks < 0:
+            ends = []
+        self.spare_blanks = INT64_MAX  # From now on, nothing but a problem may stop `keep`.
+        return ends
 
     def keep(self, const int64_t[::1] offsets not None, int64_t first, int64_t budget, int most_batches=1):
         """Keep the rows from `first` on, in batches of about `budget` bytes. Returns where each ends."""

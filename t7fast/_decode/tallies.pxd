@@ -68,6 +68,7 @@ cdef class Tallies(RowReader):
     cdef const Tally* in_tensor  # The place of the tensor that is being added. Its axes are no steps of a path.
     cdef bint keeping
     cdef int64_t kept_rows
+    cdef int64_t spare_blanks  # Slots that kept tables may still be given for fields that are first met after them.
     cdef readonly object problem  # It rules out Arrow as well as arrays.
     cdef readonly object first_missing
 

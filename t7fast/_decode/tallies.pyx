@@ -129,7 +129,9 @@ cdef class Tallies(RowReader):
         self.tally_count += 1
         while parent != NULL:
             parent.descendants += 1
+            self.spare_blanks -= parent.count * (parent.found.kinds == TABLES)
             parent = parent.parent
+        self.keeping = self.keeping and self.spare_blanks >= 0
         return tally
 
     cdef int has_room(self, Tally* parent, const uint8_t* start) except -1 nogil:

@@ -114,3 +114,17 @@ def test_a_stream_holds_few_batches_ahead_and_each_stands_alone(monkeypatch, val
     assert 0.9 * most_held * size < pa.total_allocated_bytes() - before < 1.3 * most_held * size
     sizes = [len(pickle.dumps(batch)) for batch in stream]
     assert (len(sizes), max(sizes) < 1.1 * size) == (11, True)
+
+
+@pytest.mark.parametrize(("narrow", "wide", "width"), [(1_250, 200, 100), (19_000, 1, 6), (1_000, 1, 200)])
+def test_fields_that_come_late_do_not_swell_the_batches_kept_before(monkeypatch, narrow, wide, width):
+    size = 10_000
+    monkeypatch.setattr(arrow, "BATCH_BYTES", size)
+    rows = [{"id": i} for i in range(narrow)] + [{f"field {j}": j for j in range(width)} for _ in range(wide)]
+    f = t7fast.open(io.BytesIO(encode(rows)))
+    before = pa.total_allocated_bytes()
+    stream = pa.RecordBatchReader.from_stream(f.root)
+    assert pa.total_allocated_bytes() - before < 2 * arrow.STREAM_BATCHES_AHEAD * size
+    batches = list(stream)
+    assert max(batch.nbytes for batch in batches) < 3 * size
+    assert pa.Table.from_batches(batches)["id"].to_pylist() == [row.get("id") for row in rows]
