@@ -439,7 +439,7 @@ cdef inline int add_at(Schema schema, PlainCursor* cursor, Tally* tally, int64_t
 cdef inline int keep_familiar(Schema schema, PlainCursor* cursor, Tally* tally, int64_t slot) except -1 nogil:
     cdef Token token
     cdef int64_t number
-    token.integer = 0  # Or GCC warns that it may be unset.
+    token.integer, token.text = 0, Text(NULL, 0)  # Or GCC warns that they may be unset.
     if unlikely(slot != tally.count or not read_token(cursor, &token)):
         return False
     if token.tag == NUMBER_TAG:
@@ -476,7 +476,7 @@ cdef inline int keep_small_table(
     Schema schema, Tally* tally, int64_t slot, const Record* table, const uint8_t* start
 ) except -1 nogil:
     """`add_object` for one that is named only here, and so needs no guard against loops. False for anything else."""
-    cdef int64_t count, size = table.end - table.start
+    cdef int64_t count = 0, size = table.end - table.start
     cdef PlainCursor body = PlainCursor(start + OBJECT_TOKEN_SIZE, start + size, 8)
     cdef bint has_fields = table.flags == 0 and tally.found.kinds & TABLES
     if (table.kind != TABLE or size > MAX_READ_AGAIN

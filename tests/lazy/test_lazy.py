@@ -16,7 +16,7 @@ from hypothesis.extra import numpy as hnp
 from support.graphs import as_numpy, graphs, stores, views
 from support.lazy import assert_lazy_equals
 from support.listing import SINGLE_CASES, case, listing
-from support.system import bytes_read_from_disk, evict, linux_only, measures_memory, memory_bytes, run_python
+from support.system import bytes_read_from_disk, evict, linux_only, measures_memory, run_python
 from support.writer import DIALECTS, Instance, Store, Table, Tensor, encode, vec
 
 import t7fast
@@ -278,11 +278,18 @@ def test_a_large_table_is_indexed_once():
 @measures_memory
 @pytest.mark.slow
 def test_an_epoch_accumulates_nothing(t7_file):
-    rows = t7fast.open(t7_file([{"x": np.arange(100), "name": "n" * 100} for _ in range(20_000)], "be")).root
-    rows[0]["x"][:]
-    before = memory_bytes("RssAnon")
-    assert sum(row["x"][:][1] + row.load()["x"][1] for row in rows) == 40_000
-    assert memory_bytes("RssAnon") - before < 2e6
+    # In a process of its own: this one's size also moves with what earlier tests have left behind.
+    script = """
+        import sys, t7fast
+        from support.system import memory_bytes
+        rows = t7fast.open(sys.argv[1]).root
+        rows[0]["x"][:]
+        before = memory_bytes("RssAnon")
+        assert sum(row["x"][:][1] + row.load()["x"][1] for row in rows) == 40_000
+        print(memory_bytes("RssAnon") - before)
+    """
+    path = t7_file([{"x": np.arange(100), "name": "n" * 100} for _ in range(20_000)], "be")
+    assert int(run_python(script, path)) < 2e6
 
 
 @linux_only

@@ -8,7 +8,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support.system import linux_only, mapped_file, measures_memory, memory_bytes, posix_only, run_python
+from support.system import linux_only, mapped_file, measures_memory, posix_only, run_python
 from support.writer import Instance, Tensor, encode
 
 import t7fast
@@ -143,9 +143,15 @@ def test_a_sparse_file_over_4_gib(tmp_path):
 def test_a_file_larger_than_ram(tmp_path):
     size = 3 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     path = sparse_file(tmp_path / "huge.t7", size)
-    before = memory_bytes("VmRSS")
+    script = """
+        import sys, t7fast
+        from support.system import memory_bytes
+        before = memory_bytes("VmRSS")
+        value = t7fast.load(sys.argv[1])
+        print(memory_bytes("VmRSS") - before)
+    """
+    assert int(run_python(script, path)) < 10e6
     data, after = t7fast.load(path)
-    assert memory_bytes("VmRSS") - before < 10e6
     data[size // 2] = 1
     assert (len(data), data[size // 2], data[-1], after) == (size, 1, 7, "after")
 

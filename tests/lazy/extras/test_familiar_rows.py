@@ -1,5 +1,6 @@
 """Rows that are like those before them take short cuts, which the big-endian dialect lacks. Both must agree."""
 
+import gc
 import io
 import pickle
 import random
@@ -109,6 +110,7 @@ def test_a_stream_holds_few_batches_ahead_and_each_stands_alone(monkeypatch, val
     monkeypatch.setattr(arrow, "BATCH_BYTES", size)
     monkeypatch.setattr(arrow, "STREAM_BATCHES_AHEAD", 4)
     f = t7fast.open(io.BytesIO(encode([{"value": value(i)} for i in range(20_000)])))
+    gc.collect()
     before = pa.total_allocated_bytes()
     stream = pa.RecordBatchReader.from_stream(f.root)
     assert 0.9 * most_held * size < pa.total_allocated_bytes() - before < 1.3 * most_held * size
@@ -122,6 +124,7 @@ def test_fields_that_come_late_do_not_swell_the_batches_kept_before(monkeypatch,
     monkeypatch.setattr(arrow, "BATCH_BYTES", size)
     rows = [{"id": i} for i in range(narrow)] + [{f"field {j}": j for j in range(width)} for _ in range(wide)]
     f = t7fast.open(io.BytesIO(encode(rows)))
+    gc.collect()
     before = pa.total_allocated_bytes()
     stream = pa.RecordBatchReader.from_stream(f.root)
     assert pa.total_allocated_bytes() - before < 2 * arrow.STREAM_BATCHES_AHEAD * size
