@@ -17,7 +17,13 @@ LAYERS = [
     Instance("nn.SpatialConvolutionMM", CONVOLUTION),
     Instance("nn.BatchNormalization", {"running_mean": np.ones(2), "running_std": np.ones(2), "eps": 0.5}),
 ]
+RECORDS = [
+    {"id": i, "name": "é" * i, "ok": i > 1, "box": [i, 0.5], "size": {"w": i}, "words": np.arange(i, dtype=np.int32)}
+    for i in range(1, 5)
+]
 VALUES = [
+    RECORDS,
+    [["a", "bc"], ["d"], [], ["e", "f"]],
     Instance("nn.Sequential", {"modules": [*LAYERS, Instance("nn.ConcatTable", {"modules": LAYERS})]}),
     {"a/b": LAYERS, "a": {"b": LINEAR, 1: 2, "1": b"\xff", "$ref": "a"}, "z": LAYERS},
     [np.arange(length, dtype=np.int32) for length in (2, 1, 3)],

@@ -15,3 +15,7 @@ def test_an_instance_whose_payload_is_the_table_that_holds_it():
     table = Table()
     table.pairs = [(Instance("a.B", table), [1])]
     check_invariants(encode(table))
+
+
+def test_a_column_of_strings():
+    check_invariants(encode(["a", "b"]))

@@ -41,7 +41,7 @@ def touch(value):
     for _, item in t7fast.walk(value):
         if isinstance(item, np.ndarray) and item.size:
             ctypes.string_at(item.ctypes.data, item.itemsize)
-            item[(-1,) * item.ndim].tobytes()
+            np.asarray(item[(-1,) * item.ndim]).tobytes()
         elif isinstance(item, t7fast.TorchObject):
             repr(item)
 
