@@ -84,14 +84,17 @@ def arrays_of(rows: Rows, budget: int, ahead: int = 1) -> Iterator[Any]:
         if not ends and schema.problem is None:
             ends = schema.keep(offsets, 0, budget)
         while schema.problem is None:
-            kept = schema.root(with_values=True)
-            for start, stop in pairwise([done, *ends]):
-                yield _array(kept.part(start - done, stop - done), rows, encoding)
-            del kept
+            parts = _parts(schema.root(with_values=True), [end - done for end in ends])
+            while parts:  # Nothing here holds a part's buffers longer than its array does.
+                yield _array(parts.pop(0), rows, encoding)
             if (done := ends[-1]) == len(offsets):
                 return
             ends = schema.keep(offsets, done, budget)
         raise rows.error(schema.problem)
+
+
+def _parts(kept: Place, ends: list[int]) -> list[Place]:
+    return [kept.part(start, stop) for start, stop in pairwise([0, *ends])]
 
 
 def _array(place: Place, rows: Rows, encoding: str | None) -> Any:
