@@ -86,10 +86,14 @@ def run(arguments: Namespace) -> int:
         if is_export:
             target = output.enter_context(replacing(arguments.output, arguments.force))
             discard_on_bus_error(target)
+            losses, notes = Losses(), []
+            if not document.directory.reaches_end:
+                losses.add("only the first object in the file is exported", [])
             if is_network:
                 notes = convert_network.export_network(document, arguments, suffix, target, output)
             else:
-                notes = _export(document, arguments, suffix, target)
+                _export(document, arguments, suffix, target, losses)
+            notes = losses.notes() + notes
         else:
             file = output.enter_context(writing(arguments.output, arguments.force))
             if isinstance(file.name, str) and file.name != arguments.output:  # A stream has no temporary file.
@@ -108,13 +112,10 @@ def _transcode(document: Document, settings: Settings, file: BinaryIO) -> list[s
         return transcode(document, lambda data: bar.update(file.write(data)), settings)
 
 
-def _export(document: Document, arguments: Namespace, suffix: str, target: str) -> list[str]:
-    key, losses = arguments.key or "", Losses()
+def _export(document: Document, arguments: Namespace, suffix: str, target: str, losses: Losses) -> None:
+    key = arguments.key or ""
     with file_of(document) as file:
-        if not document.directory.reaches_end:
-            losses.add("only the first object in the file is exported", [])
         root_name = escape(key.strip("/").removesuffix("/*").rpartition("/")[2] or "data")  # For a lone value.
         value = look_up(file, key, keep_columns=suffix == ".parquet")
         with ProgressBar(None if key or file.format.ascii else document.source.memory.size) as bar:
             EXPORTERS[suffix](value, root_name, target, losses, bar.update)
-    return losses.notes()

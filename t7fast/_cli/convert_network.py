@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from typing import Any
 
 from .._base.extras import import_extra
-from .._convert.losses import Losses
 from .._convert.programs.shapes import Axis, parse_shape
 from .._convert.weights import WEIGHT_WRITERS
 from .._lazy.file import file_of
@@ -54,15 +53,12 @@ def check_arguments(arguments: Namespace, suffix: str) -> bool:
 
 
 def export_network(document: Document, arguments: Namespace, suffix: str, target: str, outputs: ExitStack) -> list[str]:
-    losses = Losses()
-    if not document.directory.reaches_end:
-        losses.add("only the first object in the file is exported", [])
     with file_of(document) as file:
         source = load_networks(file, arguments.key or "")
         if not arguments.weights:
-            return losses.notes() + _export_program(source, arguments, suffix, target, outputs)
+            return _export_program(source, arguments, suffix, target, outputs)
         WEIGHT_WRITERS[suffix](state_dict(source), target)
-    return losses.notes()
+    return []
 
 
 def _export_program(source: Any, arguments: Namespace, suffix: str, target: str, outputs: ExitStack) -> list[str]:

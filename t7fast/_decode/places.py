@@ -27,7 +27,7 @@ class Place:
     # The values of some rows, laid out as Arrow does, if they were asked for.
     count: int = 0
     is_missing: NDArray[np.bool_] | None = None
-    bounds: NDArray[np.int64] | None = None  # Less the first: where each list or string starts in `item` or `values`.
+    bounds: NDArray[np.int64] | None = None  # Where each list or string starts in `item` or `values`, plus bounds[0].
     values: NDArray[Any] | None = None
 
     def levels(self) -> Iterator[Place]:

@@ -335,8 +335,8 @@ cdef class Schema(Tallies):
         cdef int64_t i, storage = -1, first = 0, count = 1
         cdef int axis
         block.rank = locate_whole(self.arrays, &self.cursor, record, block.shape, &run)
-        cdef bint is_verbatim = block.rank and self.directory.memory.filled == NULL
-        if is_verbatim:
+        cdef bint is_whole_in_memory = block.rank and self.directory.memory.filled == NULL
+        if is_whole_in_memory:
             block.type_number = self.arrays.type_number(&run)
         else:
             storage = locate_block(self.arrays, &self.cursor, record, &block, &run)
@@ -364,11 +364,11 @@ cdef class Schema(Tallies):
         tally.found.type_number, tally.found.element = block.type_number + 1, run.element
         if not self.keeping or count == 0:
             return 0
-        cdef int width = run.width if is_verbatim else block.conversion.target_width * block.parts
+        cdef int width = run.width if is_whole_in_memory else block.conversion.target_width * block.parts
         spend(self, count * width)
         fill_up(self, &tally.values, slot * width, 0)
         cdef uint8_t* target = append(self, &tally.values, count * width)
-        if is_verbatim:
+        if is_whole_in_memory:
             memcpy(target, run.data, count * width)
             return 0
         cdef Walk walk

@@ -126,7 +126,7 @@ cdef inline bint read_token(AnyCursor* cursor, Token* token) noexcept nogil:
             return take(cursor, token.text.size, "") != NULL
         if likely(TABLE_TAG <= token.tag <= BOOLEAN_TAG):
             token.integer = <int32_t>load32(cursor.at + 4)
-            cursor.at += 8
+            cursor.at += OBJECT_TOKEN_SIZE
             return True
     if unlikely(not read_int(cursor, &token.tag, "a type tag from 0 to 8")):
         return False

@@ -15,15 +15,6 @@ BINARY = ["add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "l
 SQUARE = np.arange(1, 10, dtype=np.uint8).reshape(3, 3)
 
 
-@pytest.fixture
-def opened(tmp_path):
-    def save_and_open(value, **options):
-        t7fast.save(tmp_path / "value.t7", value)
-        return t7fast.open(tmp_path / "value.t7", **options)
-
-    return save_and_open
-
-
 @pytest.fixture(params=["tensor", "rows/*"])
 def square(request, opened):
     return opened({"tensor": SQUARE, "rows": list(SQUARE)})[request.param]

@@ -14,15 +14,6 @@ import t7fast
 TRAIN = FIXTURES / "train.t7"
 
 
-@pytest.fixture
-def opened(tmp_path):
-    def save_and_open(value, **options):
-        t7fast.save(tmp_path / "value.t7", value)
-        return t7fast.open(tmp_path / "value.t7", **options)
-
-    return save_and_open
-
-
 class Page(HTMLParser):
     """The tags that a value's HTML uses, and each piece of its text with how many `details` it lies in."""
 
