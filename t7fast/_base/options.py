@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import copy
 import operator
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
@@ -71,8 +70,8 @@ class Options:
 
     def mapping_small_files(self) -> Options:
         """For files that stay open in many processes. Unlike `mmap=True`, it reads a file that cannot be mapped."""
-        options = copy.copy(self)
-        options.maps_small_files = True
+        options = Options()
+        vars(options).update(vars(self), maps_small_files=True)
         return options
 
 

@@ -3,7 +3,7 @@
 import re
 
 # Control characters but for tabs and line feeds, and those that reorder the text around them.
-_UNSAFE_IN_PROSE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_UNSAFE_IN_PROSE = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def printable(text: str, limit: int | None = None) -> str:
@@ -15,7 +15,7 @@ def printable(text: str, limit: int | None = None) -> str:
 
 def printable_lines(text: str) -> str:
     """For prose, which keeps its lines, tabs, joiners and the spaces of any script."""
-    return _UNSAFE_IN_PROSE.sub(lambda found: _escape(found[0]), text.replace("\r\n", "\n"))
+    return re.sub(_UNSAFE_IN_PROSE, lambda found: _escape(found[0]), text.replace("\r\n", "\n"))
 
 
 def _escape(character: str) -> str:

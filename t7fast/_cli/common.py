@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from .._base.advice import partial_advice
 from .._base.errors import MEMORY_LIMITS, T7Error
+from .._base.files import is_url
 from .._base.options import Options
 from .._lazy.base import Lazy
 from .._lazy.column import Column
@@ -16,7 +17,6 @@ from .._objects.describe import describe
 from .._read.document import Document
 from .._read.scanning import scan_all, scan_first
 from .._sources.opening import open_source
-from .._sources.remote.address import is_url
 from .._sources.remote.redaction import public_name
 from .._sources.source import Source
 from .._write.output import blaming, is_stream

@@ -36,7 +36,7 @@ cdef class Builder:
     cdef int64_t entry_point
     cdef int until_pause
     cdef Hidden hidden
-    cdef CachedKey[KEY_CACHE_SIZE] keys
+    cdef CachedKey* keys  # Allocated for the first dict.
 
     cdef object new_number(self, double number)
     cdef object new_list(self, int64_t count, bint is_vec)

@@ -6,6 +6,7 @@ from cpython.list cimport PyList_GET_ITEM, PyList_SET_ITEM
 from cpython.object cimport PyObject, PyObject_GenericSetAttr
 from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF
 from libc.stdint cimport int64_t, uint64_t
+from libc.stdlib cimport calloc, free
 
 from .._base.compiler cimport likely, load64, prefetch, same_bytes, unlikely
 from .._format.cursor cimport UNDECODABLE, Cursor, PlainCursor, plain_copy, take
@@ -79,8 +80,9 @@ cdef class Builder:
 
     def __dealloc__(self):
         cdef int i
-        for i in range(KEY_CACHE_SIZE):
+        for i in range(KEY_CACHE_SIZE if self.keys != NULL else 0):
             Py_XDECREF(self.keys[i].value)
+        free(self.keys)
 
     def build(self, int64_t offset, bint nested=False):
         """The value at `offset`, which is `nested` if it is not a top-level one."""
@@ -318,6 +320,10 @@ cdef inline int put_item(Builder self, list items, int64_t position, value) exce
 cdef int fill_dict(Builder self, table, int64_t count, int flags, int depth) except -1:
     cdef Token token
     cdef bint cache_keys = count <= KEY_CACHE_SIZE  # The keys of one table never repeat.
+    if unlikely(self.keys == NULL):
+        self.keys = <CachedKey*>calloc(KEY_CACHE_SIZE, sizeof(CachedKey))
+        if self.keys == NULL:
+            raise MemoryError
     if count >= LARGE_TABLE:
         # After one key that is not a str, CPython keeps hashes in the table and does not fetch each from its string.
         PyDict_SetItem(table, None, None)

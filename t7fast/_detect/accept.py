@@ -1,6 +1,7 @@
 """Whether a file that did scan can be trusted. What words a refusal is imported only for a file that needs it."""
 
 from .._base.errors import T7Error
+from .._base.forks import no_fork
 from .._base.options import Options
 from .._sources.line_ends import with_unix_line_ends
 from .trials import Trial
@@ -11,14 +12,16 @@ def accept_whole(trial: Trial, options: Options) -> Trial:
     if trial.directory.end != trial.source.memory.size or trial.source.cut_short:
         _check_padding(trial, options)
     if trial.directory.root_count > 1:
-        from .old_layers import refuse_old_layers
+        with no_fork:
+            from .old_layers import refuse_old_layers
 
         refuse_old_layers(trial, lost_its_way=False)
     return trial
 
 
 def _check_padding(trial: Trial, options: Options) -> None:
-    from . import explain
+    with no_fork:
+        from . import explain
 
     source, directory = trial.source, trial.directory
     if source.cut_short:
@@ -36,7 +39,8 @@ def _check_padding(trial: Trial, options: Options) -> None:
 
 def accept_leftovers(first: Trial, everything: Trial, options: Options) -> str:
     """Refuse a first value that the data after it discredits, or else return the warning about that data."""
-    from . import explain, foreign, old_layers
+    with no_fork:
+        from . import explain, foreign, old_layers
 
     source, end = first.source, first.directory.end
     if source.cut_short:
@@ -66,7 +70,8 @@ def accept_leftovers(first: Trial, everything: Trial, options: Options) -> str:
 
 def _undo_expansion(trial: Trial, options: Options) -> Trial | None:
     """The scan of a binary file without the CR before each LF, if that makes it whole."""
-    from . import explain
+    with no_fork:
+        from . import explain
 
     if not explain.looks_expanded(trial):
         return None

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._format.kinds import Kind
+from .._scan.cut import open_objects
 from .._scan.open_objects import Count, OpenContainer, OpenStorage
 from .trials import Trial
 
@@ -29,7 +30,7 @@ class Salvage:
 
     def __init__(self, trial: Trial, keeps_networks: bool) -> None:
         self.trial = trial
-        self.chain: Sequence[Open] = trial.scan.open_objects()
+        self.chain: Sequence[Open] = open_objects(trial.scan)
         self.shortenings: list[Shortening] = []  # The innermost first.
         self.keeps_value = False
         self._keeps_networks = keeps_networks

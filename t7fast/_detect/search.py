@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .._base.forks import no_fork
 from .._base.options import Options
 from .._format.dialects import Dialect, guess_dialect
 from .._sources.line_ends import with_unix_line_ends
@@ -73,7 +74,8 @@ def _search(source: Source, dialect: Dialect, options: Options, extent: Extent) 
 def _first_guess(source: Source, options: Options) -> Dialect:
     dialect = guess_dialect(source.memory.peek(0, HEAD_SIZE), options.int_size)
     if dialect is None:
-        from .explain import unrecognised_error
+        with no_fork:
+            from .explain import unrecognised_error
 
         raise unrecognised_error(source, options)
     if (options.byteorder or options.long_size) and not dialect.ascii:

@@ -6,12 +6,12 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from .._base.errors import T7Error, stale_pickle_error
-from .._base.files import FilePath, Readable
+from .._base.files import FilePath, Readable, name_of
 from .._base.options import Options
 from .._read.document import Document
 from .._read.scanning import scan_first
 from .._sources.opening import open_source
-from .._sources.source import Identity, name_of
+from .._sources.source import Identity
 from .reader import Reader
 
 PICKLE_VERSION = 4  # Raise it when the pickled state of a handle, a lazy value or a dataset changes.

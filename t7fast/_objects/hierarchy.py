@@ -1,13 +1,12 @@
 """The Torch class hierarchy as Python classes."""
 
 import copyreg
-import os
-import threading
 from abc import ABCMeta
 from collections.abc import Iterable
 from typing import Any, cast
 from weakref import WeakValueDictionary
 
+from .._base.forks import no_fork
 from .._base.printing import printable
 from .._format.classes import NATIVE_CLASSES, declare_class, parent_of
 from .._format.layouts import Layout
@@ -15,9 +14,6 @@ from .deep_graphs import MakeInstance, shallow_fields
 from .instances import TorchObject, typename
 from .values import StandIn, is_instance
 
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):  # Or a child could inherit the lock from a thread that it does not have.
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 # Weak, so that the names in a file cost nothing once its objects are gone.
 _python_classes: "WeakValueDictionary[str, type[TorchObject]]" = WeakValueDictionary()
 
@@ -48,7 +44,7 @@ copyreg.pickle(TorchClass, _reduce_class)
 def torch_class(name: str) -> type[TorchObject]:
     """The Python class for a Torch class name. Its bases follow Torch's; an unknown name has only TorchObject."""
     _check_name(name)
-    with _lock:
+    with no_fork:
         python_class = _python_classes.get(name)
         if python_class is None:
             namespace = {"__slots__": (), "__module__": "t7fast", "__t7_name__": name, "__reduce__": _reduce}
@@ -99,7 +95,7 @@ def register_class(
     parsed = None if layout is None else Layout.parse(layout)
     if parent is not None:
         _check_name(parent)
-    with _lock:
+    with no_fork:
         declare_class(name, parent, parsed)
         python_class = torch_class(name)
         python_class.__bases__ = (_base_of(name),)  # Objects that are already loaded follow.

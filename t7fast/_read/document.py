@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import Any, Self
 
 from .._base.errors import MEMORY_LIMITS, T7Error, TruncatedError
+from .._base.forks import no_fork
 from .._base.key_paths import spell_path
 from .._base.options import Options
 from .._decode.arrays import Arrays
@@ -59,7 +60,8 @@ class Document:
         return spell_path(failure.steps or ()) if failure else ""
 
     def error(self, failure: Failure, advice: str = "") -> T7Error:
-        from .messages import describe_failure
+        with no_fork:
+            from .messages import describe_failure
 
         path = self.path_to(failure.offset) if failure.steps is None else spell_path(failure.steps)
         kind = TruncatedError if failure.kind == FaultKind.TRUNCATED else T7Error

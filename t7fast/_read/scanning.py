@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from .._base.advice import partial_advice
 from .._base.errors import T7Error, warn_caller
+from .._base.forks import no_fork
 from .._base.options import Options
 from .._detect.search import Verdict, detect_all, detect_first
 from .._detect.trials import Trial, has_longs, trials
@@ -63,11 +64,12 @@ def scan_further(document: Document, offset: int) -> Document:
 
 def _detect(
     source: Source, options: Options, detect: Callable[[Source, Options], Verdict]
-) -> tuple[Verdict, Document | None, str]:
-    """The verdict; what is recovered from a cut file; and what to tell of a cut file from which nothing is."""
+) -> tuple[Verdict, Document | None, str | None]:
+    """The verdict; what is recovered from a cut file; and why nothing is, or None if that was not tried."""
     if not options.partial:
-        return detect(unwrapped(source, options), options), None, partial_advice()
-    from .partial import recover
+        return detect(unwrapped(source, options), options), None, None
+    with no_fork:
+        from .partial import recover
 
     return recover(source, options, detect)
 
@@ -76,12 +78,14 @@ def _document(trial: Trial, options: Options) -> Document:
     return Document(trial.source, trial.directories, options)
 
 
-def _scan_error(verdict: Verdict, options: Options, advice_if_cut: str) -> T7Error:
-    from .._detect.explain import is_cut, likely_causes, misreading_error
+def _scan_error(verdict: Verdict, options: Options, why_not_recovered: str | None) -> T7Error:
+    with no_fork:
+        from .._detect.explain import is_cut, likely_causes, misreading_error
 
     trial = verdict.trial
     assert trial.failure is not None
     if error := misreading_error(trial, options):
         return error
+    advice_if_cut = partial_advice() if why_not_recovered is None else why_not_recovered
     advice = [*likely_causes(trial, verdict.rivals), *[advice_if_cut] * is_cut(trial)]
     return _document(trial, options).error(trial.failure, " ".join(advice).strip())

@@ -22,13 +22,13 @@ from .._format.tokens cimport (
     read_view,
 )
 from .directory cimport CUSTOM, Directory, Record, changed, class_of, record_of
-from .fault_path cimport key_path
 from .frames cimport ARBITRARY, Frame
+from .position cimport Position, key_path
 
 from .._format.kinds import Kind
 from .open_objects import Count, OpenContainer, OpenStorage
 
-__all__ = ["hide_the_rest"]
+__all__ = ["hide_the_rest", "open_objects"]
 
 
 def hide_the_rest(Directory directory not None):
@@ -36,11 +36,11 @@ def hide_the_rest(Directory directory not None):
     directory.limit = directory.end
 
 
-cdef list open_objects(Directory directory, const Cursor* cursor, const Vector* frames):
+def open_objects(Position scan not None):
     """From the outermost inwards. Raises a Failure if the innermost is a tensor that its storage could never hold."""
     cdef int64_t depth
-    cdef list found = [open_container(directory, cursor, frames, depth) for depth in range(1, frames.size)]
-    storage = open_storage(directory)
+    found = [open_container(scan.directory, &scan.cursor, &scan.frames, depth) for depth in range(1, scan.frames.size)]
+    storage = open_storage(scan.directory)
     return found if storage is None else [*found, storage]
 
 

@@ -2,13 +2,12 @@ from typing import Self, final
 
 from .._format.failure import Failure
 from .directory import Directory
-from .open_objects import OpenContainer, OpenStorage
+from .position import Position
 
 __all__ = ["Scan"]
 
 @final
-class Scan:
+class Scan(Position):
     def __new__(cls, directory: Directory, max_depth: int, parse_text: bool = False, skims: bool = True) -> Self: ...
     def one(self, offset: int) -> Failure | None: ...
     def rest(self, offset: int, until_restart: bool) -> Failure | None: ...
-    def open_objects(self) -> list[OpenContainer | OpenStorage]: ...

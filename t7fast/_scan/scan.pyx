@@ -58,7 +58,6 @@ from .._format.tokens cimport (
     read_view,
 )
 from .class_cache cimport next_class
-from .cut cimport open_objects
 from .directory cimport (
     CUSTOM,
     RAW_HALVES,
@@ -74,9 +73,9 @@ from .directory cimport (
     is_whole,
     record_of,
 )
-from .fault_path cimport key_path
 from .frames cimport Frame, classify_keys, note_key, open_frame
 from .pacing cimport Pace, note_long_hop, pass_checkpoint, set_checkpoints, set_hopping
+from .position cimport Position, key_path
 from .skim cimport Expected, Skim, skim
 
 __all__ = ["Scan"]
@@ -88,13 +87,10 @@ cdef enum:
 
 
 @cython.final
-cdef class Scan:
+cdef class Scan(Position):
     """Adds top-level values to a directory. After a failure it must not scan again."""
 
-    cdef Directory directory
     cdef Catalog* catalog
-    cdef Cursor cursor
-    cdef Vector frames
     cdef Vector scratch
     cdef int64_t max_depth
     cdef bint parse_text
@@ -113,7 +109,6 @@ cdef class Scan:
         self.skims = skims and directory.primitives.plain
 
     def __dealloc__(self):
-        free(self.frames.items)
         free(self.scratch.items)
 
     def one(self, int64_t offset):
@@ -123,10 +118,6 @@ cdef class Scan:
     def rest(self, int64_t offset, bint until_restart):
         """Scan values up to the end, or up to one that uses index 1 again. Returns a Failure, or None."""
         return self.run(offset, True, until_restart)
-
-    def open_objects(self):
-        """After it has run out of bytes, the objects that the cut lies in."""
-        return open_objects(self.directory, &self.cursor, &self.frames)
 
     cdef object run(self, int64_t offset, bint several, bint until_restart):
         cdef bint succeeded

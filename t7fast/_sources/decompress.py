@@ -8,6 +8,8 @@ from collections.abc import Generator, Iterable, Iterator
 from itertools import chain
 from typing import Any
 
+from .._base.forks import no_fork
+
 SIGNATURE_SIZE = 6
 INPUT_SIZE = 64 << 10  # A decompressor copies the input that it leaves over, which costs once for each member.
 OUTPUT_SIZE = 1 << 20
@@ -66,7 +68,8 @@ def _begins_member(data: bytes, compression: str) -> bool:
 
 def _member(data: bytes, pieces: Iterator[bytes], compression: str) -> Generator[bytes, None, bytes]:
     """Yields the contents of the member that begins with `data`, and returns the input that it left over."""
-    decompressor, error_type = _decompressor(compression)
+    with no_fork:
+        decompressor, error_type = _decompressor(compression)
     while True:
         try:
             output = decompressor.decompress(data, OUTPUT_SIZE)

@@ -1,12 +1,10 @@
 """Chooses how the bytes of a local file get into memory."""
 
-import atexit  # noqa: F401  Else `weakref.finalize` imports it during a read, which is not safe beside a fork.
 import errno
-import os
-import weakref
-from typing import Protocol
+from typing import Any, Protocol
 
 from .._base.errors import MEMORY_LIMITS
+from .._base.files import name_of
 from .._base.options import Options
 from .memory import Memory
 from .ranges import FileRanges
@@ -21,18 +19,7 @@ class Store(Protocol):
     def part(self, start: int, end: int, options: Options, name: str, at_once: bool = False) -> Memory: ...
 
 
-class OpenFile:
-    """The `Store` of a file that has no path."""
-
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = os.dup(descriptor)
-        weakref.finalize(self, os.close, self._descriptor)
-
-    def part(self, start: int, end: int, options: Options, name: str, at_once: bool = False) -> Memory:
-        return memory_of(self._descriptor, start, end, options, name, at_once)
-
-
-def memory_of(descriptor: int, start: int, end: int, options: Options, name: str, at_once: bool = False) -> Memory:
+def memory_of(descriptor: int, start: int, end: int, options: Options, label: Any, at_once: bool = False) -> Memory:
     """A small file is read whole, so that it holds no descriptor; unless all of it is to be built `at_once`.
 
     Then each large storage is better read straight into its array.
@@ -49,7 +36,7 @@ def memory_of(descriptor: int, start: int, end: int, options: Options, name: str
                     raise
         if size < (MIN_ON_DEMAND_SIZE if at_once else MAP_THRESHOLD):
             return Memory.read_file(descriptor, start, end)
-        return Memory.on_demand(FileRanges(descriptor, start, size, name))
+        return Memory.on_demand(FileRanges(descriptor, start, size, name_of(label)))
     except OSError as error:
         if error.errno != errno.ENOMEM:
             raise
@@ -57,5 +44,5 @@ def memory_of(descriptor: int, start: int, end: int, options: Options, name: str
             errno.ENOMEM,
             f"there is no room to map its {size:,} bytes. The process is at {MEMORY_LIMITS}: "
             "raise that, or keep fewer files and arrays open",
-            name,
+            name_of(label),
         ) from None

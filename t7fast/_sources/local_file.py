@@ -10,11 +10,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from .._base.errors import T7Error
-from .._base.files import FilePath
+from .._base.files import FilePath, name_of
 from .._base.options import Options
 from .local import memory_of
 from .memory import Memory
-from .source import Source, name_of, read_chunks, spool
+from .source import Source, read_chunks, spool
 from .stamp import Stamp
 
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
@@ -25,7 +25,7 @@ def open_local(path: FilePath, options: Options, at_once: bool = False) -> Sourc
     try:
         status = os.fstat(descriptor)
         if has_bytes_from(0, status):
-            memory = memory_of(descriptor, 0, status.st_size, options, name_of(path), at_once)
+            memory = memory_of(descriptor, 0, status.st_size, options, path, at_once)
             return Source(memory, path, partial(LocalFile.of, path, status, memory))
         if stat.S_ISDIR(status.st_mode):
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))

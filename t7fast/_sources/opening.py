@@ -4,14 +4,14 @@ import io
 import os
 from typing import Any
 
-from .._base.files import PATH_TYPES, FilePath, Readable
+from .._base.files import PATH_TYPES, FilePath, Readable, is_url
+from .._base.forks import no_fork
 from .._base.options import Options
 from .descriptors import with_own_position
 from .local import memory_of
 from .local_file import has_bytes_from, open_local
 from .memory import Memory
-from .remote.address import is_url
-from .source import Source, name_of, read_chunks, spool
+from .source import Source, read_chunks, spool
 
 
 def from_buffer(buffer: Any) -> Source:
@@ -45,7 +45,8 @@ def _from_path(path: FilePath, options: Options, at_once: bool) -> Source:
         return open_local(path, options, at_once)
     except (NotADirectoryError, FileNotFoundError) as error:  # Windows gives the second for both.
         failure = error
-    from .archives.paths import local_archive
+    with no_fork:
+        from .archives.paths import local_archive
 
     if (found := local_archive(os.fsdecode(path), options)) is None:
         raise failure
@@ -62,7 +63,7 @@ def _from_stream(stream: Any, options: Options, at_once: bool) -> Source:
         status = os.fstat(stream.fileno())
         if has_bytes_from(stream.tell(), status) and (file := with_own_position(stream.fileno())):
             with file:
-                memory = memory_of(file.fileno(), stream.tell(), status.st_size, options, name_of(label), at_once)
+                memory = memory_of(file.fileno(), stream.tell(), status.st_size, options, label, at_once)
             stream.seek(status.st_size)
             return Source(memory, label)
     return Source(spool(read_chunks(stream), options), label)

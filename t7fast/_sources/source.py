@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import os
-import tempfile  # Not on demand: the child of a fork would wait for ever on an import that another thread had begun.
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any, Protocol
+from itertools import chain
+from typing import Any, Protocol
 
-from .._base.files import PATH_TYPES, Readable
+from .._base.files import Readable, name_of
+from .._base.forks import no_fork
 from .._base.options import Options
-from .._base.printing import printable
-from .._base.space import require_space
-from .local import MAP_THRESHOLD, OpenFile, memory_of
+from .local import MAP_THRESHOLD, Store
 from .memory import Memory
 
 CHUNK_SIZE = 1 << 20
-SPARE_DISK_SPACE = 16 << 20
 
 
 class Identity(Protocol):
@@ -53,7 +50,7 @@ class Source:
         self.lost_member = False  # A compressed member lies among the junk that was ignored.
         self.had_crlf = False
         self.archive: Callable[[], Any] | None = None  # A weak reference to the one that this is a member of.
-        self.temporary_file: OpenFile | None = None  # That holds `memory`, from which an archive maps its members.
+        self.temporary_file: Store | None = None  # That holds `memory`, from which an archive maps its members.
 
     @property
     def name(self) -> str:
@@ -72,10 +69,6 @@ class Source:
         return (self.memory.read(offset, CHUNK_SIZE) for offset in range(start, self.memory.size, CHUNK_SIZE))
 
 
-def name_of(label: Any) -> str:
-    return printable(os.fsdecode(label)) if isinstance(label, PATH_TYPES) else "the input"
-
-
 def read_chunks(stream: Readable) -> Iterator[bytes]:
     while (chunk := stream.read(CHUNK_SIZE)) != b"":
         if chunk is None:
@@ -90,7 +83,7 @@ def spool(chunks: Iterable[bytes], options: Options) -> Memory:
     return _spooled(chunks, options, keep_file=False)[0]
 
 
-def _spooled(chunks: Iterable[bytes], options: Options, keep_file: bool) -> tuple[Memory, OpenFile | None]:
+def _spooled(chunks: Iterable[bytes], options: Options, keep_file: bool) -> tuple[Memory, Store | None]:
     chunks = iter(chunks)
     held = bytearray()
     for chunk in chunks:
@@ -99,32 +92,7 @@ def _spooled(chunks: Iterable[bytes], options: Options, keep_file: bool) -> tupl
             break
     if not held or (len(held) < MAP_THRESHOLD and not options.mmap):
         return Memory.copy_of(held), None
+    with no_fork:
+        from .temporary import mapped_copy
 
-    with tempfile.TemporaryFile(prefix="t7fast-", buffering=0) as file:
-        _append(file, held)
-        for chunk in chunks:
-            _append(file, chunk)
-        memory = memory_of(file.fileno(), 0, file.tell(), options, "a temporary file")
-        return memory, OpenFile(file.fileno()) if keep_file else None
-
-
-def _append(file: IO[bytes], chunk: bytes | bytearray) -> None:
-    require_temporary_space(len(chunk))
-    rest = memoryview(chunk)
-    try:
-        while rest:
-            rest = rest[file.write(rest) :]
-    except OSError as error:
-        raise _temporary_folder_error(error) from None
-
-
-def require_temporary_space(size: int) -> None:
-    """Leaves room on the disk for other programs."""
-    try:
-        require_space(tempfile.gettempdir(), size + SPARE_DISK_SPACE, "the temporary copy of the input")
-    except OSError as error:
-        raise _temporary_folder_error(error) from None
-
-
-def _temporary_folder_error(error: OSError) -> OSError:
-    return OSError(error.errno, f"{error.strerror}. Set TMPDIR to a folder with more room", tempfile.gettempdir())
+    return mapped_copy(chain([held], chunks), options, keep_file)

@@ -1,8 +1,7 @@
 """From a file to the Torch7 file that it is or holds."""
 
+from .._base.forks import no_fork
 from .._base.options import Options
-from .archives.signatures import TAR_BLOCK_SIZE, archive_kind
-from .compression import MAX_LAYERS, decompressed
 from .source import Source
 
 
@@ -10,11 +9,16 @@ def unwrapped(source: Source, options: Options) -> Source:
     """Without compression, and out of an archive with one Torch7 file. One with none is left for detection to name."""
     if source.memory.peek(0, 1) < b"\x09":  # A binary file's first tag.
         return source
+    with no_fork:
+        from .archives.signatures import TAR_BLOCK_SIZE, archive_kind
+        from .compression import MAX_LAYERS, decompressed
+
     for _ in range(MAX_LAYERS):
         source = decompressed(source, options)
         if archive_kind(source.memory.peek(0, TAR_BLOCK_SIZE)) is None:
             break
-        from .archives.archive import Archive
+        with no_fork:
+            from .archives.archive import Archive
 
         if (archive := Archive.of(source, options)) is None or (member := archive.open_only(options)) is None:
             break

@@ -1,11 +1,14 @@
 """What the rest of the process may do in the middle of a load."""
 
+import bz2
 import gc
 import gzip
+import lzma
 import weakref
 
 import numpy as np
 import pytest
+from support import archives
 from support.system import posix_only, run_python
 from support.writer import Instance, encode
 
@@ -65,13 +68,48 @@ def test_a_fork_waits_for_a_thread_that_is_making_a_class():
     assert run_python(script) == "0"
 
 
-def test_reading_a_sound_file_imports_nothing(t7_file):
+def zipped(data):
+    return archives.zipped({"a.t7": data})
+
+
+@posix_only
+@pytest.mark.parametrize(
+    "pack",
+    [bytes, gzip.compress, bz2.compress, lzma.compress, zipped, lambda data: data + b"\0", lambda data: data[:-9]],
+    ids=["plain", "gzip", "bzip2", "xz", "zip", "padded", "cut"],
+)
+def test_a_fork_waits_for_whatever_a_read_imports(t7_file, pack):
     """An import that one thread has begun never ends in the child of another thread's fork."""
     script = """
-        import sys, t7fast
-        readers, before = [t7fast.load, t7fast.open], set(sys.modules)
+        import contextlib, sys, warnings, t7fast
+        from t7fast._base.forks import no_fork
+        readers, unguarded = [t7fast.load, t7fast.open], []
+        warnings.simplefilter("ignore")
+        sys.addaudithook(lambda event, args: event != "import" or no_fork._is_owned() or unguarded.append(args[0]))
         for read in readers:
-            assert read(sys.argv[1], mmap=True)[0][1] == 1
-        print(sorted(set(sys.modules) - before))
+            with contextlib.suppress(t7fast.TruncatedError):
+                assert read(sys.argv[1], mmap=True)[0][1] == 1
+            assert read(sys.argv[1], mmap=True, partial=True)[0][1] == 1
+        print(unguarded)
     """
-    assert run_python(script, t7_file(gzip.compress(encode([np.ones(3)])))) == "[]"
+    assert run_python(script, t7_file(pack(encode([np.ones(3), np.ones(3)])))) == "[]"
+
+
+@posix_only
+def test_the_child_of_a_fork_in_the_middle_of_such_an_import_can_read(t7_file):
+    script = """
+        import os, signal, sys, threading, time, t7fast
+        started = threading.Event()
+        def dawdle(event, args):
+            if event == "import" and args[0] == "shutil":
+                started.set()
+                time.sleep(0.1)
+        sys.addaudithook(dawdle)
+        threading.Thread(target=t7fast.load, args=[sys.argv[1]], kwargs={"mmap": True}).start()
+        assert started.wait(20)
+        if os.fork() == 0:
+            signal.alarm(20)
+            os._exit(t7fast.load(sys.argv[1], mmap=True) != 7)
+        print(os.wait()[1])
+    """
+    assert run_python(script, t7_file(gzip.compress(encode(7)))) == "0"

@@ -8,7 +8,7 @@ from ..local_file import LocalFile
 from ..memory import Memory
 from ..ranges import FileRanges, Ranges, Span
 from ..source import Identity, Source, spool
-from ..spill import Spill
+from ..temporary import Spill
 
 
 def store_of(source: Source, identity: Identity | None) -> Store:

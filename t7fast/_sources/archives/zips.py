@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import encodings.cp437  # noqa: F401  Else zipfile imports it during a read, which is not safe beside a fork.
 import stat
 import struct
 import zipfile

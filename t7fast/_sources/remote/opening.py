@@ -16,9 +16,9 @@ from ..compression import compression_of
 from ..local import MAP_THRESHOLD, memory_of
 from ..local_file import open_local
 from ..memory import Memory
-from ..source import Identity, Source, require_temporary_space, spool
-from ..spill import Spill
+from ..source import Identity, Source, spool
 from ..stamp import SAMPLE_SIZE
+from ..temporary import Spill, require_temporary_space
 from .ranges import RemoteRanges
 from .redaction import public_name
 from .requests import get_http, get_s3

@@ -1,6 +1,7 @@
-"""Where in the file's values a scan stopped."""
+"""Where in the file's values a scan is."""
 
 from libc.stdint cimport int64_t
+from libc.stdlib cimport free
 
 from .._base.containers cimport Vector
 from .._format.cursor cimport Cursor
@@ -9,7 +10,14 @@ from .._format.tokens cimport BOOLEAN_TAG, NIL_TAG, STRING_TAG, Token, is_object
 from .directory cimport CUSTOM, Directory, Record, record_of
 from .frames cimport ARBITRARY, Frame
 
-__all__ = []
+__all__ = ["Position"]
+
+
+cdef class Position:
+    """The part of a scan that is examined after it has failed."""
+
+    def __dealloc__(self):
+        free(self.frames.items)
 
 
 cdef list key_path(Directory directory, const Cursor* cursor, const Vector* frames):
