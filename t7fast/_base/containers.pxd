@@ -59,6 +59,11 @@ cdef inline uint64_t mix(uint64_t bits) noexcept nogil:
     return bits ^ (bits >> 29)
 
 
+cdef inline uint64_t slot_among(uint64_t key, int bits) noexcept nogil:
+    """Knuth's multiplicative hash, for a cache of 2**bits slots. A file can make keys collide in it."""
+    return key * <uint64_t>0x9E3779B97F4A7C15ULL >> 64 - bits
+
+
 cdef inline Slot* slot_for(const IntegerMap* table, int64_t key) noexcept nogil:
     cdef uint64_t position = mix(mix(<uint64_t>key ^ table.seed)) & table.mask
     while table.slots[position].value_plus_one and table.slots[position].key != key:

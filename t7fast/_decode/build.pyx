@@ -9,6 +9,7 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free
 
 from .._base.compiler cimport likely, load64, prefetch, same_bytes, unlikely
+from .._base.containers cimport slot_among
 from .._format.cursor cimport UNDECODABLE, Cursor, PlainCursor, plain_copy, take
 from .._format.kinds cimport FUNCTION, HASH, INSTANCE, STORAGE, TABLE, TENSOR, VEC
 from .._format.tokens cimport (
@@ -196,7 +197,7 @@ cdef inline object cached_key(Builder self, const Text* text):
     # For a short key, both words start in the tag and length that come before it.
     cdef int64_t size = text.size
     cdef uint64_t head = load64(text.data + min(size - 8, 0)), tail = load64(text.data + size - 8)
-    cdef CachedKey* slot = &self.keys[((head >> 1) + tail) * <uint64_t>0x9E3779B97F4A7C15ULL >> 64 - KEY_CACHE_BITS]
+    cdef CachedKey* slot = &self.keys[slot_among((head >> 1) + tail, KEY_CACHE_BITS)]
     if likely(slot.tail == tail and slot.head == head and slot.text.size == size
               and (size <= 16 or same_bytes(slot.text.data, text.data, size))):
         return <object>slot.value

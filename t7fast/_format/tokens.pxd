@@ -23,7 +23,7 @@ from .cursor cimport (
     take,
     unexpected,
 )
-from .elements cimport CHAR_ELEMENT, HALF_ELEMENT, Element, element_width, parts_of
+from .elements cimport CHAR_ELEMENT, HALF_ELEMENT, Element, element_width, load_integer, parts_of
 from .numerals cimport parse_double, skip_numbers
 
 
@@ -182,7 +182,7 @@ cdef inline bint read_rank(AnyCursor* cursor, bint is_long, int max_rank, int64_
     return likely(rank[0] <= max_rank) or fail(cursor, OVER_LIMIT, start, "rank", rank[0], max_rank)
 
 
-cdef inline bint read_counts(AnyCursor* cursor, int64_t* counts, int64_t rank, const char* what) noexcept nogil:
+cdef inline bint read_counts(Cursor* cursor, int64_t* counts, int64_t rank, const char* what) noexcept nogil:
     cdef int64_t axis
     for axis in range(rank):
         if unlikely(not read_count(cursor, True, counts + axis, what)):
@@ -216,18 +216,43 @@ cdef inline bint read_boxed_view(Cursor* cursor, int max_rank, View* view) noexc
     return stride_count == view.rank or unexpected(cursor, view.start, "as many strides as sizes", stride_count)
 
 
+cdef inline bint read_plain_axes(PlainCursor* cursor, View* view) noexcept nogil:
+    """The sizes, the strides and the offset, under one bounds check."""
+    cdef int width = cursor.long_size
+    cdef int64_t axis, signs = 0
+    cdef const uint8_t* at = take(cursor, (2 * view.rank + 1) * width, "")
+    if unlikely(at == NULL):
+        return False
+    for axis in range(view.rank):
+        view.sizes[axis] = load_integer(at + axis * width, width, False)
+        view.strides[axis] = load_integer(at + (view.rank + axis) * width, width, False)
+        signs |= view.sizes[axis] | view.strides[axis]
+    view.offset = load_integer(cursor.at - width, width, False)
+    if unlikely(signs < 0 or view.offset < 1):
+        return False
+    view.offset -= 1
+    return True
+
+
 cdef inline bint read_view(AnyCursor* cursor, Element element, int max_rank, View* view) noexcept nogil:
     """A tensor's payload up to its storage."""
     view.start = cursor.at
+    if AnyCursor is PlainCursor:
+        return (parts_of(element) == 1 and read_rank(cursor, False, max_rank, &view.rank)
+                and read_plain_axes(cursor, view))
+    else:
+        return read_axes(cursor, element, max_rank, view) and read_offset(cursor, view)
+
+
+cdef inline bint read_axes(Cursor* cursor, Element element, int max_rank, View* view) noexcept nogil:
     if unlikely(parts_of(element) == 2):
-        if AnyCursor is PlainCursor:
-            return False
-        elif not read_boxed_view(cursor, max_rank, view):
-            return False
-    elif unlikely(not (read_rank(cursor, False, max_rank, &view.rank)
-                       and read_counts(cursor, view.sizes, view.rank, "a tensor's size")
-                       and read_counts(cursor, view.strides, view.rank, "a tensor's stride"))):
-        return False
+        return read_boxed_view(cursor, max_rank, view)
+    return (read_rank(cursor, False, max_rank, &view.rank)
+            and read_counts(cursor, view.sizes, view.rank, "a tensor's size")
+            and read_counts(cursor, view.strides, view.rank, "a tensor's stride"))
+
+
+cdef inline bint read_offset(Cursor* cursor, View* view) noexcept nogil:
     cdef const uint8_t* start = cursor.at
     if unlikely(not read_long(cursor, &view.offset, "a tensor's offset")):
         return False

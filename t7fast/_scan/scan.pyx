@@ -1,7 +1,7 @@
 """The validating pass from tokens to a directory. It needs no GIL and no recursion, and builds no values."""
 
 cimport cython
-from libc.stdint cimport INT64_MAX, UINT32_MAX, int64_t, uint8_t, uint64_t
+from libc.stdint cimport UINT32_MAX, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free
 
 from .._base.compiler cimport likely, saturating_multiply, unlikely
@@ -17,7 +17,7 @@ from .._format.cursor cimport (
     read_integer,
     unexpected,
 )
-from .._format.elements cimport BYTE_ELEMENT, Element, element_width, is_real
+from .._format.elements cimport Element, element_width, is_real
 from .._format.kinds cimport (
     FUNCTION,
     GENERATOR_ITEM,
@@ -57,6 +57,7 @@ from .._format.tokens cimport (
     read_token,
     read_view,
 )
+from .array_classes cimport ArrayClasses
 from .class_cache cimport next_class
 from .directory cimport (
     CUSTOM,
@@ -76,9 +77,12 @@ from .directory cimport (
 from .frames cimport Frame, classify_keys, note_key, open_frame
 from .pacing cimport Pace, note_long_hop, pass_checkpoint, set_checkpoints, set_hopping
 from .position cimport Position, key_path
-from .skim cimport Expected, Skim, skim
+from .skim cimport Skim, skim
 
 __all__ = ["Scan"]
+
+cdef extern from "inlining.h":
+    pass
 
 
 cdef enum:
@@ -96,6 +100,7 @@ cdef class Scan(Position):
     cdef bint parse_text
     cdef bint skims
     cdef Pace pace
+    cdef ArrayClasses array_classes
 
     def __cinit__(self, Directory directory not None, int64_t max_depth, bint parse_text=False, bint skims=True):
         """Numbers in text storages are only counted, unless `parse_text` asks for them to be checked too.
@@ -158,9 +163,8 @@ cdef class Scan(Position):
     cdef bint scan_root(self) noexcept nogil:
         cdef Token token
         cdef Frame* frame
-        cdef Expected nothing = Expected(Text(NULL, INT64_MAX), 0, BYTE_ELEMENT)
         cdef Skim state = Skim(self.catalog, &self.cursor, &self.frames, &self.scratch, self.max_depth,
-                               self.directory.max_rank, nothing, nothing)
+                               self.directory.max_rank, &self.array_classes)
         self.frames.size = 0
         if not self.push_frame(-1, 1, False):
             return False

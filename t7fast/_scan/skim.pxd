@@ -6,44 +6,35 @@ It stops before a value that is rare, damaged or not yet in memory, which the sc
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
-from .._base.compiler cimport likely, unlikely
+from .._base.compiler cimport likely, load64, unlikely
 from .._base.containers cimport Vector
-from .._format.cursor cimport Cursor, PlainCursor, look_ahead, plain_copy
+from .._format.cursor cimport Cursor, PlainCursor, look_ahead, plain_copy, take
 from .._format.elements cimport Element
-from .._format.kinds cimport STORAGE, TABLE, TENSOR, Kind
+from .._format.kinds cimport STORAGE, TABLE, TENSOR
 from .._format.tokens cimport (
     LONG_RUN,
     NUMBER_SIZE,
     OBJECT_TOKEN_SIZE,
     TABLE_TAG,
     TORCH_TAG,
-    Run,
-    Text,
     Token,
     View,
-    begin_run,
     check_view,
     is_number,
     is_object,
-    number_at,
-    pass_run,
     read_count,
+    read_plain_axes,
+    read_rank,
     read_storage_token,
     read_token,
-    read_view,
 )
-from .class_cache cimport MAX_GUESSES, guess_class, is_at
-from .directory cimport SHARED, WHOLE, Catalog, Record, TorchClass, body_of, class_of, is_whole, record_of
+from .array_classes cimport ArrayClass, ArrayClasses, pass_array_class
+from .directory cimport IN_ORDER, LIST, SHARED, WHOLE, Catalog, Record, body_of, class_of, is_whole, record_of
 from .frames cimport Frame, classify_keys, note_key, open_frame
 
 
 cdef enum:
     NUMBER_PAIR_SIZE = 2 * NUMBER_SIZE
-
-cdef struct Expected:  # The class that the last tensor or storage had, close at hand.
-    Text header
-    int64_t number
-    Element element
 
 cdef struct Skim:
     Catalog* catalog
@@ -52,8 +43,7 @@ cdef struct Skim:
     Vector* scratch
     int64_t max_depth
     int max_rank
-    Expected tensor
-    Expected storage
+    ArrayClasses* classes
 
 
 cdef inline void skim(Skim* scan, const uint8_t* checkpoint) noexcept nogil:
@@ -61,7 +51,7 @@ cdef inline void skim(Skim* scan, const uint8_t* checkpoint) noexcept nogil:
     cdef PlainCursor cursor = plain_copy(scan.cursor)
     cursor.end = max(cursor.at, min(cursor.end, checkpoint))
     cdef Frame* frame = <Frame*>scan.frames.items + scan.frames.size - 1
-    cdef int64_t count, remaining = frame.remaining
+    cdef int64_t count, passed, remaining = frame.remaining
     cdef const uint8_t* after
     cdef Token token
     token.integer = 0  # Or GCC warns that it may be unset.
@@ -104,28 +94,37 @@ cdef inline void skim(Skim* scan, const uint8_t* checkpoint) noexcept nogil:
             if unlikely(not read_count(&cursor, False, &count, "") or scan.frames.size > scan.max_depth
                         or scan.frames.size == scan.frames.capacity):
                 break
+            passed = pass_numbers(&cursor, count)
+            if passed == count:  # It is over already, and needs no frame.
+                append(scan.catalog, Record(token.start - scan.catalog.base, cursor.at - scan.catalog.base,
+                                            OBJECT_TOKEN_SIZE, 0, TABLE, LIST | IN_ORDER))
+                remaining -= 1
+                continue
             frame.remaining = remaining - 1
             frame += 1
             scan.frames.size += 1
             open_frame(frame, scan.catalog.records.size, count, True, scan.scratch)
             append(scan.catalog, Record(token.start - scan.catalog.base, 0, OBJECT_TOKEN_SIZE, 0, TABLE, 0))
-            remaining, has_keys = frame.remaining - 2 * pass_numbers(&cursor, frame), True
+            if unlikely(passed):
+                frame.progress, frame.key_at = passed, cursor.at - NUMBER_PAIR_SIZE
+            remaining, has_keys = 2 * (count - passed), True
             continue
         remaining -= 1
     frame.remaining = remaining
     scan.cursor.at = token.start
 
 
-cdef inline int64_t pass_numbers(PlainCursor* cursor, Frame* frame) noexcept nogil:
+cdef inline int64_t pass_numbers(PlainCursor* cursor, int64_t count) noexcept nogil:
     """Pass the numbers under the keys 1, 2, 3... that a table starts with. Returns how many there were."""
-    cdef int64_t passed = 0, most = min(frame.count, (cursor.end - cursor.at) // NUMBER_PAIR_SIZE)
+    cdef int64_t passed = 0
     cdef double key = 1
-    while passed < most and is_number(cursor.at) and number_at(cursor.at) == key and is_number(cursor.at + NUMBER_SIZE):
+    if unlikely(count * NUMBER_PAIR_SIZE > cursor.end - cursor.at):
+        count = (cursor.end - cursor.at) // NUMBER_PAIR_SIZE
+    while (passed < count and is_number(cursor.at) and is_number(cursor.at + NUMBER_SIZE)
+           and load64(cursor.at + 4) == load64(<const uint8_t*>&key)):
         cursor.at += NUMBER_PAIR_SIZE
         passed += 1
         key += 1
-    if passed:
-        frame.progress, frame.key_at = passed, cursor.at - NUMBER_PAIR_SIZE
     return passed
 
 
@@ -164,61 +163,49 @@ cdef inline bint close_table(Skim* scan, Frame* frame, const uint8_t* end) noexc
     return True
 
 
-cdef inline bint pass_class(const Catalog* catalog, PlainCursor* cursor, Expected* expected, Kind kind) noexcept nogil:
-    """Pass the header of a known class of this kind, which `expected` then describes."""
-    if unlikely(not is_at(&expected.header, cursor.at, cursor.end)):
-        if not expect_another(catalog, cursor.at, cursor.end, expected, kind):
-            return False
-    cursor.at += expected.header.size
-    return True
-
-
-cdef inline bint expect_another(
-    const Catalog* catalog, const uint8_t* at, const uint8_t* end, Expected* expected, Kind kind
-) noexcept nogil:
-    """Records that hold tensors of several types repeat them in the order in which the classes were first met."""
-    cdef const TorchClass* classes = <TorchClass*>catalog.classes.items
-    cdef int64_t number = expected.number, _
-    for _ in range(min(catalog.classes.size, <int64_t>MAX_GUESSES)):
-        number = number + 1 if number + 1 < catalog.classes.size else 0
-        if classes[number].kind == kind and is_at(&classes[number].header, at, end):
-            break
-    else:
-        number = guess_class(catalog, catalog.last_class, at, end)
-        if number < 0 or classes[number].kind != kind:
-            return False
-    expected[0] = Expected(classes[number].header, number, classes[number].element)
-    return True
-
-
 cdef inline const uint8_t* skim_tensor(
     Skim* scan, const uint8_t* start, const uint8_t* limit, int long_size
 ) noexcept nogil:
     """Add the records of a tensor whose token has been read, and return its end; or change nothing, and return NULL."""
     cdef PlainCursor cursor = PlainCursor(start + OBJECT_TOKEN_SIZE, limit, long_size)
+    cdef const ArrayClass* found = pass_array_class(scan.classes, scan.catalog, &cursor, TENSOR)
+    cdef int64_t rank
+    if unlikely(found == NULL or not read_rank(&cursor, False, scan.max_rank, &rank)):
+        return NULL
+    # Constants let the compiler drop the loops over axes, which cost a small tensor as much as all else.
+    if likely(long_size == 8 and rank == 1):
+        return skim_view(scan, start, found, 1, PlainCursor(cursor.at, limit, 8))
+    return skim_view(scan, start, found, rank, cursor)
+
+
+cdef inline const uint8_t* skim_view(
+    Skim* scan, const uint8_t* start, const ArrayClass* found, int64_t rank, PlainCursor cursor
+) noexcept nogil:
     cdef Catalog* catalog = scan.catalog
     cdef View view
-    cdef Run run
     cdef Token token
-    cdef int64_t count
-    if unlikely(not (pass_class(catalog, &cursor, &scan.tensor, TENSOR)
-                     and read_view(&cursor, scan.tensor.element, scan.max_rank, &view)
-                     and read_storage_token(&cursor, &view, &token) and token.tag == TORCH_TAG)):
+    cdef int64_t count, size
+    view.start, view.rank = start + OBJECT_TOKEN_SIZE + found.size, rank
+    if unlikely(not (read_plain_axes(&cursor, &view) and read_storage_token(&cursor, &view, &token)
+                     and token.tag == TORCH_TAG)):
         return NULL
-    cdef Record tensor = Record(start - catalog.base, 0, view.start - start, scan.tensor.number, TENSOR, 0)
+    cdef Element element = found.element
+    cdef Record tensor = Record(start - catalog.base, 0, view.start - start, found.number, TENSOR, 0)
     cdef uint64_t number = number_for(catalog, token.integer)
     if number != <uint64_t>catalog.records.size + 1:
-        count = size_of_earlier_storage(catalog, number, scan.tensor.element, long_size)
+        count = size_of_earlier_storage(catalog, number, element, cursor.long_size)
         if unlikely(count < 0 or not check_view(&cursor, &view, count)):
             return NULL
         record_of(catalog, number).flags |= SHARED
         tensor.end = cursor.at - catalog.base
         append(catalog, tensor)
         return cursor.at
-    if unlikely(not (pass_class(catalog, &cursor, &scan.storage, STORAGE) and read_count(&cursor, True, &count, ""))):
+    found = pass_array_class(scan.classes, catalog, &cursor, STORAGE)
+    if unlikely(found == NULL or found.element != element or not read_count(&cursor, True, &count, "")
+                or count >= LONG_RUN):
         return NULL
-    begin_run(&cursor, scan.storage.element, count, &run)
-    if unlikely(run.element != scan.tensor.element or not pass_run(&cursor, &run) or run.end - run.data >= LONG_RUN):
+    size = count * found.width
+    if unlikely(size >= LONG_RUN or take(&cursor, size, "") == NULL):
         return NULL
     if likely(is_whole(&view, count)):
         tensor.flags = WHOLE
@@ -226,8 +213,8 @@ cdef inline const uint8_t* skim_tensor(
         return NULL
     tensor.end = cursor.at - catalog.base
     append(catalog, tensor)
-    append(catalog, Record(token.start - catalog.base, tensor.end, OBJECT_TOKEN_SIZE + scan.storage.header.size,
-                           scan.storage.number, STORAGE, 0))
+    append(catalog, Record(token.start - catalog.base, tensor.end, OBJECT_TOKEN_SIZE + found.size, found.number,
+                           STORAGE, 0))
     return cursor.at
 
 
