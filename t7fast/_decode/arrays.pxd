@@ -1,10 +1,10 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t
 
-from .._base.compiler cimport saturating_multiply, unlikely
-from .._format.cursor cimport Cursor, PlainCursor, plain_copy
-from .._format.elements cimport LONG_ELEMENT, Conversion, is_plain_copy, parts_of
-from .._format.tokens cimport Run, begin_run, read_count, read_rank
+from .._base.compiler cimport saturating_multiply, trailing_zeros, unlikely
+from .._format.cursor cimport Cursor
+from .._format.elements cimport ELEMENT_COUNT, LONG_ELEMENT, Conversion, load_integer, parts_of
+from .._format.tokens cimport Run
 from .._scan.directory cimport WHOLE, Catalog, Directory, Record, body_of, class_of
 
 
@@ -12,6 +12,7 @@ cdef class Arrays:
     cdef readonly Directory directory
     cdef bint zero_copy
     cdef int long_width
+    cdef int[ELEMENT_COUNT] verbatim_widths  # Of the elements that a plain dialect stores as they load; else 0.
     cdef dict decoded
     cdef dict parsed
     cdef int64_t min_parsed_count
@@ -32,26 +33,23 @@ cdef inline Conversion conversion_for(Arrays arrays, const Run* run) noexcept no
                       arrays.directory.primitives.swap and width > 1)
 
 
-cdef inline int locate_whole(
-    Arrays arrays, const Cursor* cursor, const Record* tensor, cnp.npy_intp* shape, Run* run
-) noexcept nogil:
+cdef inline int locate_whole(Arrays arrays, const Record* tensor, cnp.npy_intp* shape, Run* run) noexcept nogil:
     """The rank of a tensor that is all of a storage and needs no conversion, or 0. Records tell all but its sizes."""
-    if not (tensor.flags & WHOLE and cursor.dialect.plain):
-        return 0
     cdef const Catalog* catalog = &arrays.directory.catalog
-    cdef const Record* storage = tensor + 1
-    cdef PlainCursor header = plain_copy(cursor)
-    cdef int64_t axis, rank, size
-    header.at = body_of(catalog, tensor)
-    begin_run(&header, class_of(catalog, tensor).element, 1, run)
-    cdef Conversion conversion = conversion_for(arrays, run)
-    if unlikely(parts_of(run.element) == 2 or not is_plain_copy(&conversion)
-                or not read_rank(&header, False, arrays.directory.max_rank, &rank)):
+    run.element = class_of(catalog, tensor).element
+    run.width = arrays.verbatim_widths[<int>run.element]
+    if unlikely(not (tensor.flags & WHOLE and run.width)):
         return 0
+    cdef const Record* storage = tensor + 1
+    cdef int long_size = arrays.directory.primitives.long_size
+    cdef const uint8_t* sizes = body_of(catalog, tensor) + 4
+    run.data, run.end = body_of(catalog, storage) + long_size, catalog.base + storage.end
+    run.count = shape[0] = (run.end - run.data) >> trailing_zeros(run.width)
+    # A size and a stride for each axis, and an offset, lie before the storage.
+    cdef int64_t axis, count = 1, rank = (catalog.base + storage.start - sizes) >> trailing_zeros(2 * long_size)
+    if rank == 1:
+        return 1
     for axis in range(rank):
-        if unlikely(not read_count(&header, True, &size, "")):
-            return 0
-        shape[axis] = size
-        run.count = saturating_multiply(run.count, size)
-    run.data, run.end = body_of(catalog, storage) + header.long_size, catalog.base + storage.end
-    return rank if saturating_multiply(run.count, run.width) == run.end - run.data else 0  # Or the file has changed.
+        shape[axis] = load_integer(sizes + axis * long_size, long_size, False)
+        count = saturating_multiply(count, shape[axis])
+    return rank if count == run.count else 0  # Or the file has changed.

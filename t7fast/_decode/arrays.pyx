@@ -12,8 +12,11 @@ from .._format.elements cimport (
     INT_ELEMENT,
     LONG_ELEMENT,
     TYPE_NUMBERS,
+    ZFLOAT_ELEMENT,
     Conversion,
+    Element,
     convert,
+    element_width,
     is_plain_copy,
     is_real,
     load_integer,
@@ -52,6 +55,10 @@ cdef class Arrays:
         self.decoded = {}
         self.parsed = parsed
         self.min_parsed_count = MIN_PARSED_COUNT
+        cdef int element, long_size = directory.primitives.long_size
+        for element in range(ZFLOAT_ELEMENT if directory.primitives.plain else 0):
+            if element != LONG_ELEMENT or self.long_width == long_size:
+                self.verbatim_widths[element] = element_width(<Element>element, 4, long_size)
 
     cdef int type_number(self, const Run* run) noexcept nogil:
         if run.element == LONG_ELEMENT or run.element == INT_ELEMENT:
@@ -60,7 +67,7 @@ cdef class Arrays:
 
     cdef object tensor(self, Cursor* cursor, const Record* record):
         if self.zero_copy:
-            array = mapped_whole(self, cursor, record)
+            array = mapped_whole(self, record)
             if likely(array is not None):
                 return array
         return Arrays.any_tensor(self, cursor, record)
@@ -145,10 +152,10 @@ cdef class Arrays:
         return Failure(<int>TOO_WIDE, at - self.directory.catalog.base, "", value)
 
 
-cdef inline object mapped_whole(Arrays arrays, const Cursor* cursor, const Record* tensor):
+cdef inline object mapped_whole(Arrays arrays, const Record* tensor):
     cdef cnp.npy_intp[MAX_RANK] shape
     cdef Run run
-    cdef int rank = locate_whole(arrays, cursor, tensor, shape, &run)
+    cdef int rank = locate_whole(arrays, tensor, shape, &run)
     if unlikely(rank == 0):
         return None
     return new_array(ndarray, Arrays.type_number(arrays, &run), rank, shape, NULL, run.data, arrays.directory.memory)

@@ -1,19 +1,34 @@
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int64_t, uint8_t
 
-from .._base.compiler cimport assume, likely, same_bytes
+from .._base.compiler cimport likely, load64, same_bytes, unlikely
+from .._base.containers cimport slot_among
 from .._format.cursor cimport PlainCursor
-from .._scan.directory cimport Catalog
+from .._format.kinds cimport HASH, INSTANCE, TABLE, VEC
+from .._format.tokens cimport NUMBER_SIZE, Text, Token, read_count, read_token
+from .._scan.directory cimport IN_ORDER, LIST, Catalog, Record, body_of, record_of
 from .scalars cimport loads_as_int
-from .tallies cimport NUMBERS, Tally
+from .tallies cimport MAX_DEPTH, NUMBERS, TABLES, Tally
 
 
 cdef enum:
-    MAX_FIELDS_SKIPPED = 3
+    SPELLING_BITS = 10
+
+cdef enum TableRole:
+    UNFAMILIAR
+    AS_FIELDS
+    AS_ITEMS
 
 cdef struct PlainFile:
     const Catalog* catalog
     const uint8_t* end  # In a dialect that is not plain it is the start, so that nothing can be read.
     int long_size
+    Tally* spelled[1 << SPELLING_BITS]  # Fields by a hash of their place and key. Each drives out the one before.
+
+cdef struct Entries:
+    const uint8_t* at
+    int64_t count
+    int key_size  # Of a list's.
+    const Record* table
 
 
 cdef const uint8_t* end_if_familiar(const PlainFile* file, const Tally* tally, const uint8_t* at) noexcept nogil
@@ -23,15 +38,67 @@ cdef inline bint is_familiar_number(const Tally* tally, double number) noexcept 
     return tally.found.has_fraction or tally.found.kinds & NUMBERS and loads_as_int(number)
 
 
-cdef inline Tally* pass_expected_key(PlainCursor* cursor, Tally* field) noexcept nogil:
-    """The field whose key is at the cursor, if it is this one or soon follows it, as after an optional one. Or NULL."""
-    cdef int skipped = 0
-    while likely(field != NULL):
-        assume(field.spelling.size >= 8)  # A tag, and a length or a number.
-        if likely(field.spelling.size <= cursor.end - cursor.at
-                  and same_bytes(cursor.at, field.spelling.data, field.spelling.size)):
-            cursor.at += field.spelling.size
-            return field
-        field = field.next_field if skipped < MAX_FIELDS_SKIPPED else NULL
-        skipped += 1
-    return NULL
+cdef inline TableRole open_table(
+    const PlainFile* file, const Tally* tally, const Record* record, Entries* entries
+) noexcept nogil:
+    """Find the entries of a table, Vec, Hash or instance, if its place has had such a one.
+
+    Exact flags leave out shared ones, which could lead in a circle or be walked again and again.
+    """
+    cdef const Catalog* catalog = file.catalog
+    if unlikely(record.kind == INSTANCE):
+        if record.flags or record + 1 == record_of(catalog, catalog.records.size):
+            return UNFAMILIAR
+        if record[1].start != record.start + record.header_size or record[1].kind != TABLE or record[1].flags:
+            return UNFAMILIAR
+        record += 1
+    cdef PlainCursor body = PlainCursor(body_of(catalog, record), catalog.base + record.end, file.long_size)
+    if likely(record.kind == TABLE):
+        if unlikely(not read_count(&body, False, &entries.count, "")):
+            return UNFAMILIAR
+    elif record.kind != VEC and record.kind != HASH or not read_count(&body, True, &entries.count, ""):
+        return UNFAMILIAR
+    if unlikely(entries.count > body.end - body.at or tally.depth >= MAX_DEPTH):
+        return UNFAMILIAR
+    entries.at, entries.key_size, entries.table = body.at, NUMBER_SIZE * (record.kind != VEC), record
+    if tally.found.kinds & TABLES:
+        if likely(entries.count and entries.key_size
+                  and (record.flags == 0 or tally.by_position and record.flags == LIST | IN_ORDER)):
+            return AS_FIELDS
+    elif likely(record.flags == (LIST | IN_ORDER if entries.key_size else 0)):
+        if likely(tally.found.has_lua_list and tally.item != NULL or entries.count == 0):
+            return AS_ITEMS if likely(tally.found.has_empty or entries.count) else UNFAMILIAR
+    return UNFAMILIAR
+
+
+cdef inline Tally* pass_key(const PlainFile* file, const Tally* table, Tally* guess, PlainCursor* cursor) noexcept nogil:
+    """Pass the key of a field that has been spelled so before, and return the field; or NULL."""
+    cdef PlainCursor ahead = cursor[0]
+    cdef Token key
+    if unlikely(guess == NULL or not is_at_key(guess, cursor)):
+        if not read_token(&ahead, &key) or ahead.at - cursor.at < 8:
+            return NULL
+        guess = file.spelled[slot_for_spelling(table, cursor.at, ahead.at - cursor.at)]
+        if guess == NULL or guess.parent != table or not is_at_key(guess, cursor):
+            return NULL
+    cursor.at += guess.spelling.size
+    return guess
+
+
+cdef inline void note_spelling(PlainFile* file, Tally* field, const uint8_t* at, int64_t size) noexcept nogil:
+    """The token of a string or a number has at least 8 bytes."""
+    field.spelling = Text(at, size)
+    field.spelling_ends[0], field.spelling_ends[1] = load64(at), load64(at + size - 8)
+    file.spelled[slot_for_spelling(field.parent, at, size)] = field
+
+
+cdef inline bint is_at_key(const Tally* field, const PlainCursor* cursor) noexcept nogil:
+    cdef int64_t size = field.spelling.size
+    return (likely(size <= cursor.end - cursor.at) and load64(cursor.at) == field.spelling_ends[0]
+            and load64(cursor.at + size - 8) == field.spelling_ends[1]
+            and (likely(size <= 16) or same_bytes(cursor.at + 8, field.spelling.data + 8, size - 8)))
+
+
+cdef inline int64_t slot_for_spelling(const Tally* table, const uint8_t* at, int64_t size) noexcept nogil:
+    return slot_among(3 * load64(at + min(size - 8, 8)) + (load64(at + size - 8) >> 1) + size + (table.number << 8),
+                      SPELLING_BITS)

@@ -8,24 +8,22 @@ from libc.stdint cimport int64_t, uint8_t
 from .._base.compiler cimport unlikely
 from .._format.cursor cimport PlainCursor, look_ahead, take
 from .._format.elements cimport Element
-from .._format.kinds cimport TABLE, TENSOR
+from .._format.kinds cimport TENSOR
 from .._format.tokens cimport (
     BOOLEAN_TAG,
     MAX_RANK,
-    NUMBER_SIZE,
     NUMBER_TAG,
     STRING_TAG,
     TABLE_TAG,
     TORCH_TAG,
     Token,
     View,
-    read_count,
     read_token,
     read_view,
 )
-from .._scan.directory cimport IN_ORDER, LIST, Record, body_of, class_of, pass_object, record_of
+from .._scan.directory cimport Record, body_of, class_of, pass_object, record_of
 from .scalars cimport is_text
-from .tallies cimport BOOLEANS, ELEMENTS, LISTS, SIZES_DIFFER, STRINGS, TABLES, Tally
+from .tallies cimport BOOLEANS, ELEMENTS, LISTS, SIZES_DIFFER, STRINGS, Tally
 
 __all__ = []
 
@@ -40,7 +38,7 @@ cdef const uint8_t* end_if_familiar(const PlainFile* file, const Tally* tally, c
 
 cdef inline bint pass_familiar(const PlainFile* file, const Tally* tally, PlainCursor* cursor) noexcept nogil:
     cdef Token token
-    cdef int64_t number, count
+    cdef int64_t number
     token.integer = 0  # Or GCC warns that it may be unset.
     if unlikely(not read_token(cursor, &token)):
         return False
@@ -50,20 +48,19 @@ cdef inline bint pass_familiar(const PlainFile* file, const Tally* tally, PlainC
         return tally.found.kinds & STRINGS and (tally.found.beyond_utf8 or is_text(token.text.data, token.text.size))
     if token.tag == BOOLEAN_TAG:
         return tally.found.kinds & BOOLEANS
-    cdef PlainCursor body = cursor[0]
     if unlikely(token.tag != TABLE_TAG and token.tag != TORCH_TAG
                 or (number := pass_object(file.catalog, cursor, &token)) < 0):
         return False
     look_ahead(cursor)
     cdef const Record* record = record_of(file.catalog, number)
-    if record.kind != TABLE:
-        return record.kind == TENSOR and is_familiar_tensor(file, tally, record)
-    if unlikely(not read_count(&body, False, &count, "")):
-        return False
-    # Exact flags leave out shared tables, which could be walked again and again.
-    if record.flags == 0:
-        return tally.found.kinds & TABLES and has_familiar_entries(file, tally, body.at, count)
-    return record.flags == LIST | IN_ORDER and has_familiar_items(file, tally, body.at, count)
+    if record.kind == TENSOR:
+        return is_familiar_tensor(file, tally, record)
+    cdef Entries entries
+    cdef TableRole role = open_table(file, tally, record, &entries)
+    if role == AS_FIELDS:
+        return has_familiar_entries(file, tally, entries.at, entries.count)
+    return (role == AS_ITEMS and has_size(tally, entries.count)
+            and has_familiar_items(file, tally.item, entries.at, entries.count, entries.key_size))
 
 
 cdef bint has_familiar_entries(
@@ -72,7 +69,7 @@ cdef bint has_familiar_entries(
     cdef PlainCursor cursor = PlainCursor(at, file.end, 8)
     cdef Tally* field = tally.first_field
     while count:
-        field = pass_expected_key(&cursor, field)
+        field = pass_key(file, tally, field, &cursor)
         if unlikely(field == NULL or not pass_familiar(file, field, &cursor)):
             return False
         field = field.next_field
@@ -81,17 +78,11 @@ cdef bint has_familiar_entries(
 
 
 cdef bint has_familiar_items(
-    const PlainFile* file, const Tally* tally, const uint8_t* at, int64_t count
+    const PlainFile* file, const Tally* item, const uint8_t* at, int64_t count, int key_size
 ) noexcept nogil:
-    if unlikely(not has_size(tally, count)):
-        return False
-    if unlikely(count == 0):
-        return tally.found.has_empty
-    if unlikely(not tally.found.has_lua_list or tally.item == NULL):
-        return False
     cdef PlainCursor cursor = PlainCursor(at, file.end, 8)
     while count:
-        if unlikely(take(&cursor, NUMBER_SIZE, "") == NULL or not pass_familiar(file, tally.item, &cursor)):
+        if unlikely(take(&cursor, key_size, "") == NULL or not pass_familiar(file, item, &cursor)):
             return False
         count -= 1
     return True

@@ -1,13 +1,13 @@
 """What is known so far about one place in the rows of a column, and the values that have been kept there."""
 
-from libc.stdint cimport INT64_MAX, int64_t, uint8_t
-from libc.string cimport memset
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy, memset
 
-from .._base.compiler cimport assume, likely, same_bytes, unlikely
+from .._base.compiler cimport assume, likely, same_bytes, saturating_multiply, unlikely
 from .._base.containers cimport IntegerMap, Vector
 from .._format.elements cimport Element
 from .._format.tokens cimport NUMBER_TAG, STRING_TAG, Text, Token
-from .row_reader cimport RowReader
+from .row_reader cimport RowReader, spend
 
 
 cdef enum:
@@ -25,9 +25,11 @@ cdef enum:
     SIZES_DIFFER = -2
 
 cdef enum:
+    MAX_DEPTH = 64
     MAX_PLACES = 1 << 14
     NUMBER_KEY = -1
     ITEM_KEY = -2
+    SHORT_COPY = 64
 
 cdef struct Findings:
     int kinds
@@ -54,6 +56,7 @@ cdef struct Tally:
     Text key  # Of a field. Its size is NUMBER_KEY for a number, and ITEM_KEY for the items of a list.
     double key_number
     Text spelling  # The key's whole token, as it was last written.
+    uint64_t[2] spelling_ends  # Its first and last 8 bytes.
     # The kept values, in vectors of bytes. Blanks are added only when a later value or the end calls for them.
     int64_t count
     Vector is_missing
@@ -152,3 +155,32 @@ cdef inline int64_t new_bounds(RowReader reader, Tally* tally, int64_t slot, int
 cdef inline void note_size(Tally* tally, int64_t size) noexcept nogil:
     if unlikely(tally.found.size != size):
         tally.found.size = size if tally.found.size == NO_SIZE_YET else SIZES_DIFFER
+
+
+cdef inline int append_copy(RowReader reader, Vector* vector, const uint8_t* data, int64_t size) except -1 nogil:
+    """`data` lies in the file."""
+    cdef uint8_t* target = append(reader, vector, size + SHORT_COPY)
+    vector.size -= SHORT_COPY
+    if likely(size <= SHORT_COPY <= reader.cursor.end - data):
+        memcpy(target, data, SHORT_COPY)  # A constant size needs no call, and no branch on the length.
+    else:
+        memcpy(target, data, size)
+    return 0
+
+
+cdef inline int keep_string(RowReader reader, Tally* tally, int64_t slot, Text text) except -1 nogil:
+    reader.spent += text.size  # To repeat it takes a table, whose `spend` enforces the limit.
+    new_bounds(reader, tally, slot, text.size)
+    return append_copy(reader, &tally.values, text.data, text.size)
+
+
+cdef inline int64_t keep_lists(RowReader reader, Tally* tally, int64_t slot, int64_t count, int64_t size) except -1 nogil:
+    """`count` lists of one `size`, from `slot` on, as on one axis of a tensor. Returns the slot of their first item."""
+    spend(reader, saturating_multiply(count, 8))
+    cdef int64_t i, first = extend_bounds(reader, tally, slot)
+    cdef int64_t* ends = <int64_t*>append(reader, &tally.bounds, 8 * count)
+    for i in range(count):
+        ends[i] = first + (i + 1) * size
+    skip_to(reader, tally.item, first)
+    tally.item.count = first + count * size
+    return first

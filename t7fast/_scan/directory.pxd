@@ -116,13 +116,18 @@ cdef inline int64_t gap_between_items(const Cursor* cursor, const Record* record
     return 0 if record.kind == VEC else cursor.dialect.int_size + sizeof(double)
 
 
-cdef inline bint is_whole(const View* view, int64_t storage_count) noexcept nogil:
-    cdef int64_t axis, elements = 1
+cdef inline int64_t contiguous_count(const View* view) noexcept nogil:
+    """How many elements a view has if they follow each other in row-major order, or else 0."""
+    cdef int64_t axis, elements = view.rank > 0
     for axis in reversed(range(view.rank)):
         if view.strides[axis] != elements:
-            return False
+            return 0
         elements = saturating_multiply(elements, view.sizes[axis])
-    return view.rank > 0 and view.offset == 0 and elements == storage_count > 0
+    return elements
+
+
+cdef inline bint is_whole(const View* view, int64_t storage_count) noexcept nogil:
+    return view.offset == 0 and contiguous_count(view) == storage_count > 0
 
 
 cdef inline bint is_confusable(int table_flags, bint key) noexcept nogil:

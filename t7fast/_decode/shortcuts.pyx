@@ -1,0 +1,268 @@
+"""The loops of a Schema over rows, fields and items. They keep familiar values themselves, and hand on the rest."""
+
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport int64_t, uint8_t
+
+from .._base.compiler cimport likely, unlikely
+from .._format.cursor cimport PlainCursor, look_ahead, take
+from .._format.kinds cimport TENSOR
+from .._format.tokens cimport (
+    BOOLEAN_TAG,
+    MAX_RANK,
+    NIL_TAG,
+    NUMBER_SIZE,
+    NUMBER_TAG,
+    STRING_TAG,
+    TABLE_TAG,
+    TORCH_TAG,
+    Run,
+    Text,
+    Token,
+    View,
+    is_number,
+    number_at,
+    read_token,
+)
+from .._scan.directory cimport Record, contiguous_count, pass_object, record_of
+from .arrays cimport locate_whole
+from .familiar cimport (
+    AS_FIELDS,
+    UNFAMILIAR,
+    Entries,
+    TableRole,
+    end_if_familiar,
+    is_familiar_number,
+    open_table,
+    pass_key,
+)
+from .row_reader cimport ROWS_PER_SIGNAL_CHECK, begin_row, spend
+from .scalars cimport loads_as_int
+from .tallies cimport (
+    BOOLEANS,
+    ELEMENTS,
+    NUMBERS,
+    STRINGS,
+    Tally,
+    append,
+    append_copy,
+    fill_up,
+    keep_lists,
+    keep_string,
+    new_value,
+    note_size,
+    skip_to,
+)
+
+__all__ = ["Shortcuts"]
+
+cdef extern from "inlining.h":
+    pass
+
+
+cdef class Shortcuts(Tallies):
+    def __cinit__(self, *args):
+        self.plain.catalog, self.plain.long_size = self.catalog, self.cursor.dialect.long_size
+        self.plain.end = self.cursor.end if self.cursor.dialect.plain else self.catalog.base
+
+    cdef int64_t add_rows(
+        self, const int64_t[::1] offsets, int64_t first, int64_t row, int64_t last, int64_t budget
+    ) except -1:
+        """Those from `row` to `last`, or until `budget` is spent. Slots count from `first`. Returns the next row."""
+        cdef int64_t stop
+        cdef int64_t furthest = -1  # Many rows can be one large table, which only `add` knows to pass over.
+        cdef Tally* root = self.tallies[0]
+        cdef PlainCursor cursor = PlainCursor(NULL, self.plain.end, 8)
+        while row < last and not 0 < budget <= self.spent:
+            stop = min(row + ROWS_PER_SIGNAL_CHECK, last)
+            with nogil:
+                while row < stop and not 0 < budget <= self.spent:
+                    begin_row(self, row, max(offsets[row], 0))
+                    if unlikely(offsets[row] < 0):
+                        self.add_missing(root, NULL)
+                    elif likely(self.keeping or offsets[row] > furthest):
+                        cursor.at = self.cursor.at
+                        add_at(self, &cursor, root, row - first)
+                    else:
+                        self.add(root, row - first)
+                    furthest = max(furthest, offsets[row])
+                    row += 1
+            PyErr_CheckSignals()
+        return row
+
+    cdef int add_entries(
+        self, Tally* tally, int64_t slot, const uint8_t* at, int64_t count, const uint8_t* start
+    ) except -1 nogil:
+        cdef Tally** expected = &tally.first_field
+        cdef Tally* field
+        cdef PlainCursor cursor = PlainCursor(at, self.plain.end, 8)
+        begin_table(self, tally)
+        while count:
+            count -= 1
+            field = pass_key(&self.plain, tally, expected[0], &cursor)
+            if likely(field != NULL):
+                add_at(self, &cursor, field, slot)
+            else:
+                self.cursor.at = cursor.at
+                field = self.add_entry(tally, slot, expected[0], 0, start)
+                cursor.at = self.cursor.at
+                if field == NULL:
+                    continue
+            expected[0] = field
+            expected = &field.next_field
+        return 0
+
+    cdef int add_items(self, Tally* item, int64_t slot, const uint8_t* at, int64_t count, int key_size) except -1 nogil:
+        """Those of a list that is in order, in a plain dialect."""
+        cdef PlainCursor cursor = PlainCursor(at, self.plain.end, 8)
+        for slot in range(slot, slot + count):
+            if unlikely(take(&cursor, key_size, "") == NULL):
+                return self.raise_changed()
+            add_at(self, &cursor, item, slot)
+        return 0
+
+    cdef int add(self, Tally* tally, int64_t slot) except -1 nogil:
+        with gil:
+            raise NotImplementedError
+
+    cdef int add_missing(self, Tally* tally, const uint8_t* start) except -1 nogil:
+        with gil:
+            raise NotImplementedError
+
+    cdef Tally* add_entry(
+        self, Tally* tally, int64_t slot, Tally* field, int64_t vec_key, const uint8_t* start
+    ) except? NULL nogil:
+        with gil:
+            raise NotImplementedError
+
+
+cdef inline int add_at(Shortcuts schema, PlainCursor* cursor, Tally* tally, int64_t slot) except -1 nogil:
+    cdef const uint8_t* start = cursor.at
+    if likely(schema.keeping):
+        if likely(keep_familiar(schema, cursor, tally, slot)):
+            return 0
+    else:
+        cursor.at = end_if_familiar(&schema.plain, tally, start)
+        if cursor.at != NULL:
+            return 0
+    schema.cursor.at = start
+    schema.add(tally, slot)
+    cursor.at = schema.cursor.at
+    return 0
+
+
+cdef inline int keep_familiar(Shortcuts schema, PlainCursor* cursor, Tally* tally, int64_t slot) except -1 nogil:
+    """Returns whether it has kept the value at the cursor."""
+    cdef Token token
+    cdef int64_t number
+    token.integer, token.text = 0, Text(NULL, 0)  # Or GCC warns that they may be unset.
+    if unlikely(not read_token(cursor, &token)):
+        return False
+    if unlikely(slot != tally.count):
+        if slot < tally.count or token.tag == NIL_TAG:
+            return False
+        skip_to(schema, tally, slot)
+    if token.tag == NUMBER_TAG:
+        if unlikely(not is_familiar_number(tally, token.number)):
+            return False
+        (<double*>new_value(schema, tally, slot, 8))[0] = token.number
+    elif token.tag == STRING_TAG and likely(tally.found.kinds & STRINGS):
+        keep_string(schema, tally, slot, token.text)
+    elif token.tag == BOOLEAN_TAG and likely(tally.found.kinds & BOOLEANS):
+        new_value(schema, tally, slot, 1)[0] = token.integer == 1
+    elif TABLE_TAG <= token.tag <= TORCH_TAG and likely((number := pass_object(schema.catalog, cursor, &token)) >= 0):
+        look_ahead(cursor)
+        if unlikely(not keep_object(schema, tally, slot, record_of(schema.catalog, number), token.start)):
+            return False
+    else:
+        return False
+    tally.count = slot + 1
+    return True
+
+
+cdef inline int keep_object(
+    Shortcuts schema, Tally* tally, int64_t slot, const Record* record, const uint8_t* start
+) except -1 nogil:
+    if record.kind == TENSOR:
+        return keep_tensor(schema, tally, slot, record)
+    cdef Entries entries
+    cdef TableRole role = open_table(&schema.plain, tally, record, &entries)
+    if unlikely(role == UNFAMILIAR):
+        return False
+    schema.ancestors[tally.depth] = entries.table
+    if role == AS_FIELDS:
+        Shortcuts.add_entries(schema, tally, slot, entries.at, entries.count, start)
+        return True
+    slot = begin_list(schema, tally, slot, entries.count)
+    if unlikely(tally.item == NULL):
+        return True
+    if not (tally.item.found.kinds == NUMBERS and keep_numbers(schema, tally.item, slot, &entries)):
+        Shortcuts.add_items(schema, tally.item, slot, entries.at, entries.count, entries.key_size)
+    return True
+
+
+cdef inline int keep_numbers(Shortcuts schema, Tally* item, int64_t slot, const Entries* entries) except -1 nogil:
+    """`add_items` for a list of familiar numbers. For any other it keeps nothing, and returns False."""
+    cdef int64_t i, count = entries.count, step = entries.key_size + NUMBER_SIZE
+    if unlikely(slot != item.count or item.values.size != 8 * slot or count * step > schema.plain.end - entries.at):
+        return False
+    cdef double* kept = <double*>append(schema, &item.values, 8 * count)
+    cdef bint takes_any = item.found.has_fraction
+    cdef const uint8_t* at = entries.at + entries.key_size
+    for i in range(count):
+        kept[i] = number_at(at)
+        if unlikely(not (is_number(at) and (takes_any or loads_as_int(kept[i])))):
+            item.values.size = 8 * slot
+            return False
+        at += step
+    item.count = slot + count
+    return True
+
+
+cdef int keep_tensor(Shortcuts schema, Tally* tally, int64_t slot, const Record* record) except -1 nogil:
+    """Only one whose elements can be copied as they lie."""
+    cdef cnp.npy_intp[MAX_RANK] shape
+    cdef Run run
+    cdef int rank = locate_whole(schema.arrays, record, shape, &run)
+    if unlikely(rank == 0):
+        return run.width and keep_view(schema, tally, slot, record)
+    if likely(rank == 1):  # A constant lets the compiler drop the loops over axes.
+        return keep_elements(schema, tally, slot, 1, shape, &run)
+    return keep_elements(schema, tally, slot, rank, shape, &run)
+
+
+cdef int keep_view(Shortcuts schema, Tally* tally, int64_t slot, const Record* record) except -1 nogil:
+    cdef cnp.npy_intp[MAX_RANK] shape
+    cdef View view
+    cdef Run run
+    cdef int axis
+    schema.directory.locate_tensor(&schema.cursor, record, &view, &run)
+    run.count = contiguous_count(&view)
+    if run.count == 0:
+        return False
+    run.data += view.offset * run.width
+    for axis in range(view.rank):
+        shape[axis] = view.sizes[axis]
+    return keep_elements(schema, tally, slot, view.rank, shape, &run)
+
+
+cdef inline int keep_elements(
+    Shortcuts schema, Tally* tally, int64_t slot, int rank, const cnp.npy_intp* shape, const Run* run
+) except -1 nogil:
+    cdef Tally* leaf = tally
+    cdef int64_t axis, count = 1, size = run.count * run.width
+    for axis in range(rank):
+        leaf = leaf.item
+        if unlikely(leaf == NULL):
+            return False
+    if unlikely(leaf.found.kinds != ELEMENTS or leaf.found.element != run.element
+                or schema.directory.memory.filled != NULL and not schema.directory.memory.has(run.data, size)):
+        return False
+    for axis in range(rank):
+        note_size(tally, shape[axis])
+        slot = keep_lists(schema, tally, slot, count, shape[axis])
+        tally, count = tally.item, count * shape[axis]
+    spend(schema, size)
+    fill_up(schema, &leaf.values, slot * run.width, 0)
+    append_copy(schema, &leaf.values, run.data, size)
+    return True
