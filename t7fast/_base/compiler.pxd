@@ -30,6 +30,11 @@ cdef inline uint64_t load64(const uint8_t* at) noexcept nogil:
     return bits
 
 
+cdef inline bint same_bits(double a, double b) noexcept nogil:
+    """Unlike `==`, it tells 0 from -0, and needs no second branch for NaN."""
+    return load64(<const uint8_t*>&a) == load64(<const uint8_t*>&b)
+
+
 cdef inline int64_t saturating_multiply(int64_t a, int64_t b) noexcept nogil:
     """The product of two counts. One that overflows is INT64_MAX, which fails every later size check."""
     cdef uint64_t product = <uint64_t>a * <uint64_t>b

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uint8_t
 
-from .._base.compiler cimport likely, load64, same_bytes, unlikely
+from .._base.compiler cimport likely, load32, load64, same_bytes, unlikely
 from .._base.containers cimport slot_among
 from .._format.cursor cimport PlainCursor
 from .._format.kinds cimport HASH, INSTANCE, TABLE, VEC
@@ -45,58 +45,68 @@ cdef inline TableRole open_table(
 
     Exact flags leave out shared ones, which could lead in a circle or be walked again and again.
     """
-    cdef const Catalog* catalog = file.catalog
-    if unlikely(record.kind == INSTANCE):
-        if record.flags or record + 1 == record_of(catalog, catalog.records.size):
-            return UNFAMILIAR
-        if record[1].start != record.start + record.header_size or record[1].kind != TABLE or record[1].flags:
-            return UNFAMILIAR
-        record += 1
-    cdef PlainCursor body = PlainCursor(body_of(catalog, record), catalog.base + record.end, file.long_size)
-    if likely(record.kind == TABLE):
-        if unlikely(not read_count(&body, False, &entries.count, "")):
-            return UNFAMILIAR
-    elif record.kind != VEC and record.kind != HASH or not read_count(&body, True, &entries.count, ""):
+    cdef const uint8_t* body = body_of(file.catalog, record)
+    if likely(record.kind == TABLE):  # The scan has found a count here.
+        entries[0] = Entries(body + 4, load32(body), NUMBER_SIZE, record)
+    elif not open_torch_table(file, record, entries):
         return UNFAMILIAR
-    if unlikely(entries.count > body.end - body.at or tally.depth >= MAX_DEPTH):
-        return UNFAMILIAR
-    entries.at, entries.key_size, entries.table = body.at, NUMBER_SIZE * (record.kind != VEC), record
+    cdef int flags = entries.table.flags
     if tally.found.kinds & TABLES:
         if likely(entries.count and entries.key_size
-                  and (record.flags == 0 or tally.by_position and record.flags == LIST | IN_ORDER)):
+                  and (likely(flags == 0) or tally.by_position and flags == LIST | IN_ORDER)):
             return AS_FIELDS
-    elif likely(record.flags == (LIST | IN_ORDER if entries.key_size else 0)):
-        if likely(tally.found.has_lua_list and tally.item != NULL or entries.count == 0):
+    elif likely(flags == (LIST | IN_ORDER if entries.key_size else 0)):
+        if likely(tally.found.has_lua_list and tally.item != NULL):
             return AS_ITEMS if likely(tally.found.has_empty or entries.count) else UNFAMILIAR
+        if entries.count == 0 and tally.found.has_empty and tally.depth < MAX_DEPTH:
+            return AS_ITEMS
     return UNFAMILIAR
 
 
-cdef inline Tally* pass_key(const PlainFile* file, const Tally* table, Tally* guess, PlainCursor* cursor) noexcept nogil:
-    """Pass the key of a field that has been spelled so before, and return the field; or NULL."""
+cdef inline bint open_torch_table(const PlainFile* file, const Record* record, Entries* entries) noexcept nogil:
+    cdef const Catalog* catalog = file.catalog
+    if record.kind == INSTANCE:
+        if record.flags or record + 1 == record_of(catalog, catalog.records.size):
+            return False
+        if record[1].start != record.start + record.header_size or record[1].kind != TABLE or record[1].flags:
+            return False
+        record += 1
+    elif record.kind != VEC and record.kind != HASH:
+        return False
+    cdef PlainCursor body = PlainCursor(body_of(catalog, record), catalog.base + record.end, file.long_size)
+    if not read_count(&body, record.kind != TABLE, &entries.count, "") or entries.count > body.end - body.at:
+        return False
+    entries.at, entries.key_size, entries.table = body.at, NUMBER_SIZE * (record.kind != VEC), record
+    return True
+
+
+cdef inline Tally* field_at(
+    const PlainFile* file, const Tally* table, Tally* guess, const PlainCursor* cursor
+) noexcept nogil:
+    """The field whose key is at the cursor, if it has been spelled so before; or NULL."""
+    if likely(guess != NULL and is_at_key(guess, cursor)):
+        return guess
     cdef PlainCursor ahead = cursor[0]
     cdef Token key
-    if unlikely(guess == NULL or not is_at_key(guess, cursor)):
-        if not read_token(&ahead, &key) or ahead.at - cursor.at < 8:
-            return NULL
-        guess = file.spelled[slot_for_spelling(table, cursor.at, ahead.at - cursor.at)]
-        if guess == NULL or guess.parent != table or not is_at_key(guess, cursor):
-            return NULL
-    cursor.at += guess.spelling.size
-    return guess
+    if not read_token(&ahead, &key) or ahead.at - cursor.at < 8:
+        return NULL
+    guess = file.spelled[slot_for_spelling(table, cursor.at, ahead.at - cursor.at)]
+    return guess if guess != NULL and guess.parent == table and is_at_key(guess, cursor) else NULL
 
 
 cdef inline void note_spelling(PlainFile* file, Tally* field, const uint8_t* at, int64_t size) noexcept nogil:
     """The token of a string or a number has at least 8 bytes."""
     field.spelling = Text(at, size)
-    field.spelling_ends[0], field.spelling_ends[1] = load64(at), load64(at + size - 8)
+    field.spelling_words = [load64(at), load64(at + min(size - 8, 8)), load64(at + size - 8)]
     file.spelled[slot_for_spelling(field.parent, at, size)] = field
 
 
 cdef inline bint is_at_key(const Tally* field, const PlainCursor* cursor) noexcept nogil:
     cdef int64_t size = field.spelling.size
-    return (likely(size <= cursor.end - cursor.at) and load64(cursor.at) == field.spelling_ends[0]
-            and load64(cursor.at + size - 8) == field.spelling_ends[1]
-            and (likely(size <= 16) or same_bytes(cursor.at + 8, field.spelling.data + 8, size - 8)))
+    return (likely(size <= cursor.end - cursor.at) and likely(load64(cursor.at) == field.spelling_words[0])
+            and likely(load64(cursor.at + size - 8) == field.spelling_words[2])
+            and (size <= 16 or likely(load64(cursor.at + 8) == field.spelling_words[1])
+                 and (likely(size <= 24) or same_bytes(cursor.at + 16, field.spelling.data + 16, size - 16))))
 
 
 cdef inline int64_t slot_for_spelling(const Tally* table, const uint8_t* at, int64_t size) noexcept nogil:

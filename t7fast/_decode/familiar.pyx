@@ -69,8 +69,11 @@ cdef bint has_familiar_entries(
     cdef PlainCursor cursor = PlainCursor(at, file.end, 8)
     cdef Tally* field = tally.first_field
     while count:
-        field = pass_key(file, tally, field, &cursor)
-        if unlikely(field == NULL or not pass_familiar(file, field, &cursor)):
+        field = field_at(file, tally, field, &cursor)
+        if unlikely(field == NULL):
+            return False
+        cursor.at += field.spelling.size
+        if unlikely(not pass_familiar(file, field, &cursor)):
             return False
         field = field.next_field
         count -= 1

@@ -14,7 +14,7 @@ from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from .._base.compiler cimport likely, load64, unlikely
+from .._base.compiler cimport likely, load64, same_bits
 from .._format.tokens cimport Text
 
 
@@ -27,11 +27,7 @@ cdef struct Codec:
 
 
 cdef inline bint loads_as_int(double number) noexcept nogil:
-    """Equal bits also rule out -0."""
-    if unlikely(not fabs(number) <= 9007199254740992.0):
-        return False
-    cdef double whole = <double><int64_t>number
-    return load64(<const uint8_t*>&whole) == load64(<const uint8_t*>&number)
+    return likely(fabs(number) <= 9007199254740992.0) and same_bits(<double><int64_t>number, number)
 
 
 cdef inline object number_value(double number):

@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport INT64_MIN, int64_t, uint8_t
 
 from .._scan.directory cimport Record
 from .familiar cimport PlainFile
@@ -26,6 +26,11 @@ cdef class Shortcuts(Tallies):
     ) except? NULL nogil
 
 
+cdef inline int64_t no_slot() noexcept nogil:
+    """For values that are not kept. It stays negative however many items are counted on from it."""
+    return INT64_MIN
+
+
 cdef inline int begin_table(Shortcuts schema, Tally* tally) except -1 nogil:
     return spend(schema, 8 * tally.descendants) if schema.keeping else 0  # A field that it lacks takes room too.
 
@@ -34,6 +39,6 @@ cdef inline int64_t begin_list(Shortcuts schema, Tally* tally, int64_t slot, int
     """Returns the slot of its first item."""
     note_size(tally, count)
     if not schema.keeping:
-        return 0
+        return no_slot()
     spend(schema, 8 * count + 8)
     return new_bounds(schema, tally, slot, count)

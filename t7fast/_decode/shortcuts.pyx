@@ -2,9 +2,9 @@
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t
 
-from .._base.compiler cimport likely, unlikely
+from .._base.compiler cimport likely, load32, unlikely
 from .._format.cursor cimport PlainCursor, look_ahead, take
 from .._format.kinds cimport TENSOR
 from .._format.tokens cimport (
@@ -32,9 +32,9 @@ from .familiar cimport (
     Entries,
     TableRole,
     end_if_familiar,
+    field_at,
     is_familiar_number,
     open_table,
-    pass_key,
 )
 from .row_reader cimport ROWS_PER_SIGNAL_CHECK, begin_row, spend
 from .scalars cimport loads_as_int
@@ -49,7 +49,6 @@ from .tallies cimport (
     fill_up,
     keep_lists,
     keep_string,
-    new_value,
     note_size,
     skip_to,
 )
@@ -69,23 +68,28 @@ cdef class Shortcuts(Tallies):
         self, const int64_t[::1] offsets, int64_t first, int64_t row, int64_t last, int64_t budget
     ) except -1:
         """Those from `row` to `last`, or until `budget` is spent. Slots count from `first`. Returns the next row."""
-        cdef int64_t stop
+        cdef int64_t stop, offset, most_spent = budget or INT64_MAX
         cdef int64_t furthest = -1  # Many rows can be one large table, which only `add` knows to pass over.
         cdef Tally* root = self.tallies[0]
         cdef PlainCursor cursor = PlainCursor(NULL, self.plain.end, 8)
-        while row < last and not 0 < budget <= self.spent:
+        while row < last and self.spent < most_spent:
             stop = min(row + ROWS_PER_SIGNAL_CHECK, last)
             with nogil:
-                while row < stop and not 0 < budget <= self.spent:
-                    begin_row(self, row, max(offsets[row], 0))
-                    if unlikely(offsets[row] < 0):
+                while row < stop and self.spent < most_spent:
+                    offset = offsets[row]
+                    if unlikely(offset < 0):
+                        begin_row(self, row, 0)
                         self.add_missing(root, NULL)
-                    elif likely(self.keeping or offsets[row] > furthest):
-                        cursor.at = self.cursor.at
-                        add_at(self, &cursor, root, row - first)
                     else:
-                        self.add(root, row - first)
-                    furthest = max(furthest, offsets[row])
+                        begin_row(self, row, offset)
+                        cursor.at = self.cursor.at
+                        if likely(self.keeping):
+                            add_at(self, &cursor, root, row - first)
+                        elif offset <= furthest:
+                            self.add(root, no_slot())
+                        else:
+                            furthest = offset
+                            add_in_doubt(self, cursor.at, root, no_slot())
                     row += 1
             PyErr_CheckSignals()
         return row
@@ -99,17 +103,17 @@ cdef class Shortcuts(Tallies):
         begin_table(self, tally)
         while count:
             count -= 1
-            field = pass_key(&self.plain, tally, expected[0], &cursor)
+            field = field_at(&self.plain, tally, expected[0], &cursor)
             if likely(field != NULL):
+                expected[0], expected = field, &field.next_field
+                cursor.at += field.spelling.size
                 add_at(self, &cursor, field, slot)
-            else:
-                self.cursor.at = cursor.at
-                field = self.add_entry(tally, slot, expected[0], 0, start)
-                cursor.at = self.cursor.at
-                if field == NULL:
-                    continue
-            expected[0] = field
-            expected = &field.next_field
+                continue
+            self.cursor.at = cursor.at
+            field = self.add_entry(tally, slot, expected[0], 0, start)
+            cursor.at = self.cursor.at
+            if field != NULL:
+                expected[0], expected = field, &field.next_field
         return 0
 
     cdef int add_items(self, Tally* item, int64_t slot, const uint8_t* at, int64_t count, int key_size) except -1 nogil:
@@ -137,39 +141,49 @@ cdef class Shortcuts(Tallies):
 
 
 cdef inline int add_at(Shortcuts schema, PlainCursor* cursor, Tally* tally, int64_t slot) except -1 nogil:
+    """Add the value at the cursor, and move past it."""
     cdef const uint8_t* start = cursor.at
-    if likely(schema.keeping):
-        if likely(keep_familiar(schema, cursor, tally, slot)):
-            return 0
-    else:
-        cursor.at = end_if_familiar(&schema.plain, tally, start)
-        if cursor.at != NULL:
-            return 0
-    schema.cursor.at = start
-    schema.add(tally, slot)
-    cursor.at = schema.cursor.at
+    if unlikely(not ((likely(slot == tally.count) or slot > tally.count and leave_out(schema, tally, slot, start))
+                     and keep_familiar(schema, cursor, tally, slot))):
+        cursor.at = add_in_doubt(schema, start, tally, slot)
     return 0
 
 
+cdef const uint8_t* add_in_doubt(Shortcuts schema, const uint8_t* at, Tally* tally, int64_t slot) except NULL nogil:
+    """Returns the value's end."""
+    cdef const uint8_t* end
+    if not schema.keeping and (end := end_if_familiar(&schema.plain, tally, at)) != NULL:
+        return end
+    schema.cursor.at = at
+    schema.add(tally, slot)
+    return schema.cursor.at
+
+
+cdef int leave_out(Shortcuts schema, Tally* tally, int64_t slot, const uint8_t* at) except -1 nogil:
+    """Give a place blanks up to this slot, unless its value at `at` is missing too. Returns whether it has."""
+    if not schema.keeping or schema.plain.end - at < 4 or load32(at) == NIL_TAG:
+        return False
+    skip_to(schema, tally, slot)
+    if tally.found.kinds == NUMBERS or tally.found.kinds == BOOLEANS:
+        fill_up(schema, &tally.values, slot * (8 if tally.found.kinds == NUMBERS else 1), 0)
+    return True
+
+
 cdef inline int keep_familiar(Shortcuts schema, PlainCursor* cursor, Tally* tally, int64_t slot) except -1 nogil:
-    """Returns whether it has kept the value at the cursor."""
+    """Returns whether it has kept the value at the cursor. The place must be filled up to `slot`."""
     cdef Token token
     cdef int64_t number
-    token.integer, token.text = 0, Text(NULL, 0)  # Or GCC warns that they may be unset.
+    token.number, token.integer, token.text = 0, 0, Text(NULL, 0)  # Or GCC warns that they may be unset.
     if unlikely(not read_token(cursor, &token)):
         return False
-    if unlikely(slot != tally.count):
-        if slot < tally.count or token.tag == NIL_TAG:
-            return False
-        skip_to(schema, tally, slot)
     if token.tag == NUMBER_TAG:
         if unlikely(not is_familiar_number(tally, token.number)):
             return False
-        (<double*>new_value(schema, tally, slot, 8))[0] = token.number
+        (<double*>append(schema, &tally.values, 8))[0] = token.number
     elif token.tag == STRING_TAG and likely(tally.found.kinds & STRINGS):
         keep_string(schema, tally, slot, token.text)
     elif token.tag == BOOLEAN_TAG and likely(tally.found.kinds & BOOLEANS):
-        new_value(schema, tally, slot, 1)[0] = token.integer == 1
+        append(schema, &tally.values, 1)[0] = token.integer == 1
     elif TABLE_TAG <= token.tag <= TORCH_TAG and likely((number := pass_object(schema.catalog, cursor, &token)) >= 0):
         look_ahead(cursor)
         if unlikely(not keep_object(schema, tally, slot, record_of(schema.catalog, number), token.start)):
@@ -204,7 +218,7 @@ cdef inline int keep_object(
 cdef inline int keep_numbers(Shortcuts schema, Tally* item, int64_t slot, const Entries* entries) except -1 nogil:
     """`add_items` for a list of familiar numbers. For any other it keeps nothing, and returns False."""
     cdef int64_t i, count = entries.count, step = entries.key_size + NUMBER_SIZE
-    if unlikely(slot != item.count or item.values.size != 8 * slot or count * step > schema.plain.end - entries.at):
+    if unlikely(slot != item.count or count * step > schema.plain.end - entries.at):
         return False
     cdef double* kept = <double*>append(schema, &item.values, 8 * count)
     cdef bint takes_any = item.found.has_fraction
@@ -212,7 +226,7 @@ cdef inline int keep_numbers(Shortcuts schema, Tally* item, int64_t slot, const 
     for i in range(count):
         kept[i] = number_at(at)
         if unlikely(not (is_number(at) and (takes_any or loads_as_int(kept[i])))):
-            item.values.size = 8 * slot
+            item.values.size -= 8 * count
             return False
         at += step
     item.count = slot + count

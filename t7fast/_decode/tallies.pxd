@@ -56,7 +56,7 @@ cdef struct Tally:
     Text key  # Of a field. Its size is NUMBER_KEY for a number, and ITEM_KEY for the items of a list.
     double key_number
     Text spelling  # The key's whole token, as it was last written.
-    uint64_t[2] spelling_ends  # Its first and last 8 bytes.
+    uint64_t[3] spelling_words  # Its first, second and last 8 bytes.
     # The kept values, in vectors of bytes. Blanks are added only when a later value or the end calls for them.
     int64_t count
     Vector is_missing
@@ -75,6 +75,7 @@ cdef class Tallies(RowReader):
     cdef readonly object problem  # It rules out Arrow as well as arrays.
     cdef readonly object first_missing
 
+    cdef int repeat_last_bound(self, Vector* bounds, int64_t count) except -1 nogil
     cdef int make_room(self, double growth) except -1
     cdef void check_kept_strings(self) noexcept nogil
     cdef bint split_mixed_lists(self) noexcept
@@ -105,7 +106,8 @@ cdef inline bint has_key(const Tally* field, const Token* key) noexcept nogil:
 
 cdef inline int fill_up(RowReader reader, Vector* vector, int64_t size, uint8_t blank) except -1 nogil:
     if size > vector.size:
-        reader.reserve(vector, size)
+        if unlikely(size > vector.capacity):
+            reader.reserve(vector, size)
         memset(vector.items + vector.size, blank, size - vector.size)
         vector.size = size
     return 0
@@ -135,18 +137,16 @@ cdef inline uint8_t* new_value(RowReader reader, Tally* tally, int64_t slot, int
     return append(reader, &tally.values, width)
 
 
-cdef inline int64_t extend_bounds(RowReader reader, Tally* tally, int64_t slot) except -1 nogil:
+cdef inline int64_t extend_bounds(Tallies reader, Tally* tally, int64_t slot) except -1 nogil:
     """Leave the slots before this one empty unless they have ends. Returns where this one starts."""
-    if unlikely(tally.bounds.size == 0):
-        (<int64_t*>append(reader, &tally.bounds, 8))[0] = 0
+    if unlikely(tally.bounds.size <= slot * 8):
+        reader.repeat_last_bound(&tally.bounds, slot + 1)
     cdef int64_t start = (<int64_t*>(tally.bounds.items + tally.bounds.size - 8))[0]
-    while unlikely(tally.bounds.size <= slot * 8):
-        (<int64_t*>append(reader, &tally.bounds, 8))[0] = start
     assume(start >= 0)
     return start
 
 
-cdef inline int64_t new_bounds(RowReader reader, Tally* tally, int64_t slot, int64_t size) except -1 nogil:
+cdef inline int64_t new_bounds(Tallies reader, Tally* tally, int64_t slot, int64_t size) except -1 nogil:
     cdef int64_t start = extend_bounds(reader, tally, slot)
     (<int64_t*>append(reader, &tally.bounds, 8))[0] = start + size
     return start
@@ -168,13 +168,13 @@ cdef inline int append_copy(RowReader reader, Vector* vector, const uint8_t* dat
     return 0
 
 
-cdef inline int keep_string(RowReader reader, Tally* tally, int64_t slot, Text text) except -1 nogil:
+cdef inline int keep_string(Tallies reader, Tally* tally, int64_t slot, Text text) except -1 nogil:
     reader.spent += text.size  # To repeat it takes a table, whose `spend` enforces the limit.
     new_bounds(reader, tally, slot, text.size)
     return append_copy(reader, &tally.values, text.data, text.size)
 
 
-cdef inline int64_t keep_lists(RowReader reader, Tally* tally, int64_t slot, int64_t count, int64_t size) except -1 nogil:
+cdef inline int64_t keep_lists(Tallies reader, Tally* tally, int64_t slot, int64_t count, int64_t size) except -1 nogil:
     """`count` lists of one `size`, from `slot` on, as on one axis of a tensor. Returns the slot of their first item."""
     spend(reader, saturating_multiply(count, 8))
     cdef int64_t i, first = extend_bounds(reader, tally, slot)

@@ -52,6 +52,16 @@ cdef class Tallies(RowReader):
                 fields[self.tallies[i].parent.number].append(i)
         return self.place_of(self.tallies[0], fields, self.kept_rows if with_values else -1)
 
+    cdef int repeat_last_bound(self, Vector* bounds, int64_t count) except -1 nogil:
+        """Until there are `count`. The first is 0."""
+        self.reserve(bounds, 8 * count + 16)
+        cdef int64_t* items = <int64_t*>bounds.items
+        cdef int64_t i
+        for i in range(bounds.size // 8, count):
+            items[i] = items[i - 1] if i else 0
+        bounds.size = 8 * count
+        return 0
+
     cdef int make_room(self, double growth) except -1:
         """The first rows show about how much the rest will need, which saves moving the values again and again."""
         cdef Tally* tally

@@ -1,7 +1,7 @@
 """The pieces that objects are made of: tagged tokens, class headers, tensor headers and runs of elements."""
 
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 from .._base.compiler cimport likely, load32, saturating_add, saturating_multiply, unlikely
@@ -111,9 +111,10 @@ cdef inline double number_at(const uint8_t* plain_token) noexcept nogil:
 
 cdef inline bint read_token(AnyCursor* cursor, Token* token) noexcept nogil:
     """A whole scalar, or the tag and index of an object."""
+    cdef int64_t room = cursor.end - cursor.at
     token.start = cursor.at
     if AnyCursor is PlainCursor:  # One bounds check will do for the commonest tokens.
-        if unlikely(cursor.end - cursor.at < NUMBER_SIZE):
+        if unlikely(room < NUMBER_SIZE):
             return False
         token.tag = <int32_t>load32(cursor.at)
         if token.tag == NUMBER_TAG:
@@ -122,8 +123,10 @@ cdef inline bint read_token(AnyCursor* cursor, Token* token) noexcept nogil:
             return True
         if likely(token.tag == STRING_TAG):
             token.text = Text(cursor.at + 8, <int32_t>load32(cursor.at + 4))
-            cursor.at += 8
-            return take(cursor, token.text.size, "") != NULL
+            if unlikely(<uint64_t>token.text.size > <uint64_t>(room - 8)):
+                return False
+            cursor.at += 8 + token.text.size
+            return True
         if likely(TABLE_TAG <= token.tag <= BOOLEAN_TAG):
             token.integer = <int32_t>load32(cursor.at + 4)
             cursor.at += OBJECT_TOKEN_SIZE

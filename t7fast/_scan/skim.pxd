@@ -6,7 +6,7 @@ It stops before a value that is rare, damaged or not yet in memory, which the sc
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
-from .._base.compiler cimport likely, load64, unlikely
+from .._base.compiler cimport likely, same_bits, unlikely
 from .._base.containers cimport Vector
 from .._format.cursor cimport Cursor, PlainCursor, look_ahead, plain_copy, take
 from .._format.elements cimport Element
@@ -15,6 +15,7 @@ from .._format.tokens cimport (
     LONG_RUN,
     NUMBER_SIZE,
     OBJECT_TOKEN_SIZE,
+    STRING_TAG,
     TABLE_TAG,
     TORCH_TAG,
     Token,
@@ -22,6 +23,7 @@ from .._format.tokens cimport (
     check_view,
     is_number,
     is_object,
+    number_at,
     read_count,
     read_plain_axes,
     read_rank,
@@ -30,11 +32,13 @@ from .._format.tokens cimport (
 )
 from .array_classes cimport ArrayClass, ArrayClasses, pass_array_class
 from .directory cimport IN_ORDER, LIST, SHARED, WHOLE, Catalog, Record, body_of, class_of, is_whole, record_of
-from .frames cimport Frame, classify_keys, note_key, open_frame
+from .frames cimport ARBITRARY, Frame, classify_keys, note_key, open_frame
 
 
-cdef enum:
-    NUMBER_PAIR_SIZE = 2 * NUMBER_SIZE
+cdef struct Scalars:  # Those that a table starts with.
+    int64_t count
+    bint are_named  # Their keys are strings, and not 1, 2, 3...
+    const uint8_t* last_key
 
 cdef struct Skim:
     Catalog* catalog
@@ -51,7 +55,8 @@ cdef inline void skim(Skim* scan, const uint8_t* checkpoint) noexcept nogil:
     cdef PlainCursor cursor = plain_copy(scan.cursor)
     cursor.end = max(cursor.at, min(cursor.end, checkpoint))
     cdef Frame* frame = <Frame*>scan.frames.items + scan.frames.size - 1
-    cdef int64_t count, passed, remaining = frame.remaining
+    cdef int64_t count, remaining = frame.remaining
+    cdef Scalars leading
     cdef const uint8_t* after
     cdef Token token
     token.integer = 0  # Or GCC warns that it may be unset.
@@ -94,10 +99,10 @@ cdef inline void skim(Skim* scan, const uint8_t* checkpoint) noexcept nogil:
             if unlikely(not read_count(&cursor, False, &count, "") or scan.frames.size > scan.max_depth
                         or scan.frames.size == scan.frames.capacity):
                 break
-            passed = pass_numbers(&cursor, count)
-            if passed == count:  # It is over already, and needs no frame.
+            leading = pass_leading_scalars(&cursor, count)
+            if leading.count == count:  # The table is over already, and needs no frame.
                 append(scan.catalog, Record(token.start - scan.catalog.base, cursor.at - scan.catalog.base,
-                                            OBJECT_TOKEN_SIZE, 0, TABLE, LIST | IN_ORDER))
+                                            OBJECT_TOKEN_SIZE, 0, TABLE, 0 if leading.are_named else LIST | IN_ORDER))
                 remaining -= 1
                 continue
             frame.remaining = remaining - 1
@@ -105,27 +110,54 @@ cdef inline void skim(Skim* scan, const uint8_t* checkpoint) noexcept nogil:
             scan.frames.size += 1
             open_frame(frame, scan.catalog.records.size, count, True, scan.scratch)
             append(scan.catalog, Record(token.start - scan.catalog.base, 0, OBJECT_TOKEN_SIZE, 0, TABLE, 0))
-            if unlikely(passed):
-                frame.progress, frame.key_at = passed, cursor.at - NUMBER_PAIR_SIZE
-            remaining, has_keys = 2 * (count - passed), True
+            frame.key_at = leading.last_key
+            if leading.are_named:
+                frame.order = ARBITRARY
+            else:
+                frame.progress = leading.count
+            remaining, has_keys = 2 * (count - leading.count), True
             continue
         remaining -= 1
     frame.remaining = remaining
     scan.cursor.at = token.start
 
 
-cdef inline int64_t pass_numbers(PlainCursor* cursor, int64_t count) noexcept nogil:
-    """Pass the numbers under the keys 1, 2, 3... that a table starts with. Returns how many there were."""
-    cdef int64_t passed = 0
+cdef inline Scalars pass_leading_scalars(PlainCursor* cursor, int64_t most) noexcept nogil:
+    """Most tables hold nothing else, and need none of a frame's notes on their keys."""
+    if unlikely(most == 0 or cursor.end - cursor.at < NUMBER_SIZE):
+        return Scalars(0, False, NULL)
+    return pass_scalar_items(cursor, most) if is_number(cursor.at) else pass_scalar_fields(cursor, most)
+
+
+cdef inline Scalars pass_scalar_items(PlainCursor* cursor, int64_t most) noexcept nogil:
+    cdef PlainCursor ahead
+    cdef Token token
+    cdef const uint8_t* last_key = NULL
+    cdef int64_t count = 0
     cdef double key = 1
-    if unlikely(count * NUMBER_PAIR_SIZE > cursor.end - cursor.at):
-        count = (cursor.end - cursor.at) // NUMBER_PAIR_SIZE
-    while (passed < count and is_number(cursor.at) and is_number(cursor.at + NUMBER_SIZE)
-           and load64(cursor.at + 4) == load64(<const uint8_t*>&key)):
-        cursor.at += NUMBER_PAIR_SIZE
-        passed += 1
+    while (count < most and likely(cursor.end - cursor.at >= 2 * NUMBER_SIZE and is_number(cursor.at)
+                                   and same_bits(number_at(cursor.at), key))):
+        ahead = PlainCursor(cursor.at + NUMBER_SIZE, cursor.end, 8)
+        if likely(is_number(ahead.at)):
+            ahead.at += NUMBER_SIZE
+        elif not read_token(&ahead, &token) or is_object(&token):
+            break
+        last_key, cursor.at = cursor.at, ahead.at
+        count += 1
         key += 1
-    return passed
+    return Scalars(count, False, last_key)
+
+
+cdef inline Scalars pass_scalar_fields(PlainCursor* cursor, int64_t most) noexcept nogil:
+    cdef PlainCursor ahead = cursor[0]
+    cdef Token token
+    cdef const uint8_t* last_key = NULL
+    cdef int64_t count = 0
+    while (count < most and read_token(&ahead, &token) and token.tag == STRING_TAG
+           and read_token(&ahead, &token) and not is_object(&token)):
+        last_key, cursor.at = cursor.at, ahead.at
+        count += 1
+    return Scalars(count, count > 0, last_key)
 
 
 cdef inline uint64_t number_for(const Catalog* catalog, int64_t index) noexcept nogil:

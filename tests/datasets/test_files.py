@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from support.writer import DIALECTS, Instance
+from support.writer import DIALECTS, Instance, hash_of
 
 import t7fast
 
@@ -66,7 +66,7 @@ def test_bad_arguments():
 @pytest.mark.parametrize("key", ["list/1", ("list", 1), "net/weight", "7", "hash/x", "/a//b"])
 def test_every_kind_of_key_path(t7_file, key):
     x = np.arange(3.0)
-    hashed = Instance("tds.Hash", lambda writer: (writer.long(1), writer.value("x"), writer.value(x)), "V 0")
+    hashed = hash_of({"x": x})
     path = t7_file({"list": [0, x], "net": Instance("nn.Mul", {"weight": x}), 7: x, "hash": hashed, "a": {"b": x}})
     first, again = t7fast.Dataset.from_files([path], key, key, mmap=True)[0]
     first += 1

@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 import pytest
-from support.writer import STEMS, Function, Instance, Store, Table, Tensor, encode, tensor_of, vec
+from support.writer import STEMS, Function, Instance, Store, Table, Tensor, encode, hash_of, tensor_of, vec
 
 from t7fast._format.dialects import guess_dialect
 from t7fast._scan.directory import Directory
@@ -55,6 +55,7 @@ class Maker:
         rare = [
             lambda: None,
             lambda: vec(values()),
+            lambda: hash_of(dict(zip("ab", values(), strict=True))),
             lambda: Instance("my.Row", self.table(depth)),
             lambda: Store(np.ones(2, self.dtypes[0])),
             lambda: Tensor(None, (), (), stem="Float"),
@@ -88,6 +89,15 @@ def check(data, dialect, max_depth=100):
 def test_sound_files(dialect):
     for seed in range(60):
         assert not check(Maker(seed).file(dialect, 30), dialect)
+
+
+@pytest.mark.parametrize("dialect", NATIVE)
+def test_more_classes_of_tensors_than_it_remembers(dialect):
+    stems = [(dtype, device + stem) for dtype, stem in STEMS.items() for device in ("", "Cuda") if "Z" not in stem]
+    stems = [(dtype, stem.replace("CudaFloat", "Cuda")) for dtype, stem in stems]
+    tensors = [tensor_of(np.ones(3, dtype), stem) for _ in range(3) for dtype, stem in stems]
+    for others in (0, 20, 40):
+        assert not check(encode([Instance(f"my.Class{n}") for n in range(others)] + tensors, dialect), dialect)
 
 
 @pytest.mark.parametrize("dialect", NATIVE)

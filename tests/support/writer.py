@@ -72,6 +72,15 @@ def vec(items, name="tds.Vec"):
     return Instance(name, payload, "V 0")
 
 
+def hash_of(entries):
+    def payload(writer):
+        writer.long(len(entries))
+        for key, value in entries.items():
+            writer.value(key).value(value)
+
+    return Instance("tds.Hash", payload, "V 0")
+
+
 class Writer:
     def __init__(self, ascii=False, order="<", long_size=8, int_size=4, indices=None):
         self.ascii, self.order, self.long_size, self.int_size = ascii, order, long_size, int_size

@@ -8,12 +8,13 @@ import random
 import numpy as np
 import pyarrow as pa
 import pytest
-from support.writer import Instance, Store, Table, Tensor, encode, vec
+from support.writer import Instance, Store, Table, Tensor, encode, hash_of, vec
 
 import t7fast
 from t7fast._lazy import arrow
 
 SHARED = {"x": 1}
+STORE = Store(np.arange(12, dtype=np.float32))
 # Each makes a new value, since the writer would make a reference of one that it has met.
 VALUES = {
     "whole": lambda: 3,
@@ -41,6 +42,11 @@ VALUES = {
     "narrower": lambda: {"y": 5},
     "shared": lambda: SHARED,
     "instance": lambda: Instance("my.Row", {"x": 6, "y": 7}),
+    "empty instance": lambda: Instance("my.Row", {}),
+    "hash": lambda: hash_of({"x": 8, "y": 9}),
+    "empty vec": lambda: vec([]),
+    "long key": lambda: {"the same start, a, the same end": 1},
+    "like it": lambda: {"the same start, b, the same end": 1},
     "tables": lambda: [{"x": 1}, {"x": 2}],
     "vector": lambda: np.float32([1, 2]),
     "longer": lambda: np.float32([1, 2, 3]),
@@ -48,6 +54,10 @@ VALUES = {
     "matrix": lambda: np.float32([[1, 2], [3, 4]]),
     "vectors": lambda: [np.float32([5, 6]), np.float32([7, 8])],
     "strided": lambda: Tensor(Store(np.arange(9, dtype=np.float32)), (2,), (3,), 2),
+    "view": lambda: Tensor(STORE, (2,), (1,), 4),
+    "rows of it": lambda: Tensor(STORE, (2, 2), (2, 1), 7),
+    "transposed": lambda: Tensor(STORE, (2, 2), (1, 2), 7),
+    "longs": lambda: np.int64([1, -2]),
     "no elements": lambda: Tensor(None, (), (), stem="Float"),
 }
 
@@ -82,6 +92,29 @@ def test_one_row_that_differs(batches, usual):
     for unusual in VALUES:
         rows = [{"before": 1, "value": VALUES[name](), "after": "z"} for name in [usual] * 3 + [unusual, usual]]
         assert all_that_is_seen(rows, "b64") == all_that_is_seen(rows, "be"), unusual
+
+
+@pytest.mark.parametrize(("plain", "swapped"), [("b64", "be"), ("b32", "be32")])
+@pytest.mark.parametrize("row_from", [dict, hash_of, lambda fields: Instance("my.Row", fields)])
+def test_rows_of_every_class(batches, row_from, plain, swapped):
+    for name, make in VALUES.items():
+        rows = [row_from({"number": number, "value": make()}) for number in range(4)]
+        assert all_that_is_seen(rows, plain) == all_that_is_seen(rows, swapped), name
+
+
+@pytest.mark.parametrize("length", range(1, 34))
+def test_keys_that_differ_in_one_character(batches, length):
+    keys = ["a" * length] + ["a" * place + "b" + "a" * (length - place - 1) for place in range(length)]
+    rows = [{key: number} for number, key in enumerate(keys) for key in (keys[0], key)]
+    table = pa.table(t7fast.open(io.BytesIO(encode(rows))).root)
+    assert table.to_pylist() == [dict.fromkeys(keys) | row for row in rows]
+
+
+def test_rows_that_are_mixed_lists_keep_their_positions(batches):
+    rows = [[number, f"word {number}", [number]] for number in range(9)]
+    assert pa.array(t7fast.open(io.BytesIO(encode(rows)))["*"]).to_pylist() == [
+        dict(zip("012", row, strict=True)) for row in rows
+    ]
 
 
 def test_optional_fields_in_any_order(batches):
