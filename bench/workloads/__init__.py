@@ -27,6 +27,7 @@ WORKLOADS = {
         remote.BatchOverHttp,
         sources.TarMember,
         frames.ToArrow,
+        *frames.KINDS_TO_ARROW,
         frames.ArrowScaling,
         frames.ToParquet,
         writing.DumpRecords,

@@ -1,7 +1,11 @@
 """From records to a data frame."""
 
+from random import Random
+
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from record_kinds import KINDS
 
 import t7fast
 
@@ -34,6 +38,33 @@ class ToArrow(Workload):
 
     def check(self, result, contender):
         assert result.equals(self.expected())
+
+
+class KindToArrow(ToArrow):
+    unmeasured = {"t7fast", "parquet"}
+
+    def rows(self):
+        random = Random(0)
+        return [self.make_row(random, number) for number in range(1, self.inputs.scaled(150_000) + 1)]
+
+    def expected(self):
+        def listed(value):  # pyarrow takes only vectors.
+            return list(value) if isinstance(value, np.ndarray) and value.ndim > 1 else value
+
+        rows = [{name: listed(value) for name, value in row.items()} for row in self.rows()]
+        return pa.Table.from_struct_array(pa.array(rows))
+
+    def file_for(self, contender):
+        if contender == "t7fast":
+            return self.inputs.t7(f"rows of {self.kind}", lambda: self.arrange(self.rows()))
+        return self.inputs.file(f"rows of {self.kind}.parquet", lambda path: pq.write_table(self.expected(), path))
+
+
+KINDS_TO_ARROW = [
+    type("KindToArrow", (KindToArrow,), {"name": f"to Arrow: {kind}", "kind": kind,
+                                         "make_row": staticmethod(make_row), "arrange": staticmethod(arrange)})
+    for kind, (make_row, arrange) in KINDS.items()
+]  # fmt: skip
 
 
 class ArrowScaling(ToArrow):
