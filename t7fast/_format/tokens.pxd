@@ -109,27 +109,50 @@ cdef inline double number_at(const uint8_t* plain_token) noexcept nogil:
     return number
 
 
-cdef inline bint read_token(AnyCursor* cursor, Token* token) noexcept nogil:
-    """A whole scalar, or the tag and index of an object."""
+cdef inline bint read_scalar(PlainCursor* cursor, Token* token) noexcept nogil:
+    """A number, string or boolean, under one bounds check. For any other token the cursor stays."""
     cdef int64_t room = cursor.end - cursor.at
     token.start = cursor.at
-    if AnyCursor is PlainCursor:  # One bounds check will do for the commonest tokens.
-        if unlikely(room < NUMBER_SIZE):
+    if unlikely(room < NUMBER_SIZE):
+        return False
+    token.tag = <int32_t>load32(cursor.at)
+    if token.tag == NUMBER_TAG:
+        token.number = number_at(cursor.at)
+        cursor.at += NUMBER_SIZE
+        return True
+    if token.tag == STRING_TAG:
+        token.text = Text(cursor.at + 8, <int32_t>load32(cursor.at + 4))
+        if unlikely(<uint64_t>token.text.size > <uint64_t>(room - 8)):
             return False
-        token.tag = <int32_t>load32(cursor.at)
-        if token.tag == NUMBER_TAG:
-            token.number = number_at(cursor.at)
-            cursor.at += NUMBER_SIZE
-            return True
-        if likely(token.tag == STRING_TAG):
-            token.text = Text(cursor.at + 8, <int32_t>load32(cursor.at + 4))
-            if unlikely(<uint64_t>token.text.size > <uint64_t>(room - 8)):
-                return False
-            cursor.at += 8 + token.text.size
-            return True
-        if likely(TABLE_TAG <= token.tag <= BOOLEAN_TAG):
-            token.integer = <int32_t>load32(cursor.at + 4)
-            cursor.at += OBJECT_TOKEN_SIZE
+        cursor.at += 8 + token.text.size
+        return True
+    if unlikely(token.tag == BOOLEAN_TAG):
+        token.integer = <int32_t>load32(cursor.at + 4)
+        cursor.at += 8
+        return True
+    return False
+
+
+cdef inline bint read_object_token(PlainCursor* cursor, Token* token) noexcept nogil:
+    """Likewise for the tag and index of a table or a Torch object."""
+    token.start = cursor.at
+    if unlikely(cursor.end - cursor.at < NUMBER_SIZE):
+        return False
+    token.tag = <int32_t>load32(cursor.at)
+    if unlikely(token.tag != TABLE_TAG and token.tag != TORCH_TAG):
+        return False
+    token.integer = <int32_t>load32(cursor.at + 4)
+    cursor.at += OBJECT_TOKEN_SIZE
+    return True
+
+
+cdef inline bint read_token(AnyCursor* cursor, Token* token) noexcept nogil:
+    """A whole scalar, or the tag and index of an object."""
+    token.start = cursor.at
+    if AnyCursor is PlainCursor:
+        if unlikely(cursor.end - cursor.at < NUMBER_SIZE):
+            return False
+        if likely(read_scalar(cursor, token) or read_object_token(cursor, token)):
             return True
     if unlikely(not read_int(cursor, &token.tag, "a type tag from 0 to 8")):
         return False

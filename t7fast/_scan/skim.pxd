@@ -4,9 +4,9 @@ It uses the same readers and checks as the rest of the scan, on a cursor that st
 It stops before a value that is rare, damaged or not yet in memory, which the scan then reads in full.
 """
 
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from .._base.compiler cimport likely, same_bits, unlikely
+from .._base.compiler cimport likely, load32, same_bits, unlikely
 from .._base.containers cimport Vector
 from .._format.cursor cimport Cursor, PlainCursor, look_ahead, plain_copy, take
 from .._format.elements cimport Element
@@ -27,13 +27,17 @@ from .._format.tokens cimport (
     read_count,
     read_plain_axes,
     read_rank,
+    read_scalar,
     read_storage_token,
     read_token,
 )
 from .array_classes cimport ArrayClass, ArrayClasses, pass_array_class
 from .directory cimport IN_ORDER, LIST, SHARED, WHOLE, Catalog, Record, body_of, class_of, is_whole, record_of
-from .frames cimport ARBITRARY, Frame, classify_keys, note_key, open_frame
+from .frames cimport ARBITRARY, ASCENDING, Frame, classify_keys, note_key, open_frame
 
+
+cdef enum:
+    ITEM_HEAD_SIZE = NUMBER_SIZE + OBJECT_TOKEN_SIZE + 4  # A list's key, then a table's token and count.
 
 cdef struct Scalars:  # Those that a table starts with.
     int64_t count
@@ -101,9 +105,10 @@ cdef inline void skim(Skim* scan, const uint8_t* checkpoint) noexcept nogil:
                 break
             leading = pass_leading_scalars(&cursor, count)
             if leading.count == count:  # The table is over already, and needs no frame.
-                append(scan.catalog, Record(token.start - scan.catalog.base, cursor.at - scan.catalog.base,
-                                            OBJECT_TOKEN_SIZE, 0, TABLE, 0 if leading.are_named else LIST | IN_ORDER))
+                append(scan.catalog, flat_table(scan.catalog.base, token.start, cursor.at, leading))
                 remaining -= 1
+                if has_keys and frame.order == ASCENDING:
+                    remaining -= 2 * skim_flat_items(scan.catalog, &cursor, frame, remaining >> 1)
                 continue
             frame.remaining = remaining - 1
             frame += 1
@@ -122,6 +127,47 @@ cdef inline void skim(Skim* scan, const uint8_t* checkpoint) noexcept nogil:
     scan.cursor.at = token.start
 
 
+cdef inline Record flat_table(
+    const uint8_t* base, const uint8_t* start, const uint8_t* end, Scalars scalars
+) noexcept nogil:
+    return Record(start - base, end - base, OBJECT_TOKEN_SIZE, 0, TABLE, 0 if scalars.are_named else LIST | IN_ORDER)
+
+
+cdef inline int64_t skim_flat_items(Catalog* catalog, PlainCursor* cursor, Frame* frame, int64_t most) noexcept nogil:
+    """After a table of scalars, a list is likely to have more. Returns how many it has passed."""
+    cdef const uint8_t* base = catalog.base
+    cdef const uint8_t* at = cursor.at
+    cdef Record* first = record_of(catalog, catalog.records.size)
+    cdef Record* last = first + min(most, catalog.records.capacity - catalog.records.size)
+    cdef Record* record = first
+    cdef int64_t count, index = catalog.first_index + catalog.consecutive
+    cdef double key = frame.progress + 1
+    cdef PlainCursor body
+    cdef Scalars scalars
+    while (record < last and likely(cursor.end - at >= ITEM_HEAD_SIZE and is_key(at, key)
+                                    and load32(at + NUMBER_SIZE) == TABLE_TAG
+                                    and <int32_t>load32(at + NUMBER_SIZE + 4) == index)):
+        count = <int32_t>load32(at + ITEM_HEAD_SIZE - 4)
+        body = PlainCursor(at + ITEM_HEAD_SIZE, cursor.end, 8)
+        look_ahead(&body)
+        if unlikely(count < 0 or (scalars := pass_leading_scalars(&body, count)).count < count):
+            break
+        record[0] = flat_table(base, at + NUMBER_SIZE, body.at, scalars)
+        at = body.at
+        record += 1
+        index += 1
+        key += 1
+    if record > first:
+        cursor.at, frame.key_at = at, base + (record - 1).start - NUMBER_SIZE
+        frame.progress += record - first
+        catalog.consecutive = catalog.records.size = catalog.records.size + (record - first)
+    return record - first
+
+
+cdef inline bint is_key(const uint8_t* at, double key) noexcept nogil:
+    return is_number(at) and same_bits(number_at(at), key)
+
+
 cdef inline Scalars pass_leading_scalars(PlainCursor* cursor, int64_t most) noexcept nogil:
     """Most tables hold nothing else, and need none of a frame's notes on their keys."""
     if unlikely(most == 0 or cursor.end - cursor.at < NUMBER_SIZE):
@@ -135,12 +181,11 @@ cdef inline Scalars pass_scalar_items(PlainCursor* cursor, int64_t most) noexcep
     cdef const uint8_t* last_key = NULL
     cdef int64_t count = 0
     cdef double key = 1
-    while (count < most and likely(cursor.end - cursor.at >= 2 * NUMBER_SIZE and is_number(cursor.at)
-                                   and same_bits(number_at(cursor.at), key))):
+    while count < most and likely(cursor.end - cursor.at >= 2 * NUMBER_SIZE and is_key(cursor.at, key)):
         ahead = PlainCursor(cursor.at + NUMBER_SIZE, cursor.end, 8)
         if likely(is_number(ahead.at)):
             ahead.at += NUMBER_SIZE
-        elif not read_token(&ahead, &token) or is_object(&token):
+        elif not read_scalar(&ahead, &token):
             break
         last_key, cursor.at = cursor.at, ahead.at
         count += 1
@@ -149,14 +194,24 @@ cdef inline Scalars pass_scalar_items(PlainCursor* cursor, int64_t most) noexcep
 
 
 cdef inline Scalars pass_scalar_fields(PlainCursor* cursor, int64_t most) noexcept nogil:
-    cdef PlainCursor ahead = cursor[0]
+    cdef PlainCursor ahead
     cdef Token token
     cdef const uint8_t* last_key = NULL
-    cdef int64_t count = 0
-    while (count < most and read_token(&ahead, &token) and token.tag == STRING_TAG
-           and read_token(&ahead, &token) and not is_object(&token)):
-        last_key, cursor.at = cursor.at, ahead.at
+    cdef const uint8_t* at = cursor.at
+    cdef int64_t room, size, count = 0
+    while count < most:
+        room = cursor.end - at - (8 + NUMBER_SIZE)  # For the key's text, if a number follows it.
+        if unlikely(room < 0 or load32(at) != STRING_TAG
+                    or <uint64_t>(size := <int32_t>load32(at + 4)) > <uint64_t>room):
+            break
+        ahead = PlainCursor(at + 8 + size, cursor.end, 8)
+        if is_number(ahead.at):
+            ahead.at += NUMBER_SIZE
+        elif not read_scalar(&ahead, &token):
+            break
+        last_key, at = at, ahead.at
         count += 1
+    cursor.at = at
     return Scalars(count, count > 0, last_key)
 
 

@@ -112,6 +112,14 @@ def test_random_damage(dialect):
     assert failures > 500
 
 
+def check_damage_at_every_byte(data, dialect, start=0):
+    assert not check(data, dialect)
+    for at in range(start, len(data)):
+        assert check(data[:at], dialect)
+        for bits in (1, 2, 4, 0x80):
+            check(data[:at] + bytes([data[at] ^ bits]) + data[at + 1 :], dialect)
+
+
 @pytest.mark.parametrize("dialect", NATIVE)
 def test_damage_at_every_byte_of_a_record(dialect):
     shared = Store(np.ones(4, np.int32))
@@ -120,11 +128,20 @@ def test_damage_at_every_byte_of_a_record(dialect):
         return {"x": np.ones((2, 1), np.float32), "view": Tensor(shared, (2,), (2,), 2), "box": [1, 2], "ok": True}
 
     start = len(encode([row(), row()], dialect)) // 2
-    data = encode([row(), row(), "the end"], dialect)
-    for at in range(start, len(data)):
-        assert check(data[:at], dialect)
-        for bits in (1, 2, 4, 0x80):
-            check(data[:at] + bytes([data[at] ^ bits]) + data[at + 1 :], dialect)
+    check_damage_at_every_byte(encode([row(), row(), "the end"], dialect), dialect, start)
+
+
+@pytest.mark.parametrize("dialect", NATIVE)
+def test_damage_at_every_byte_of_a_run_of_flat_tables(dialect):
+    twice = {"id": 1}
+    rows = [twice, {"name": "a", "ok": True}, [1, "b"], [], twice, {"x": 0.5}, {"x": [1]}, [2], [3]]
+    check_damage_at_every_byte(encode([rows, [4], [5], "the end"], dialect), dialect)
+
+
+@pytest.mark.parametrize("dialect", NATIVE)
+def test_runs_of_flat_tables_outgrow_the_directory(dialect):
+    rows = [{"id": number, "name": "n" * (number % 50)} for number in range(30_000)]
+    assert not check(encode(Table([*enumerate(rows, 1), (30_002, [1]), ("n", [2])]), dialect), dialect)
 
 
 @pytest.mark.parametrize("dialect", NATIVE)
