@@ -80,18 +80,16 @@ cdef inline bint open_torch_table(const PlainFile* file, const Record* record, E
     return True
 
 
-cdef inline Tally* field_at(
-    const PlainFile* file, const Tally* table, Tally* guess, const PlainCursor* cursor
+cdef inline Tally* field_by_spelling(
+    const PlainFile* file, const Tally* table, const PlainCursor* cursor
 ) noexcept nogil:
     """The field whose key is at the cursor, if it has been spelled so before; or NULL."""
-    if likely(guess != NULL and is_at_key(guess, cursor)):
-        return guess
     cdef PlainCursor ahead = cursor[0]
     cdef Token key
     if not read_token(&ahead, &key) or ahead.at - cursor.at < 8:
         return NULL
-    guess = file.spelled[slot_for_spelling(table, cursor.at, ahead.at - cursor.at)]
-    return guess if guess != NULL and guess.parent == table and is_at_key(guess, cursor) else NULL
+    cdef Tally* field = file.spelled[slot_for_spelling(table, cursor.at, ahead.at - cursor.at)]
+    return field if field != NULL and field.parent == table and is_at_key(field, cursor) else NULL
 
 
 cdef inline void note_spelling(PlainFile* file, Tally* field, const uint8_t* at, int64_t size) noexcept nogil:

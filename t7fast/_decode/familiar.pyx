@@ -69,9 +69,9 @@ cdef bint has_familiar_entries(
     cdef PlainCursor cursor = PlainCursor(at, file.end, 8)
     cdef Tally* field = tally.first_field
     while count:
-        field = field_at(file, tally, field, &cursor)
-        if unlikely(field == NULL):
-            return False
+        if unlikely(field == NULL or not is_at_key(field, &cursor)):
+            if (field := field_by_spelling(file, tally, &cursor)) == NULL:
+                return False
         cursor.at += field.spelling.size
         if unlikely(not pass_familiar(file, field, &cursor)):
             return False

@@ -35,9 +35,11 @@ from .tallies cimport (
     keep_lists,
     keep_string,
     new_value,
+    note_fraction,
     note_size,
     raise_no_memory,
     skip_to,
+    store_number,
 )
 
 __all__ = ["Schema"]
@@ -115,9 +117,10 @@ cdef class Schema(Shortcuts):
             self.note_kind(tally, NUMBERS, token.start)
             if not tally.found.has_fraction and not loads_as_int(token.number):
                 tally.found.has_float = True
-                tally.found.has_fraction = not 2.0**53 < fabs(token.number) < 2.0**63
+                if not 2.0**53 < fabs(token.number) < 2.0**63:
+                    note_fraction(tally)
             if self.keeping:
-                (<double*>new_value(self, tally, slot, 8))[0] = token.number
+                store_number(new_value(self, tally, slot, 8), token.number, tally.found.has_fraction)
             return 0
         if token.tag == STRING_TAG:
             self.note_kind(tally, STRINGS, token.start)

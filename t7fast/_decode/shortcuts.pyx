@@ -4,7 +4,7 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t
 
-from .._base.compiler cimport likely, load32, unlikely
+from .._base.compiler cimport assume, likely, load32, unlikely
 from .._format.cursor cimport PlainCursor, look_ahead, take
 from .._format.kinds cimport TENSOR
 from .._format.tokens cimport (
@@ -14,15 +14,14 @@ from .._format.tokens cimport (
     NUMBER_SIZE,
     NUMBER_TAG,
     STRING_TAG,
-    TABLE_TAG,
-    TORCH_TAG,
     Run,
     Text,
     Token,
     View,
     is_number,
     number_at,
-    read_token,
+    read_object_token,
+    read_scalar,
 )
 from .._scan.directory cimport Record, contiguous_count, pass_object, record_of
 from .arrays cimport locate_whole
@@ -32,7 +31,8 @@ from .familiar cimport (
     Entries,
     TableRole,
     end_if_familiar,
-    field_at,
+    field_by_spelling,
+    is_at_key,
     is_familiar_number,
     open_table,
 )
@@ -43,6 +43,7 @@ from .tallies cimport (
     ELEMENTS,
     NUMBERS,
     STRINGS,
+    TABLES,
     Tally,
     append,
     append_copy,
@@ -51,6 +52,7 @@ from .tallies cimport (
     keep_string,
     note_size,
     skip_to,
+    store_number,
 )
 
 __all__ = ["Shortcuts"]
@@ -84,7 +86,7 @@ cdef class Shortcuts(Tallies):
                         begin_row(self, row, offset)
                         cursor.at = self.cursor.at
                         if likely(self.keeping):
-                            add_at(self, &cursor, root, row - first)
+                            add_item(self, &cursor, root, row - first)
                         elif offset <= furthest:
                             self.add(root, no_slot())
                         else:
@@ -97,33 +99,11 @@ cdef class Shortcuts(Tallies):
     cdef int add_entries(
         self, Tally* tally, int64_t slot, const uint8_t* at, int64_t count, const uint8_t* start
     ) except -1 nogil:
-        cdef Tally** expected = &tally.first_field
-        cdef Tally* field
-        cdef PlainCursor cursor = PlainCursor(at, self.plain.end, 8)
-        begin_table(self, tally)
-        while count:
-            count -= 1
-            field = field_at(&self.plain, tally, expected[0], &cursor)
-            if likely(field != NULL):
-                expected[0], expected = field, &field.next_field
-                cursor.at += field.spelling.size
-                add_at(self, &cursor, field, slot)
-                continue
-            self.cursor.at = cursor.at
-            field = self.add_entry(tally, slot, expected[0], 0, start)
-            cursor.at = self.cursor.at
-            if field != NULL:
-                expected[0], expected = field, &field.next_field
-        return 0
+        return add_fields(self, tally, slot, at, count, start)
 
     cdef int add_items(self, Tally* item, int64_t slot, const uint8_t* at, int64_t count, int key_size) except -1 nogil:
         """Those of a list that is in order, in a plain dialect."""
-        cdef PlainCursor cursor = PlainCursor(at, self.plain.end, 8)
-        for slot in range(slot, slot + count):
-            if unlikely(take(&cursor, key_size, "") == NULL):
-                return self.raise_changed()
-            add_at(self, &cursor, item, slot)
-        return 0
+        return add_each(self, item, slot, at, count, key_size)
 
     cdef int add(self, Tally* tally, int64_t slot) except -1 nogil:
         with gil:
@@ -140,13 +120,83 @@ cdef class Shortcuts(Tallies):
             raise NotImplementedError
 
 
-cdef inline int add_at(Shortcuts schema, PlainCursor* cursor, Tally* tally, int64_t slot) except -1 nogil:
+# A call costs as much as a scalar. So scalars, and rows and items that are tables, are added inline.
+
+cdef inline int add_each(
+    Shortcuts schema, Tally* item, int64_t slot, const uint8_t* at, int64_t count, int key_size
+) except -1 nogil:
+    cdef PlainCursor cursor = PlainCursor(at, schema.plain.end, 8)
+    for slot in range(slot, slot + count):
+        if unlikely(take(&cursor, key_size, "") == NULL):
+            return schema.raise_changed()
+        add_item(schema, &cursor, item, slot)
+    return 0
+
+
+cdef inline int add_item(Shortcuts schema, PlainCursor* cursor, Tally* tally, int64_t slot) except -1 nogil:
+    """Add the row or item at the cursor, and move past it."""
+    if not tally.found.kinds & TABLES:
+        return add_value(schema, cursor, tally, slot)
+    cdef const uint8_t* start = cursor.at
+    cdef const Record* record = pass_record(schema, cursor)
+    cdef Entries entries
+    if unlikely(slot != tally.count or record == NULL
+                or open_table(&schema.plain, tally, record, &entries) != AS_FIELDS):
+        cursor.at = add_by_call(schema, start, tally, slot)
+        return 0
+    schema.ancestors[tally.depth] = entries.table
+    tally.count = slot + 1
+    return add_fields(schema, tally, slot, entries.at, entries.count, start)
+
+
+cdef inline int add_fields(
+    Shortcuts schema, Tally* tally, int64_t slot, const uint8_t* at, int64_t count, const uint8_t* start
+) except -1 nogil:
+    cdef Tally** expected = &tally.first_field
+    cdef Tally* field
+    cdef PlainCursor cursor = PlainCursor(at, schema.plain.end, 8)
+    begin_table(schema, tally)
+    while count:
+        count -= 1
+        field = expected[0]
+        if unlikely(field == NULL or not is_at_key(field, &cursor)):
+            field = field_by_spelling(&schema.plain, tally, &cursor)
+            if unlikely(field == NULL):
+                schema.cursor.at = cursor.at
+                field = schema.add_entry(tally, slot, expected[0], 0, start)
+                cursor.at = schema.cursor.at
+                if field != NULL:
+                    expected[0], expected = field, &field.next_field
+                continue
+            expected[0] = field
+        expected = &field.next_field
+        cursor.at += field.spelling.size
+        add_value(schema, &cursor, field, slot)
+    return 0
+
+
+cdef inline int add_value(Shortcuts schema, PlainCursor* cursor, Tally* tally, int64_t slot) except -1 nogil:
     """Add the value at the cursor, and move past it."""
     cdef const uint8_t* start = cursor.at
-    if unlikely(not ((likely(slot == tally.count) or slot > tally.count and leave_out(schema, tally, slot, start))
-                     and keep_familiar(schema, cursor, tally, slot))):
-        cursor.at = add_in_doubt(schema, start, tally, slot)
+    if unlikely(slot != tally.count or not keep_scalar(schema, cursor, tally, slot)):
+        cursor.at = add_by_call(schema, start, tally, slot)
     return 0
+
+
+cdef const uint8_t* add_by_call(Shortcuts schema, const uint8_t* at, Tally* tally, int64_t slot) except NULL nogil:
+    """Returns the value's end."""
+    cdef PlainCursor cursor = PlainCursor(at, schema.plain.end, 8)
+    cdef const Record* record
+    if likely(slot == tally.count) or slot > tally.count and leave_out(schema, tally, slot, at):
+        if likely((record := pass_record(schema, &cursor)) != NULL):
+            if likely(keep_object(schema, tally, slot, record, at)):
+                tally.count = slot + 1
+                return cursor.at
+        else:
+            cursor.at = at
+            if keep_scalar(schema, &cursor, tally, slot):
+                return cursor.at
+    return add_in_doubt(schema, at, tally, slot)
 
 
 cdef const uint8_t* add_in_doubt(Shortcuts schema, const uint8_t* at, Tally* tally, int64_t slot) except NULL nogil:
@@ -169,25 +219,34 @@ cdef int leave_out(Shortcuts schema, Tally* tally, int64_t slot, const uint8_t* 
     return True
 
 
-cdef inline int keep_familiar(Shortcuts schema, PlainCursor* cursor, Tally* tally, int64_t slot) except -1 nogil:
-    """Returns whether it has kept the value at the cursor. The place must be filled up to `slot`."""
+cdef inline const Record* pass_record(Shortcuts schema, PlainCursor* cursor) noexcept nogil:
+    """That of the table or Torch object at the cursor, or NULL."""
     cdef Token token
     cdef int64_t number
+    if unlikely(not read_object_token(cursor, &token) or (number := pass_object(schema.catalog, cursor, &token)) < 0):
+        return NULL
+    look_ahead(cursor)
+    cdef const Record* record = record_of(schema.catalog, number)
+    assume(record != NULL)
+    return record
+
+
+cdef inline int keep_scalar(Shortcuts schema, PlainCursor* cursor, Tally* tally, int64_t slot) except -1 nogil:
+    """Returns whether it has kept the value at the cursor. The place must be filled up to `slot`."""
+    cdef Token token
+    cdef bint has_fraction
     token.number, token.integer, token.text = 0, 0, Text(NULL, 0)  # Or GCC warns that they may be unset.
-    if unlikely(not read_token(cursor, &token)):
+    if unlikely(not read_scalar(cursor, &token)):
         return False
     if token.tag == NUMBER_TAG:
         if unlikely(not is_familiar_number(tally, token.number)):
             return False
-        (<double*>append(schema, &tally.values, 8))[0] = token.number
+        has_fraction = tally.found.has_fraction
+        store_number(append(schema, &tally.values, 8), token.number, has_fraction)
     elif token.tag == STRING_TAG and likely(tally.found.kinds & STRINGS):
         keep_string(schema, tally, slot, token.text)
     elif token.tag == BOOLEAN_TAG and likely(tally.found.kinds & BOOLEANS):
         append(schema, &tally.values, 1)[0] = token.integer == 1
-    elif TABLE_TAG <= token.tag <= TORCH_TAG and likely((number := pass_object(schema.catalog, cursor, &token)) >= 0):
-        look_ahead(cursor)
-        if unlikely(not keep_object(schema, tally, slot, record_of(schema.catalog, number), token.start)):
-            return False
     else:
         return False
     tally.count = slot + 1
@@ -211,7 +270,7 @@ cdef inline int keep_object(
     if unlikely(tally.item == NULL):
         return True
     if not (tally.item.found.kinds == NUMBERS and keep_numbers(schema, tally.item, slot, &entries)):
-        Shortcuts.add_items(schema, tally.item, slot, entries.at, entries.count, entries.key_size)
+        add_each(schema, tally.item, slot, entries.at, entries.count, entries.key_size)
     return True
 
 
@@ -220,14 +279,16 @@ cdef inline int keep_numbers(Shortcuts schema, Tally* item, int64_t slot, const 
     cdef int64_t i, count = entries.count, step = entries.key_size + NUMBER_SIZE
     if unlikely(slot != item.count or count * step > schema.plain.end - entries.at):
         return False
-    cdef double* kept = <double*>append(schema, &item.values, 8 * count)
-    cdef bint takes_any = item.found.has_fraction
+    cdef int64_t* kept = <int64_t*>append(schema, &item.values, 8 * count)
+    cdef bint has_fraction = item.found.has_fraction
     cdef const uint8_t* at = entries.at + entries.key_size
+    cdef double number
     for i in range(count):
-        kept[i] = number_at(at)
-        if unlikely(not (is_number(at) and (takes_any or loads_as_int(kept[i])))):
+        number = number_at(at)
+        if unlikely(not (is_number(at) and (has_fraction or loads_as_int(number)))):
             item.values.size -= 8 * count
             return False
+        store_number(kept + i, number, has_fraction)
         at += step
     item.count = slot + count
     return True

@@ -3,7 +3,7 @@
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from .._base.compiler cimport assume, likely, same_bytes, saturating_multiply, unlikely
+from .._base.compiler cimport assume, likely, load64, same_bytes, saturating_multiply, unlikely
 from .._base.containers cimport IntegerMap, Vector
 from .._format.elements cimport Element
 from .._format.tokens cimport NUMBER_TAG, STRING_TAG, Text, Token
@@ -137,6 +137,20 @@ cdef inline uint8_t* new_value(RowReader reader, Tally* tally, int64_t slot, int
     return append(reader, &tally.values, width)
 
 
+cdef inline void store_number(void* target, double number, bint has_fraction) noexcept nogil:
+    """A place keeps its numbers as int64 until it has a fraction."""
+    cdef int64_t bits = load64(<const uint8_t*>&number) if has_fraction else <uint64_t><int64_t>number
+    memcpy(target, &bits, 8)
+
+
+cdef inline void note_fraction(Tally* tally) noexcept nogil:
+    cdef int64_t* kept = <int64_t*>tally.values.items
+    cdef int64_t i
+    tally.found.has_fraction = True
+    for i in range(tally.values.size // 8):
+        store_number(kept + i, kept[i], True)
+
+
 cdef inline int64_t extend_bounds(Tallies reader, Tally* tally, int64_t slot) except -1 nogil:
     """Leave the slots before this one empty unless they have ends. Returns where this one starts."""
     if unlikely(tally.bounds.size <= slot * 8):
@@ -159,8 +173,10 @@ cdef inline void note_size(Tally* tally, int64_t size) noexcept nogil:
 
 cdef inline int append_copy(RowReader reader, Vector* vector, const uint8_t* data, int64_t size) except -1 nogil:
     """`data` lies in the file."""
-    cdef uint8_t* target = append(reader, vector, size + SHORT_COPY)
-    vector.size -= SHORT_COPY
+    if unlikely(vector.size + size + SHORT_COPY > vector.capacity):
+        reader.reserve(vector, vector.size + size + SHORT_COPY)
+    cdef char* target = <char*>vector.items + vector.size
+    vector.size += size
     if likely(size <= SHORT_COPY <= reader.cursor.end - data):
         memcpy(target, data, SHORT_COPY)  # A constant size needs no call, and no branch on the length.
     else:

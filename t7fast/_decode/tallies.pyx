@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from .._base.containers cimport Vector, map_add, map_get, mix
 from .._format.tokens cimport NUMBER_TAG, STRING_TAG, Text, Token
@@ -194,8 +194,7 @@ cdef class Tallies(RowReader):
 
     cdef int64_t hand_over(self, Tally* tally, place, int kinds, int64_t count) except -1:
         """Returns how many items its lists have."""
-        cdef int64_t i, total = 0
-        cdef double number
+        cdef int64_t total = 0
         place.count = count
         skip_to(self, tally, count)
         if tally.is_missing.size:
@@ -208,9 +207,6 @@ cdef class Tallies(RowReader):
             place.values = self.as_array(&tally.values, numpy.uint8)
         elif place.dtype is not None:
             fill_up(self, &tally.values, count * place.dtype.itemsize, 0)
-            for i in range(count if kinds == NUMBERS and not tally.found.has_fraction else 0):
-                memcpy(&number, tally.values.items + 8 * i, 8)
-                (<int64_t*>tally.values.items)[i] = <int64_t>number
             place.values = self.as_array(&tally.values, place.dtype)
         return total
 

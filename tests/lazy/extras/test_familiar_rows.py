@@ -102,6 +102,17 @@ def test_rows_of_every_class(batches, row_from, plain, swapped):
         assert all_that_is_seen(rows, plain) == all_that_is_seen(rows, swapped), name
 
 
+@pytest.mark.parametrize("dialect", ["b64", "be"])
+@pytest.mark.parametrize("late", [0.5, -0.0, 2.0**63, float("nan"), float("-inf")])
+def test_whole_numbers_keep_their_values_when_a_float_comes_late(batches, late, dialect):
+    numbers = [0, -1, 2**53, -(2**60), None, 2**62] * 10 + [late, 7]
+    rows = [{"id": 1} if number is None else {"id": 1, "one": number, "list": [3, number]} for number in numbers]
+    table = pa.table(t7fast.open(io.BytesIO(encode(rows, dialect))).root)
+    floats = [None if number is None else float(number) for number in numbers]
+    assert repr(table["one"].to_pylist()) == repr(floats)
+    assert repr(table["list"].to_pylist()) == repr([None if number is None else [3.0, number] for number in floats])
+
+
 @pytest.mark.parametrize("length", range(1, 34))
 def test_keys_that_differ_in_one_character(batches, length):
     keys = ["a" * length] + ["a" * place + "b" + "a" * (length - place - 1) for place in range(length)]
