@@ -275,7 +275,7 @@ cdef inline int keep_object(
 
 
 cdef inline int keep_numbers(Shortcuts schema, Tally* item, int64_t slot, const Entries* entries) except -1 nogil:
-    """`add_items` for a list of familiar numbers. For any other it keeps nothing, and returns False."""
+    """`add_each` for a list of familiar numbers. For any other it keeps nothing, and returns False."""
     cdef int64_t i, count = entries.count, step = entries.key_size + NUMBER_SIZE
     if unlikely(slot != item.count or count * step > schema.plain.end - entries.at):
         return False
@@ -325,8 +325,8 @@ cdef inline int keep_elements(
     Shortcuts schema, Tally* tally, int64_t slot, int rank, const cnp.npy_intp* shape, const Run* run
 ) except -1 nogil:
     cdef Tally* leaf = tally
-    cdef int64_t axis, count = 1, size = run.count * run.width
-    for axis in range(rank):
+    cdef int64_t _, axis, count = 1, size = run.count * run.width
+    for _ in range(rank):
         leaf = leaf.item
         if unlikely(leaf == NULL):
             return False
