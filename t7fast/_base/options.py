@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 import numpy as np
 
+from .forks import no_fork
+
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
@@ -105,7 +107,8 @@ def _long_width(long_dtype: DTypeLike | None) -> int:
 def _codec_name(encoding: str | None) -> str | None:
     if encoding is None:
         return None
-    name = codecs.lookup(encoding).name
+    with no_fork:  # It may import the codec.
+        name = codecs.lookup(encoding).name
     "".encode(name)  # Refuses codecs such as "hex", which are not text encodings.
     return name
 

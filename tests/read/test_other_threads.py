@@ -89,7 +89,7 @@ def test_a_fork_waits_for_whatever_a_read_imports(t7_file, pack):
         for read in readers:
             with contextlib.suppress(t7fast.TruncatedError):
                 assert read(sys.argv[1], mmap=True)[0][1] == 1
-            assert read(sys.argv[1], mmap=True, partial=True)[0][1] == 1
+            assert read(sys.argv[1], mmap=True, partial=True, encoding="cp1252")[0][1] == 1
         print(unguarded)
     """
     assert run_python(script, t7_file(pack(encode([np.ones(3), np.ones(3)])))) == "[]"
