@@ -53,7 +53,7 @@ cdef inline TableRole open_table(
     cdef int flags = entries.table.flags
     if tally.found.kinds & TABLES:
         if likely(entries.count and entries.key_size
-                  and (likely(flags == 0) or tally.by_position and flags == LIST | IN_ORDER)):
+                  and (likely(flags == 0) or tally.positions and flags == LIST | IN_ORDER)):
             return AS_FIELDS
     elif likely(flags == (LIST | IN_ORDER if entries.key_size else 0)):
         if likely(tally.found.has_lua_list and tally.item != NULL):

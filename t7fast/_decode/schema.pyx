@@ -156,7 +156,7 @@ cdef class Schema(Shortcuts):
         elif likely(table.start > self.furthest) or self.is_new_visit(tally, record, table, start):
             self.furthest = max(self.furthest, table.start)
             self.ancestors[tally.depth] = table
-            if is_list(table) and record.kind != INSTANCE and not tally.by_position:
+            if is_list(table) and record.kind != INSTANCE and not tally.positions:
                 self.add_list(tally, slot, table, start)
             else:
                 self.add_table(tally, slot, table, start)

@@ -45,7 +45,7 @@ cdef struct Findings:
 
 cdef struct Tally:
     Findings found
-    bint by_position
+    int positions  # The length of its lists if they are read as records, or 0.
     int depth
     int64_t number
     int64_t descendants

@@ -92,13 +92,15 @@ cdef class Tallies(RowReader):
             while tally != NULL and not (tally.found.has_lua_list and 1 < tally.found.size <= MAX_POSITIONS):
                 tally = tally.parent
             if tally != NULL:
-                found = tally.by_position = True
+                found, tally.positions = True, <int>tally.found.size
         if not found:
             return False
         for i in range(self.tally_count):
             tally = self.tallies[i]
             forget(&tally.found)
-            tally.item = NULL if tally.by_position else tally.item
+            tally.item = NULL if tally.positions else tally.item
+            tally.first_field = tally.next_field = NULL  # So that `field_of` sees each key again.
+            tally.spelling = no_spelling()
         self.problem = self.first_missing = None
         return True
 
@@ -106,6 +108,9 @@ cdef class Tallies(RowReader):
         if tally.found.is_mixed:
             return 0
         tally.found.is_mixed = True
+        if tally.found.kinds == LISTS | TABLES and tally.found.has_lua_list:
+            return self.give_up(tally, start, "is {}, unlike the values before it in that place. "
+                                              "A list with a nil in it counts as a table")
         return self.give_up(tally, start, "is {}, unlike the values before it in that place")
 
     cdef int give_up(self, Tally* tally, const uint8_t* start, const char* reason) except -1 nogil:
@@ -152,6 +157,9 @@ cdef class Tallies(RowReader):
             self.give_up(tally, start, "has a key that is neither a string nor a number")
             return NULL
         cdef double number = key.number + 0.0 if key.tag == NUMBER_TAG else 0  # The sum turns -0 into 0.
+        if tally.positions and key.tag == NUMBER_TAG and not (1 <= number <= tally.positions and number == <int>number):
+            self.give_up(tally, start, "has a number for a key that is no position in the lists of the other rows")
+            return NULL
         cdef Text text = key.text if key.tag == STRING_TAG else Text(<const uint8_t*>&number, sizeof(number))
         cdef uint64_t digest = mix(self.fields.seed ^ tally.number)
         cdef int64_t i
@@ -174,7 +182,7 @@ cdef class Tallies(RowReader):
         cdef int64_t i, item_count = -1
         place = Place("mixed" if found.is_mixed else KINDS.get(kinds, "mixed"), None, found.has_float,
                       not found.beyond_utf8, found.size if found.size >= 0 else None)
-        place.by_position = tally.by_position
+        place.by_position = tally.positions > 0
         if kinds == ELEMENTS:
             place.dtype = cnp.PyArray_DescrFromType(found.type_number - 1)
         elif kinds == NUMBERS or kinds == BOOLEANS:
@@ -221,7 +229,7 @@ cdef object key_of(const Tally* tally):
     """A number in a list that is read as a record is a position, from 0."""
     if tally.key.size >= 0:
         return (<const char*>tally.key.data)[:tally.key.size]
-    return tally.key_number - tally.parent.by_position if tally.key.size == NUMBER_KEY else None
+    return tally.key_number - (tally.parent.positions > 0) if tally.key.size == NUMBER_KEY else None
 
 
 cdef inline void forget(Findings* found) noexcept nogil:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.errors import warn_caller
 from .._base.extras import import_extra
 from .._base.key_paths import spell_key
 from .._base.printing import printable, valid_unicode
@@ -80,6 +81,8 @@ def arrays_of(rows: Rows, budget: int, ahead: int = 1) -> Iterator[Any]:
     with rows as reader:
         offsets, schema = rows.offsets(reader), Schema(reader.gatherer, pa.allocate_buffer)
         encoding = reader.document.options.encoding
+        if len(offsets) and offsets[0] < 0 and offsets.max() < 0:
+            warn_caller(str(rows.refusal("is in none of the rows, so all of its values are null")))
         done, ends = 0, schema.survey(offsets, budget, ahead)
         if not ends and schema.problem is None:
             ends = schema.keep(offsets, 0, budget)

@@ -37,6 +37,8 @@ class Survey:
         self.is_all_missing = len(offsets) > 0 and offsets.max() < 0
         *lists, self.leaf = self.place.levels()
         self.row_shape = tuple(place.size for place in lists)
+        if self.problem is None and len(lists) >= reader.document.directory.max_rank:
+            self.problem = Problem(0, [], -1, f"is in a column of {len(lists) + 1} axes, more than NumPy allows")
         self.dtype = self.leaf.dtype or np.dtype(object if self.leaf.kind == "string" else np.float64)
         self.is_array = self.problem is None and self.leaf.kind != "table"
         self.float_places = float_places_in(self.place, reader.document.options.encoding)

@@ -15,6 +15,7 @@ from .._base.printing import printable
 from .._decode.places import Problem
 from .._decode.row_reader import RowTooLarge
 from .._decode.rows import BareField, RowFinder
+from .._format.cursor import FaultKind
 from .._format.failure import Failure
 from .._objects.describe import describe
 from .._objects.keys import missing_key, plain_key
@@ -96,7 +97,10 @@ class Rows:
         return T7Error(f"{self.handle.reader.document.source.name}: {name_of_value(path)} {reason}.", offset, path)
 
     def error(self, problem: Problem) -> T7Error:
-        row = spell_key(plain_key(self.keys(slice(problem.row, problem.row + 1))[0]))
+        if not (keys := self.keys(slice(problem.row, problem.row + 1))):
+            reader = self.handle.reader
+            return reader.document.error(Failure(FaultKind.CHANGED, reader.navigator.start(self.number)))
+        row = spell_key(plain_key(keys[0]))
         path = "/".join([self.spelled(row), *self._steps_to(problem)])
         found = describe(self._value_at(problem.offset)) if problem.offset >= 0 else ""
         reason = problem.reason.format(found) + self._what_the_row_has(problem)

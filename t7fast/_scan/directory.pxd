@@ -57,7 +57,7 @@ cdef class Directory:
     cdef readonly list classes
     cdef readonly int64_t end
     cdef int64_t limit
-    cdef int max_rank
+    cdef readonly int max_rank
     cdef Dialect primitives
     cdef Catalog catalog
     cdef IntegerMap class_numbers

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.columns import array_kinds, draw_list, draw_record, draw_value, plain
+from support.system import posix_only
 from support.writer import DIALECTS, Function, Instance, Store, Table, Tensor, encode, vec, write
 
 import t7fast
@@ -124,6 +125,7 @@ def cycle():
         ({"x": "one"}, "rows/1/x", 'is "one", unlike the values before it'),
         ({"x": [1, 2, "a"]}, "rows/1/x/2", 'is "a", unlike'),
         ({"x": vec([1, None, 3])}, "rows/1/x/1", "is missing"),
+        ({"x": {1: 1, 3: 3}}, "rows/1/x", "is table of 2, unlike.* A list with a nil in it counts as a table"),
         ({"x": np.ones(2)}, "rows/1/x", r"is float64\[2\], unlike"),
         ({"x": Function(b"", [])}, "rows/1/x", "is function, which a column cannot hold"),
     ],
@@ -285,3 +287,23 @@ def test_small_tables_in_shared_instances_cost_no_more_than_their_size():
     for _ in range(12):
         nested = Instance("my.Node", {"children": [nested] * 20})
     assert len(opened([nested])["*"]) == 1
+
+
+def test_more_axes_than_numpy_allows():
+    row = np.ones((1, 1, 1))
+    for _ in range(62):
+        row = [row]
+    with pytest.raises(T7Error, match="rows/0 is in a column of 66 axes"):
+        opened({"rows": [row]})["rows/*"][0]
+
+
+@posix_only
+def test_a_bad_row_that_a_change_to_the_file_has_removed(t7_file):
+    path = t7_file(encode([{"v": 1}, {"v": 2}, {"v": "a"}]))
+    column = t7fast.open(path, mmap=True)["*/v"]
+    assert len(column) == 3
+    with open(path, "r+b") as file:
+        file.seek(8)  # The list's count.
+        file.write(b"\1")
+    with pytest.raises(T7Error, match="changed"):
+        column[:]

@@ -77,6 +77,23 @@ def test_pairs_of_input_and_target_are_records():
     assert table.to_pydict() == {"0": [[[1, 1]]] * 2, "1": [3, 4]}
 
 
+@pytest.mark.parametrize("dialect", ["b64", "be"])
+def test_a_table_among_pairs_may_lack_a_position_but_have_no_other_number(dialect):
+    def as_rows(*others):
+        rows = [{"v": [1, "a"]}, *({"v": dict(other)} for other in others * 2)]
+        return pa.array(t7fast.open(io.BytesIO(encode(rows, dialect)))["*/v"]).to_pylist()
+
+    assert as_rows({2: "b"})[:2] == [{"0": 1, "1": "a"}, {"0": None, "1": "b"}]
+    for key in (0, 1.5, 3, 100, -3):
+        with pytest.raises(T7Error, match="2/v has a number for a key that is no position"):
+            as_rows({2: "b"}, {key: 7})
+
+
+def test_a_field_that_no_row_has_is_pointed_out():
+    with pytest.warns(t7fast.T7Warning, match=r"records/\*/idd is in none of the rows"):
+        assert pa.array(opened({"records": RECORDS})["records/*/idd"]).null_count == 3
+
+
 @given(st.lists(st.binary(max_size=4) | st.text(max_size=2).map(str.encode), min_size=1, max_size=3))
 def test_strings_are_binary_unless_all_are_utf8(strings):
     is_text = all(each.decode("utf-8", "ignore").encode() == each for each in strings)
