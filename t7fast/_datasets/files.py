@@ -12,7 +12,6 @@ from .._base.printing import counted
 from .._decode.build import Builder
 from .._decode.gather import Gatherer
 from .._decode.navigate import Navigator
-from .._format.kinds import Kind
 from .._lazy.base import Lazy
 from .._lazy.column import Column
 from .._lazy.file import file_of
@@ -35,9 +34,8 @@ class SampleFiles:
 
     def __init__(self, paths: list[str], keys: tuple[KeyPath, ...], options: Options) -> None:
         self._paths = paths
-        self._keys = [
-            (key, [step for step in key.split("/") if step] if isinstance(key, str) else None) for key in keys
-        ]
+        self._keys = keys
+        self._names = [[step for step in key.split("/") if step] if isinstance(key, str) else None for key in keys]
         self._options = options
         self._archives = KeptArchives()
         if paths and split_local(paths[0]):  # Now, or each forked worker of each epoch would unpack it for itself.
@@ -48,7 +46,7 @@ class SampleFiles:
         return len(self._paths)
 
     def summary(self) -> tuple[str, list[str]]:
-        return counted(len(self), "file"), [spelled(key) or "the top level" for key, _ in self._keys]
+        return counted(len(self), "file"), [spelled(key) or "the top level" for key in self._keys]
 
     def sample(self, position: int) -> tuple[Any, ...]:
         options = self._options
@@ -56,16 +54,16 @@ class SampleFiles:
         self._archives.add(source)
         document = scan_first(source, options)
         directory, encoding = document.directory, options.encoding
-        navigator, copier = Navigator(directory, encoding), Gatherer(directory, False, options.long_width)
+        copier = Gatherer(directory, False, options.long_width)
         items = []
         with document:
-            finder = _NameFinder(navigator, directory.root(0))
-            for key, names in self._keys:
-                offset = None if names is None else finder.offset(names)
+            # Lazy values take longer to make than a small file to read, so they are left for other steps and errors.
+            root = directory.root(0)
+            for index, offset in enumerate(Navigator(directory, encoding).follow_names(root, self._names)):
                 if offset is None:
-                    items.append(_read_lazily(document, key))
+                    items.append(_read_lazily(document, self._keys[index]))
                 else:
-                    items.append(Builder(copier, encoding).build(offset, bool(names)))
+                    items.append(Builder(copier, encoding).build(offset, offset != root))
         return tuple(items)
 
     def items(self, positions: Positions) -> Sequence[Sequence[Any]]:
@@ -77,7 +75,7 @@ class SampleFiles:
 
     def batch(self, positions: Positions, pad_value: Any) -> tuple[Any, ...]:
         columns = self.items(positions)
-        for (key, _), items in zip(self._keys, columns, strict=True):
+        for key, items in zip(self._keys, columns, strict=True):
             self._require_one_type(key, items, positions)
         return tuple(stack(items, pad_value) for items in columns)
 
@@ -88,33 +86,6 @@ class SampleFiles:
             return
         first, second, *_ = (f"{dtype} in {self._paths[positions[row]]}" for dtype, row in holders.items())
         raise T7Error(f"the files disagree: {key!r} is {second}, but {first}.", path=spelled(key))
-
-
-class _NameFinder:
-    """Follows plain names through tables without lazy values, which take longer to make than a small file to read."""
-
-    def __init__(self, navigator: Navigator, root: int) -> None:
-        self._navigator = navigator
-        self._root = root
-        self._tables: dict[int, dict[Any, int]] = {}
-
-    def offset(self, names: list[str]) -> int | None:
-        """None leaves any other kind of step, and any error, to `find`."""
-        offset = self._root
-        for name in names:
-            if offset not in self._tables:
-                value = self._navigator.value_at(offset, _bare_stand_in)
-                if type(value) is not tuple or value[0] not in (Kind.TABLE, Kind.HASH):
-                    return None
-                self._tables[offset] = self._navigator.value_offsets(value[1], _bare_stand_in)
-            if name not in self._tables[offset]:
-                return None
-            offset = self._tables[offset][name]
-        return offset
-
-
-def _bare_stand_in(kind: Kind, number: int, is_shared: bool) -> tuple[Kind, int]:
-    return kind, number
 
 
 def _read_lazily(document: Document, key: KeyPath) -> Any:

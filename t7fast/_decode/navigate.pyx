@@ -100,7 +100,7 @@ cdef class Navigator:
             PyErr_CheckSignals()
         return memoryview(packed).cast("q")
 
-    def value_offsets(self, int64_t number, wrap, int64_t limit=-1):
+    cpdef dict value_offsets(self, int64_t number, wrap, int64_t limit=-1):
         """A table's keys, and where the value of each is. A `limit` that is not negative keeps to the first few."""
         cdef Cursor cursor
         cdef Token token
@@ -119,6 +119,21 @@ cdef class Navigator:
             if count % ENTRIES_PER_SIGNAL_CHECK == 0:
                 PyErr_CheckSignals()
         return offsets
+
+    def follow_names(self, int64_t start, list paths not None):
+        """Where each list of names leads from the value at `start`, through tables alone; or None."""
+        cdef dict tables = {}
+        cdef list ends = []
+        for names in paths:
+            offset = None if names is None else start
+            for name in names or ():
+                if offset not in tables:
+                    tables[offset] = self.named_offsets(offset)
+                offset = tables[offset].get(name)
+                if offset is None:
+                    break
+            ends.append(offset)
+        return ends
 
     def read_each(self, list offsets not None, read):
         """`read(offset)` for each offset. On a cold file, the disk is asked for all of the objects first."""
@@ -151,6 +166,19 @@ cdef class Navigator:
         cursor[0] = self.directory.cursor_at(record.start)
         return self.directory.entry_count(cursor, record)
 
+    cdef dict named_offsets(self, int64_t offset):
+        cdef Cursor cursor = self.directory.cursor_at(offset)
+        cdef Token token
+        self.require(read_token(&cursor, &token), &cursor)
+        if not is_object(&token):
+            return {}
+        cdef int64_t number = pass_object(self.catalog, &cursor, &token)
+        self.require(number >= 0, &cursor)
+        cdef const Record* record = record_of(self.catalog, number)
+        if record.kind not in (TABLE, HASH) or record.flags & LIST:
+            return {}
+        return self.value_offsets(number, _no_stand_in)
+
     cdef object next_value(self, Cursor* cursor, Token* token, wrap):
         self.require(read_token(cursor, token), cursor)
         if token.tag == NUMBER_TAG:
@@ -166,6 +194,10 @@ cdef class Navigator:
         self.require(number >= 0, cursor)
         cdef const Record* record = record_of(self.catalog, number)
         return wrap(KINDS[<int>VEC if record.flags & LIST else record.kind], number, record.flags & SHARED != 0)
+
+
+def _no_stand_in(kind, number, is_shared):
+    return None
 
 
 cdef int64_t index_from_records(
