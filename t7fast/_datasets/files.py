@@ -34,8 +34,9 @@ class SampleFiles:
 
     def __init__(self, paths: list[str], keys: tuple[KeyPath, ...], options: Options) -> None:
         self._paths = paths
-        self._keys = keys
-        self._names = [[step for step in key.split("/") if step] if isinstance(key, str) else None for key in keys]
+        self._keys = [
+            (key, [step for step in key.split("/") if step] if isinstance(key, str) else None) for key in keys
+        ]
         self._options = options
         self._archives = KeptArchives()
         if paths and split_local(paths[0]):  # Now, or each forked worker of each epoch would unpack it for itself.
@@ -46,7 +47,7 @@ class SampleFiles:
         return len(self._paths)
 
     def summary(self) -> tuple[str, list[str]]:
-        return counted(len(self), "file"), [spelled(key) or "the top level" for key in self._keys]
+        return counted(len(self), "file"), [spelled(key) or "the top level" for key, _ in self._keys]
 
     def sample(self, position: int) -> tuple[Any, ...]:
         options = self._options
@@ -58,12 +59,13 @@ class SampleFiles:
         items = []
         with document:
             # Lazy values take longer to make than a small file to read, so they are left for other steps and errors.
-            root = directory.root(0)
-            for index, offset in enumerate(Navigator(directory, encoding).follow_names(root, self._names)):
+            navigator, paths = Navigator(directory, encoding), [names for _, names in self._keys]
+            for index, offset in enumerate(navigator.follow_names(directory.root(0), paths)):
+                key, names = self._keys[index]
                 if offset is None:
-                    items.append(_read_lazily(document, self._keys[index]))
+                    items.append(_read_lazily(document, key))
                 else:
-                    items.append(Builder(copier, encoding).build(offset, offset != root))
+                    items.append(Builder(copier, encoding).build(offset, bool(names)))
         return tuple(items)
 
     def items(self, positions: Positions) -> Sequence[Sequence[Any]]:
@@ -75,7 +77,7 @@ class SampleFiles:
 
     def batch(self, positions: Positions, pad_value: Any) -> tuple[Any, ...]:
         columns = self.items(positions)
-        for key, items in zip(self._keys, columns, strict=True):
+        for (key, _), items in zip(self._keys, columns, strict=True):
             self._require_one_type(key, items, positions)
         return tuple(stack(items, pad_value) for items in columns)
 
