@@ -13,7 +13,7 @@ from .._base.printing import printable, valid_unicode
 from .._decode.places import Place
 from .._decode.schema import Schema
 from .._objects.keys import plain_key
-from .rows import Rows
+from .rows import Rows, are_all_missing
 
 pa = import_extra("pyarrow", "arrow", "Arrow")
 
@@ -81,7 +81,7 @@ def arrays_of(rows: Rows, budget: int, ahead: int = 1) -> Iterator[Any]:
     with rows as reader:
         offsets, schema = rows.offsets(reader), Schema(reader.gatherer, pa.allocate_buffer)
         encoding = reader.document.options.encoding
-        if len(offsets) and offsets[0] < 0 and offsets.max() < 0:
+        if are_all_missing(offsets):
             warn_caller(str(rows.refusal("is in none of the rows, so all of its values are null")))
         done, ends = 0, schema.survey(offsets, budget, ahead)
         if not ends and schema.problem is None:

@@ -17,7 +17,7 @@ from .._decode.schema import Schema
 from .array_methods import ArrayMethods
 from .indexing import split_index
 from .reader import Reader
-from .rows import Rows
+from .rows import Rows, are_all_missing
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -34,7 +34,7 @@ class Survey:
         self.place = schema.root()
         self.problem = schema.problem or schema.first_missing
         self.first_missing_row = int(offsets.argmin()) if len(offsets) and offsets.min() < 0 else None
-        self.is_all_missing = len(offsets) > 0 and offsets.max() < 0
+        self.is_all_missing = are_all_missing(offsets)
         *lists, self.leaf = self.place.levels()
         self.row_shape = tuple(place.size for place in lists)
         if self.problem is None and len(lists) >= reader.document.directory.max_rank:

@@ -33,6 +33,10 @@ class Step(NamedTuple):
     number: float | None
 
 
+def are_all_missing(offsets: NDArray[np.int64]) -> bool:
+    return bool(len(offsets) and offsets[0] < 0 and offsets.max() < 0)
+
+
 @dataclass(frozen=True)
 class Rows:
     """What `steps` lead to from each entry of the table with this `number`."""
