@@ -33,6 +33,9 @@ from .._format.failure import Failure
 
 __all__ = ["Arrays"]
 
+cdef extern from "inlining.h":
+    pass
+
 cnp.import_array()
 
 

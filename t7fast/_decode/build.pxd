@@ -34,6 +34,7 @@ cdef class Builder:
     cdef list unfilled
     cdef list unassembled
     cdef int64_t entry_point
+    cdef int64_t upcoming  # The record that probably comes next.
     cdef int until_pause
     cdef Hidden hidden
     cdef CachedKey* keys  # Allocated for the first dict.

@@ -28,6 +28,7 @@ from .._scan.directory cimport (
     CUSTOM,
     LIST,
     SHARED,
+    WHOLE,
     Catalog,
     Record,
     body_of,
@@ -48,6 +49,9 @@ from .._objects.values import LuaFunction, Storage
 from .payload import class_version_of, layout_of, read_items
 
 __all__ = ["Builder"]
+
+cdef extern from "inlining.h":
+    pass
 
 
 cdef enum:
@@ -244,6 +248,10 @@ cdef object object_of(Builder self, const Token* token, int depth):
     cdef int64_t number = pass_object(self.catalog, &self.cursor, token)
     if unlikely(number < 0):
         raise_changed(self)
+    return numbered_object(self, number, depth)
+
+
+cdef inline object numbered_object(Builder self, int64_t number, int depth):
     cdef const Record* record = record_of(self.catalog, number)
     cdef const unsigned char* resume = self.cursor.at
     # A build that starts inside the file can meet its own start again, within an object that refers back to it.
@@ -252,6 +260,7 @@ cdef object object_of(Builder self, const Token* token, int depth):
         value = self.built.get(number)
         if value is not None:
             return value
+    self.upcoming = number + (2 if record.flags & WHOLE else 1)
     fetch_later_headers(self.catalog, number)
     if record.kind == TENSOR:
         value = self.arrays.tensor(&self.cursor, record)
@@ -305,8 +314,20 @@ cdef int fill_list(Builder self, list items, int64_t count, const Record* record
             if unlikely(key.tag != NUMBER_TAG or not 1 <= key.number <= count):
                 raise_changed(self)
             position = <int64_t>key.number - 1
-        put_item(self, items, position, next_value(self, depth))
+        put_item(self, items, position, next_item(self, depth))
     return 0
+
+
+cdef inline object next_item(Builder self, int depth):
+    """Records are in file order, so an item that is a new object is known without a look at its token."""
+    cdef const Record* record
+    if self.upcoming < self.catalog.records.size:
+        record = record_of(self.catalog, self.upcoming)
+        if record.end > record.start == self.cursor.at - self.catalog.base:
+            count_value(self)
+            self.cursor.at = self.catalog.base + record.end
+            return numbered_object(self, self.upcoming, depth)
+    return next_value(self, depth)
 
 
 cdef inline int put_item(Builder self, list items, int64_t position, value) except -1:

@@ -90,8 +90,8 @@ cdef class Navigator:
         cdef bint has_keys = record_of(self.catalog, number).kind != VEC, intact
         cdef bytes packed = PyBytes_FromStringAndSize(NULL, count * sizeof(int64_t))
         cdef int64_t* offsets = <int64_t*>PyBytes_AS_STRING(packed)
-        memset(offsets, 0xFF, count * sizeof(int64_t))
         cdef int64_t known = index_from_records(self.catalog, &cursor, number, offsets, count)
+        memset(offsets + known, 0xFF, (count - known) * sizeof(int64_t))
         for first in range(known, count, ENTRIES_PER_SIGNAL_CHECK):
             with nogil:
                 intact = index_items(self.catalog, &cursor, offsets, first,

@@ -72,6 +72,18 @@ def test_the_end_of_a_list_is_not_passed():
     assert contents([*loaded[0], *loaded[1:]]) == contents([first, second, fourth, third])
 
 
+@pytest.mark.parametrize("dialect", [*NATIVE, "ascii"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_scalar_or_a_reference_is_not_taken_for_the_next_object(dialect, order):
+    store = Store(np.arange(2, dtype=np.int32))
+    tensor, table = Tensor(store, (2,), (1,)), {"inner": [7]}
+    items = [tensor, 5, store, table, tensor, "text", table, [np.arange(3)], store, np.arange(4)]
+    loaded = t7fast.loads(encode(Table(list(enumerate(items, 1))[::order]), dialect))
+    assert [loaded[1], loaded[3], loaded[5]] == [5, {"inner": [7]}, "text"]
+    assert contents([loaded[0], loaded[2], *loaded[7], loaded[9]]) == [[0, 1], [0, 1], [0, 1, 2], [0, 1, 2, 3]]
+    assert [loaded[first] is loaded[again] for first, again in ((0, 4), (3, 6), (2, 8))] == [True] * 3
+
+
 @pytest.mark.parametrize("mmap", [True, False])
 @pytest.mark.parametrize("strides", [(3, 3, 1), (3, 1, 1), (3, 7, 1), (1, 6, 2), (0, 0, 1)])
 def test_strides_are_kept(t7_file, mmap, strides):
