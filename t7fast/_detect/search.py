@@ -72,7 +72,7 @@ def _search(source: Source, dialect: Dialect, options: Options, extent: Extent) 
 
 
 def _first_guess(source: Source, options: Options) -> Dialect:
-    dialect = guess_dialect(source.memory.peek(0, HEAD_SIZE), options.int_size)
+    dialect = guess_dialect(source.memory.read(0, HEAD_SIZE), options.int_size)  # Unwrapping has peeked at it.
     if dialect is None:
         with no_fork:
             from .explain import unrecognised_error

@@ -17,7 +17,7 @@ Extent = Literal["first", "continued", "restarted"] | tuple[int, ...]
 
 
 class Trial:
-    __slots__ = ("dialect", "directories", "extent", "failure", "is_whole", "scan", "source", "start")
+    __slots__ = ("dialect", "directories", "directory", "extent", "failure", "is_whole", "scan", "source", "start")
 
     def __init__(
         self, source: Source, dialect: Dialect, options: Options, extent: Extent = "first", parse_text: bool = False
@@ -28,7 +28,7 @@ class Trial:
         self.directories: list[Directory] = []  # One for each set of indices.
         offset = len(BOM) if dialect.ascii and source.memory.read(0, len(BOM)) == BOM else 0
         while True:
-            directory = Directory(source.memory, dialect)
+            self.directory = directory = Directory(source.memory, dialect)
             self.directories.append(directory)
             self.start = offset  # Of the last directory's values.
             self.scan = scan = Scan(directory, options.max_depth, parse_text)
@@ -43,10 +43,6 @@ class Trial:
             if self.failure is not None or self.is_whole or extent != "restarted":
                 return
             offset = directory.end
-
-    @property
-    def directory(self) -> Directory:
-        return self.directories[-1]
 
     @property
     def failed_at(self) -> int:
