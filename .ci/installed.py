@@ -1,4 +1,4 @@
-"""Checks that an installed t7fast loads a file with NumPy and tqdm alone. Usage: python -I installed.py train.t7"""
+"""Checks that an installed t7fast loads a file without any extra. Usage: python -I installed.py train.t7"""
 
 import sys
 from importlib.metadata import distributions
@@ -10,7 +10,7 @@ import t7fast
 
 print(f"Python {sys.version.split()[0]}, NumPy {numpy.__version__}, {t7fast.__file__}")
 assert Path(t7fast.__file__).resolve().is_relative_to(Path(sys.prefix).resolve())
-assert sorted(each.name for each in distributions()) == ["numpy", "t7fast", "tqdm"]
+assert sorted(each.name for each in distributions()) == ["filelock", "numpy", "platformdirs", "t7fast", "tqdm"]
 
 data = t7fast.load(sys.argv[1])
 assert data["classes"] == ["horizontal", "vertical", "diagonal"]

@@ -1,3 +1,5 @@
+import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -28,6 +30,24 @@ def _forget_registrations():
         table.clear()
         table.update(contents)
     classes.class_spec.cache_clear()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    """For the fixtures that outlast a test."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("T7FAST_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("T7FAST_CACHE_SIZE", raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(monkeypatch):
+    """Each test starts without a cache, in a folder that does not exist yet."""
+    folder = Path(os.environ["T7FAST_CACHE_DIR"], "of-test")
+    monkeypatch.setenv("T7FAST_CACHE_DIR", str(folder))
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 @pytest.fixture

@@ -34,7 +34,7 @@ MEMBERS = {
 }
 READ_KEYWORDS = (
     "mmap=None, long_size=None, int_size=4, byteorder=None, long_dtype=<class 'numpy.int64'>, encoding='utf-8', "
-    "max_depth=5000000, max_decompressed_size=137438953472, storage_options=None, partial=False"
+    "max_depth=5000000, max_decompressed_size=137438953472, storage_options=None, partial=False, cache=True"
 )
 SIGNATURES = {
     t7fast.Column.padded: "(self, rows, value=0)",

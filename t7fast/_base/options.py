@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 ByteOrder = Literal["little", "big"]
+Caching = bool | Literal["all"]
 
 
 class Options:
@@ -34,6 +35,7 @@ class Options:
     max_decompressed_size: int
     storage_options: dict[str, Any]
     partial: bool
+    cache: Caching = True
 
     def __init__(
         self,
@@ -47,12 +49,14 @@ class Options:
         max_decompressed_size: int = 128 << 30,
         storage_options: Mapping[str, Any] | None = None,
         partial: bool = False,
+        cache: Caching = True,
     ) -> None:
         require("mmap", mmap, (None, True, False))
         require("long_size", long_size, (None, 4, 8))
         require("int_size", int_size, (4, 8))
         require("byteorder", byteorder, (None, "little", "big"))
         require("partial", partial, (True, False))
+        require("cache", cache, (True, False, "all"))
         vars(self).update(
             mmap=None if mmap is None else bool(mmap),
             long_size=long_size,
@@ -64,6 +68,7 @@ class Options:
             max_decompressed_size=_limit("max_decompressed_size", max_decompressed_size),
             storage_options=_storage_options(storage_options),
             partial=bool(partial),
+            cache=cache,
         )
 
     def token(self) -> list[tuple[str, Any]]:

@@ -68,6 +68,13 @@ static inline int t7_stamp(intptr_t file, const char *path, T7Stamp *stamp) {
     return (void)file, (void)path, (void)stamp, 0;
 }
 
+/* What Python calls the change time is here the time of creation. */
+static inline int64_t t7_change_time(intptr_t file, int64_t from_stat) {
+    FILE_BASIC_INFO info;
+    if (!GetFileInformationByHandleEx((HANDLE)file, FileBasicInfo, &info, sizeof info)) return from_stat;
+    return info.ChangeTime.QuadPart;
+}
+
 static inline void t7_wait_for_writes(int file, int64_t size) { (void)file, (void)size; }
 static inline int64_t t7_clock_tick(void) { return 16000000; }
 static inline int t7_set_aside(int file, int share) { return file < 2048 / share ? file : -1; }
@@ -156,6 +163,8 @@ static inline int t7_stamp(intptr_t file, const char *path, T7Stamp *stamp) {
     *stamp = (T7Stamp){status.st_size, t7_nanoseconds(status.st_mtim), t7_nanoseconds(status.st_ctim), status.st_ino};
     return 1;
 }
+
+static inline int64_t t7_change_time(intptr_t file, int64_t from_stat) { return (void)file, from_stat; }
 
 /* A write sets the file's times as it begins, so they do not show one that is still going on. On Linux this seek waits
    for it, and then fails without moving, since no data follows the end. */

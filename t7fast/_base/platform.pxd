@@ -21,6 +21,7 @@ cdef extern from "platform.h" nogil:
     int t7_reopen(intptr_t file, intptr_t* reopened)
     int t7_read_at(intptr_t file, void* target, size_t size, int64_t offset, int64_t* done)
     bint t7_stamp(intptr_t file, const char* path, T7Stamp* stamp)
+    int64_t t7_change_time(intptr_t file, int64_t from_stat)
     void t7_wait_for_writes(int file, int64_t size)
     int64_t t7_clock_tick()
     int t7_set_aside(int file, int share)

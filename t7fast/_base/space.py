@@ -40,6 +40,12 @@ def available_memory() -> int:
     return min(sizes)
 
 
+def available_mappings() -> int:
+    """How many more mappings this process can make. Only Linux has a limit, but no system is asked for more."""
+    limit = _text_of("/proc/sys/vm/max_map_count").strip() or 65_530
+    return int(limit) - _text_of("/proc/self/maps").count("\n")
+
+
 def _text_of(path: str) -> str:
     with suppress(OSError), open(path, "rb") as file:
         return os.fsdecode(file.read())

@@ -33,6 +33,12 @@ def byte_size(count: float) -> str:
     return f"{count:.3g} {unit}"
 
 
+def parse_size(text: str) -> int | None:
+    """The bytes in a size such as 5000000 or 200GB."""
+    match = re.fullmatch(r"([0-9]{1,20}) ?([kmgt]?)b?", text.lower())
+    return None if match is None else int(match[1]) * int(1000 ** " kmgt".index(match[2] or " "))
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 

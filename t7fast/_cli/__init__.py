@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 
 from .._base import VERSION
 from .._base.errors import MissingExtraError, T7Error, T7Warning, advising_flags
-from .._base.progress import showing_downloads
+from .._base.progress import showing_transfers
 from .._remote.filesystem import without_secrets
-from . import check, convert, ls, picture, read_options, sample, summary
-from .common import CommandError, ProgressBar, explain
+from . import cache, check, convert, ls, picture, read_options, sample, summary
+from .common import CommandError, explain
 from .process import flush_output, prepare_streams, report, settle
 
 FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141  # argparse exits with 2 on a usage error.
@@ -31,6 +31,7 @@ def _parser() -> argparse.ArgumentParser:
         subparser = command.add_parser(subparsers)
         subparser.set_defaults(run=command.run)
         read_options.add_arguments(subparser)
+    cache.add_parser(subparsers).set_defaults(run=cache.run)
     return parser
 
 
@@ -40,7 +41,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def _run(argv: Sequence[str] | None) -> int:
     arguments = _parser().parse_args(argv)
-    with warnings.catch_warnings(), showing_downloads(ProgressBar), advising_flags(read_options.FLAGS):
+    with warnings.catch_warnings(), showing_transfers(), advising_flags(read_options.FLAGS):
         warnings.simplefilter("always", T7Warning)
         warnings.showwarning = _show_warning
         status: int = arguments.run(arguments)

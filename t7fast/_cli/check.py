@@ -5,10 +5,12 @@ from typing import Any
 
 from .._base.errors import T7Error
 from .._base.options import Options
+from .._base.progress import ProgressBar
 from .._base.text import printable
 from .._salvage.kept import doubtful_zeros
 from .._unpack.compression import LONG_ZERO_TAIL, zero_tail
-from .common import ProgressBar, explain, read_whole, shown
+from .common import explain, read_whole, shown
+from .process import show
 from .read_options import options_of
 
 
@@ -26,7 +28,8 @@ def run(arguments: Namespace) -> int:
                 verdict = f"ok: {_summary(name, options_of(arguments))}"
             except (T7Error, OSError, MemoryError) as error:
                 failed, verdict = True, f"FAILED: {explain(error)}"
-            bar.print(printable(f"{shown(name)}: {verdict}"))
+            bar.clear()
+            show(printable(f"{shown(name)}: {verdict}"), flush=True)
             bar.update(1)
     return int(failed)
 

@@ -4,7 +4,7 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from .._base.errors import MEMORY_LIMITS, T7Error
 from .._base.files import name_of
@@ -17,12 +17,9 @@ from .._read.detect import detect
 from .._read.document import Document, read_all, read_document
 from .._sources.source import Source, open_source
 from .._write.output import blaming, is_stream
-from .process import show
 
 if TYPE_CHECKING:
     from .._sources.source import Use
-
-PROGRESS_DELAY = 0.5  # Seconds. Quick work shows no bar.
 
 
 class CommandError(Exception):
@@ -95,30 +92,3 @@ def read_whole(name: str, options: Options, parse_text: bool = False) -> Documen
     if damage is not None:
         raise damage
     return document
-
-
-class ProgressBar:
-    """A tqdm bar on a terminal, and nothing anywhere else."""
-
-    def __init__(self, total: int | None, unit: str = "B") -> None:
-        self._bar = None
-        if sys.stderr.isatty():
-            from tqdm import tqdm
-
-            self._bar = tqdm(total=total, unit=unit, unit_scale=unit == "B", delay=PROGRESS_DELAY, leave=False)
-
-    def update(self, amount: int) -> None:
-        if self._bar is not None:
-            self._bar.update(amount)
-
-    def print(self, line: str) -> None:
-        if self._bar is not None:
-            self._bar.clear()
-        show(line, flush=True)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self._bar is not None:
-            self._bar.close()

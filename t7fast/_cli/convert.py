@@ -9,6 +9,7 @@ import numpy as np
 
 from .._base.errors import import_extra
 from .._base.options import Options
+from .._base.progress import ProgressBar
 from .._convert.flat import write_npz, write_safetensors
 from .._convert.hdf5 import write_hdf5
 from .._convert.json_text import write_json
@@ -24,7 +25,7 @@ from .._objects.values import plain_key
 from .._read.document import Document
 from .._write.output import is_stream, replacing, require_local, writing
 from ..nn import state_dict, to_torch
-from .common import CommandError, ProgressBar, load_networks, look_up, read_whole, require_replaceable
+from .common import CommandError, load_networks, look_up, read_whole, require_replaceable
 from .process import report, tidy_on_signals
 from .read_options import options_of
 

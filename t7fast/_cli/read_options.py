@@ -1,12 +1,10 @@
 """The flags that say how to read the input, which every subcommand takes."""
 
-import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 from .._base.options import Options
-
-UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+from .._base.text import parse_size
 
 
 def count(text: str) -> int:
@@ -22,9 +20,9 @@ def positive(text: str) -> int:
 
 
 def _size(text: str) -> int:
-    if not (match := re.fullmatch(r"0*([1-9][0-9]*) ?([kmgt]?)b?", text.lower())):
+    if not (size := parse_size(text)):
         raise ArgumentTypeError(f"expected a number of bytes, such as 5000000 or 200GB, not {text!r}")
-    return int(match[1]) * UNITS[match[2]]
+    return size
 
 
 def _encoding(text: str) -> str:
@@ -58,4 +56,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def options_of(arguments: Namespace, partial: bool = False) -> Options:
     given = {keyword: getattr(arguments, f"read_{keyword}") for keyword in _ARGUMENTS}
-    return Options(partial=partial, **{keyword: value for keyword, value in given.items() if value is not None})
+    given = {keyword: value for keyword, value in given.items() if value is not None}
+    return Options(partial=partial, cache=False, **given)  # What it lists or checks must be the file itself.

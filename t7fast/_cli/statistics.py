@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.pieces import pieces
+from .._base.progress import ProgressBar
 from .._convert.plan import excess_of
 from .._lazy.tensor import LazyTensor
 from .._objects.listing import Node
 from .._objects.values import is_contiguous, is_tensor
-from .common import ProgressBar
 
 
 class _Tally:

@@ -43,6 +43,21 @@ class Place:
             yield place
             place = place.item
 
+    def as_json(self) -> list[Any]:
+        """Without any values."""
+        fields = [[key_as_json(key), place.as_json()] for key, place in self.fields]
+        found = self.has_float, self.is_utf8, self.size, self.longest
+        item = self.item and self.item.as_json()
+        return [self.kind, None if self.dtype is None else self.dtype.str, *found, item, fields, self.by_position]
+
+    @classmethod
+    def from_json(cls, stored: list[Any]) -> Place:
+        place = cls(*stored)
+        dtype, (item, fields) = stored[1], stored[6:8]
+        place.dtype, place.item = dtype and np.dtype(dtype), item and cls.from_json(item)
+        place.fields = [(key_from_json(key), cls.from_json(below)) for key, below in fields]
+        return place
+
     def part(self, start: int, stop: int) -> Place:
         """With views on only these of its values."""
         part = replace(self, count=stop - start, fields=[(key, each.part(start, stop)) for key, each in self.fields])
@@ -66,6 +81,14 @@ class Problem:
     keys: list[bytes | float | None]  # From the row to the value. None stands for an item of a list.
     offset: int
     reason: str  # Worded to follow the value's key path, with {} for its description.
+
+
+def key_as_json(key: bytes | float | None) -> str | float | None:
+    return key.decode("latin-1") if isinstance(key, bytes) else key
+
+
+def key_from_json(key: str | float | None) -> Any:
+    return key.encode("latin-1") if isinstance(key, str) else key
 
 
 def float_places_in(place: Place, encoding: str | None) -> FloatPlaces:

@@ -12,7 +12,7 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
-from .._base.compiler cimport likely, prefetch, unlikely
+from .._base.compiler cimport likely, prefetch, saturating_multiply, unlikely
 from .._base.containers cimport Vector
 from .._base.ndarrays cimport new_array
 from .._decode.fetch cimport Runs, Span, advise, lacks_any, needs_staging, plan_runs, run_at, span_of_value, stage
@@ -230,7 +230,7 @@ cdef class ColumnReader(RowReader):
 
     def stack(self, cnp.ndarray index not None, positions, padding=None):
         """The rows as one array. Ragged axes take the length of the longest, and are filled up with `padding`."""
-        cdef cnp.ndarray checked = checked_rows(positions, len(index))
+        cdef cnp.ndarray checked = self.checked_rows(positions, index)
         cdef const Row* entries = <Row*>cnp.PyArray_DATA(index)
         cdef const int64_t* rows = <int64_t*>cnp.PyArray_DATA(checked)
         cdef int64_t i, first = 0, count = cnp.PyArray_SIZE(checked)
@@ -256,7 +256,7 @@ cdef class ColumnReader(RowReader):
 
     def each(self, cnp.ndarray index not None, positions):
         """An array for each row, or a list where the row's own items differ in shape."""
-        cdef cnp.ndarray checked = checked_rows(positions, len(index)), array
+        cdef cnp.ndarray checked = self.checked_rows(positions, index), array
         cdef const Row* entries = <Row*>cnp.PyArray_DATA(index)
         cdef const int64_t* rows = <int64_t*>cnp.PyArray_DATA(checked)
         cdef int64_t i, count = cnp.PyArray_SIZE(checked)
@@ -305,11 +305,36 @@ cdef class ColumnReader(RowReader):
             row.at = run.data + strided.offset * run.width - self.catalog.base
         return 0
 
+    cdef cnp.ndarray checked_rows(self, positions, cnp.ndarray index):
+        """A copy, which no other thread can change, with every position counted from the start.
+
+        The index may come from the cache, so its rows are checked as a file's offsets are.
+        """
+        cdef cnp.ndarray checked = numpy.array(positions, numpy.int64, order="C")
+        cdef int64_t* rows = <int64_t*>cnp.PyArray_DATA(checked)
+        cdef int64_t i, length = len(index)
+        for i in range(cnp.PyArray_SIZE(checked)):
+            if not -length <= rows[i] < length:
+                raise IndexError(f"row {rows[i]} is outside a column of {length:,}")
+            rows[i] += length if rows[i] < 0 else 0
+        for i in range(cnp.PyArray_SIZE(checked)):
+            if unlikely(not self.lies_in_file(<Row*>cnp.PyArray_DATA(index) + rows[i])):
+                self.raise_changed()
+        return checked
+
+    cdef inline bint lies_in_file(self, const Row* row) noexcept:
+        cdef int64_t limit = self.object_index.limit
+        if row.at < 0:
+            return ~row.at < limit and row.length >= 0
+        if self.rank == 0 or self.last_ragged > 0 or self.tag != IN_TENSORS:
+            return False
+        return row.length >= 0 and self.shape[0] in (RAGGED, row.length) and self.bytes_in(row) <= limit - row.at
+
     cdef inline int64_t bytes_in(self, const Row* row) noexcept nogil:
-        cdef int64_t size = row.length * self.width
+        cdef int64_t size = saturating_multiply(row.length, self.width)
         cdef int axis
         for axis in range(1, self.rank):
-            size *= self.shape[axis]
+            size = saturating_multiply(size, self.shape[axis])
         return size
 
     cdef const uint8_t* begin_batch(self, const Row* index, const int64_t* rows, int64_t count) except? NULL:
@@ -596,15 +621,3 @@ cdef inline int note_length(Extent* extent, int axis, int64_t length) noexcept n
     extent.most[axis] = max(extent.most[axis], length)
     extent.least[axis] = length if extent.least[axis] == RAGGED else min(extent.least[axis], length)
     return 0
-
-
-cdef cnp.ndarray checked_rows(positions, int64_t length):
-    """A copy, which no other thread can change, with every position counted from the start."""
-    cdef cnp.ndarray checked = numpy.array(positions, numpy.int64, order="C")
-    cdef int64_t* rows = <int64_t*>cnp.PyArray_DATA(checked)
-    cdef int64_t i
-    for i in range(cnp.PyArray_SIZE(checked)):
-        if not -length <= rows[i] < length:
-            raise IndexError(f"row {rows[i]} is outside a column of {length:,}")
-        rows[i] += length if rows[i] < 0 else 0
-    return checked

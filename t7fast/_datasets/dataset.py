@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._base.files import PATH_TYPES, FilePath
-from .._base.options import ByteOrder, options_from
+from .._base.options import ByteOrder, Caching, options_from
 from .._base.text import counted, printable
 from .._lazy.file import KeyPath
 from .._sources.source import lasting_path
@@ -71,10 +71,11 @@ class Dataset:
         max_decompressed_size: int = 128 << 30,
         storage_options: Mapping[str, Any] | None = None,
         partial: bool = False,
+        cache: Caching = True,
     ) -> None:
         options = options_from(
             mmap, long_size, int_size, byteorder, long_dtype, encoding, max_depth, max_decompressed_size,
-            storage_options, partial,
+            storage_options, partial, cache,
         )  # fmt: skip
         check_keys(keys)
         paths = [path] if isinstance(path, PATH_TYPES) or hasattr(path, "read") else _listed(path)
@@ -97,6 +98,7 @@ class Dataset:
         max_decompressed_size: int = 128 << 30,
         storage_options: Mapping[str, Any] | None = None,
         partial: bool = False,
+        cache: Caching = True,
     ) -> Self:
         """Make a dataset in which each file is one sample, and is opened when that is read.
 
@@ -111,7 +113,7 @@ class Dataset:
         """
         options = options_from(
             mmap, long_size, int_size, byteorder, long_dtype, encoding, max_depth, max_decompressed_size,
-            storage_options, partial,
+            storage_options, partial, cache,
         )  # fmt: skip
         check_keys(keys)
         dataset = cls.__new__(cls)

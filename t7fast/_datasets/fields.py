@@ -9,22 +9,26 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from itertools import filterfalse, pairwise, zip_longest
-from math import prod
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from .._base.errors import T7Error
+from .._cache import Work, only_array
 from .._columns.places import PlaceKind, merged_float_places
 from .._format.cursor import Failure
 from .._lazy.column import Column
 from .._lazy.file import File, KeyPath
 from .._lazy.handles import Handle
 from .._lazy.tensor import LazyTensor
-from .._lazy.values import LazyList, LazyTable
+from .._lazy.values import LazyList, LazyTable, value_at
 from .._objects.values import describe, is_storage
 from .collate import stack
 from .samples import Positions, find, spelled
+
+# Samples *interleave* if they lie closer together than this many bytes, and each is spread over the whole tensor.
+MAX_INTERLEAVED_STRIDE, CACHE_LINE = 256, 64
+MIN_COPIED_SIZE, COPIED_PART_SIZE = 1 << 20, 8 << 20
 
 Axis = int | tuple[int, ...]  # For all tensors, or for each key.
 
@@ -145,15 +149,27 @@ class TensorForm(NamedTuple):
 
 
 class TensorField:
+    """Samples that interleave are read from a row-major copy in the cache, once that has become worth making."""
+
     def __init__(self, tensor: LazyTensor, axis: int) -> None:
         self.form = TensorForm(tensor.dtype, tensor.shape[:axis] + tensor.shape[axis + 1 :])
         self._reader, self._number, self._axis = tensor.__t7_handle__.reader, tensor.__t7_number__, axis
-        self._length = tensor.shape[axis]
-        document = self._reader.document
-        # Text has to be parsed into memory anyway, so it is kept in the order that is fastest to read. A tensor with
-        # more elements than its file has bytes repeats them, and is never expanded.
-        self._keeps_parsed = axis > 0 and document.dialect.ascii and prod(tensor.shape) < document.source.memory.size
-        self._parsed: Any = None
+        self._length, self._size = tensor.shape[axis], tensor.nbytes
+        self._copy: Any = None
+        self._rows_read = 0
+        self._rows_before_copy = self._rows_that_cost_one_pass(tensor)
+
+    def _rows_that_cost_one_pass(self, tensor: LazyTensor) -> int | None:
+        """None if a copy would gain nothing. A tensor that is far larger than its file only repeats its elements."""
+        if tensor.ndim < 2 or not MIN_COPIED_SIZE <= self._size <= 8 * self._reader.document.source.memory.size:
+            return None
+        with self._reader:
+            strides = self._reader.gatherer.strides(self._number)
+        between = strides[self._axis]
+        within = max(stride for stride, length in zip(strides, tensor.shape, strict=True) if length > 1)
+        if not 0 < between <= MAX_INTERLEAVED_STRIDE or within < self._length * between:
+            return None
+        return max(self._length * min(between, CACHE_LINE) // (4 * CACHE_LINE), 1)
 
     def __len__(self) -> int:
         return self._length
@@ -164,14 +180,29 @@ class TensorField:
         except Failure as failure:
             raise self._reader.document.error(failure) from None
 
-    def _samples_first(self) -> Any:
-        if self._parsed is None:
-            self._parsed = self._gather(self._reader.copier.rows, np.arange(self._length))
-        return self._parsed
+    def _row_major(self, count: int) -> Any:
+        """The copy to read `count` rows from, or None. The first read only looks for one."""
+        if self._rows_before_copy is not None:
+            is_due = self._rows_read >= self._rows_before_copy
+            if is_due or not self._rows_read:
+                build = self._make_copy if is_due else lambda work: None
+                self._copy = self._reader.derived.cached("samples first", (self._number, self._axis), only_array, build)
+            if is_due or self._copy is not None:
+                self._rows_before_copy = None
+            self._rows_read += count
+        if self._copy is not None:
+            self._reader.derived.require_unchanged()
+        return self._copy
+
+    def _make_copy(self, work: Work) -> Any:
+        step = max(COPIED_PART_SIZE * self._length // self._size, CACHE_LINE)
+        spans = (np.arange(first, min(first + step, self._length)) for first in range(0, self._length, step))
+        parts = (self._gather(self._reader.gatherer.rows, rows) for rows in spans)
+        return work.keep_array(self.form.dtype, (self._length, *self.form.sample_shape), parts)
 
     def item(self, position: int) -> Any:
-        if self._keeps_parsed:
-            return self._samples_first()[position].copy()
+        if (copy := self._row_major(1)) is not None:
+            return copy[position].copy()
         row = self._gather(self._reader.gatherer.row, position)
         return row if row.ndim else row[()]
 
@@ -179,8 +210,8 @@ class TensorField:
         return self.batch(positions, None)  # type: ignore[no-any-return]
 
     def batch(self, positions: Positions, pad_value: Any) -> Any:
-        if self._keeps_parsed:
-            return self._samples_first().take(positions, 0)
+        if (copy := self._row_major(len(positions))) is not None:
+            return copy.take(positions, 0)
         return self._gather(self._reader.gatherer.rows, positions)
 
 
@@ -280,9 +311,9 @@ class ListField(ColumnField):
         form = self.form
         if form.kind == "element":
             # An empty item may be a table, or a tensor without the rank of the others.
-            self._is_like_column = bool(
-                isinstance(items[0], LazyTensor) and not is_storage(items[0]) and self._column.lengths().all()
-            )
+            survey = self._column._survey
+            first = value_at(items.__t7_handle__, survey.first_offset)
+            self._is_like_column = isinstance(first, LazyTensor) and not is_storage(first) and not survey.has_empty_row
         else:
             self._is_like_column = form.is_array and not form.row_shape
         if form.kind == "number" and form.float_places:  # Whole numbers above 2**53 load as floats.

@@ -1,5 +1,6 @@
 """Files that hold many samples each, joined end to end."""
 
+import os
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,6 +10,7 @@ import numpy as np
 
 from .._base.errors import T7Error
 from .._base.options import Options
+from .._base.space import available_mappings
 from .._lazy.file import KeyPath
 from .._lazy.handles import Handle
 from .._unpack import KeptArchives
@@ -16,12 +18,13 @@ from .collate import in_order, joined_batch
 from .fields import Field, checked_axis, fields_of
 from .samples import Positions, spelled
 
-# Linux allows a process 65,530 mappings by default, and macOS 256 descriptors. A mapped file can do without one.
-MAX_OPEN, MAX_DESCRIPTORS, MAX_BYTES_HELD = 1024, 32, 2 << 30
+MAX_BYTES_HELD = 2 << 30
+MAPPINGS_PER_SHARD = 3  # Its own, and those of the cache for a large one.
+FEW_SHARDS = 32  # For so few, counting the process's mappings would take longer than opening them.
 
 
 class Shards:
-    """Every file is checked at the start. The latest to be opened stay so, and others are opened again when read.
+    """Every file is checked at the start. All stay open, as far as the process has the means.
 
     Threads share it without a lock, which a fork could leave held. At worst, two of them open the same file.
     """
@@ -31,7 +34,8 @@ class Shards:
         self._axis = checked_axis(axis, len(keys))
         self._handles: list[Handle] = []  # These hold no memory. That belongs to the fields in `_open`.
         self._open: OrderedDict[int, list[Field]] = OrderedDict()
-        self._max_open = MAX_OPEN
+        self._total_share = 0.0  # Of the means, for all shards together.
+        self._max_mapped = max(available_mappings() // MAPPINGS_PER_SHARD, 1) if len(paths) > FEW_SHARDS else FEW_SHARDS
         self._archives = KeptArchives()
         self._forms: list[Any] = []
         self._first_filled: int | None = None
@@ -42,10 +46,10 @@ class Shards:
             self._give_forms(fields)
 
     def _add(self, handle: Handle) -> int:
-        shard, fields = len(self._handles), self._fields_of(handle)
+        shard, fields = len(self._handles), fields_of(handle, self._keys, self._axis)
         length = min(map(len, fields))  # They differ in a cut file.
         self._handles.append(handle.unopened())
-        self._max_open = min(self._max_open, _how_many_fit(handle))
+        self._total_share += max(_share_of_means(handle), 1 / self._max_mapped)
         self._keep(shard, fields)
         if self._first_filled is None:  # An empty shard has nothing to disagree with.
             self._forms = [field.form for field in fields]
@@ -53,10 +57,6 @@ class Shards:
         elif length:
             self._join_forms(fields, handle, self._handles[self._first_filled])
         return length
-
-    def _fields_of(self, handle: Handle) -> list[Field]:
-        self._archives.add(handle.reader.document.source)
-        return fields_of(handle, self._keys, self._axis)
 
     def _join_forms(self, fields: list[Field], handle: Handle, first: Handle) -> None:
         for index, (key, form, field) in enumerate(zip(self._keys, self._forms, fields, strict=True)):
@@ -74,13 +74,15 @@ class Shards:
     def _keep(self, shard: int, fields: list[Field]) -> None:
         self._open[shard] = fields
         with suppress(KeyError):  # Other threads have emptied it.
-            while len(self._open) > self._max_open:
+            while len(self._open) > max(round(len(self._handles) / self._total_share), 1):
                 self._open.popitem(last=False)
 
     def _fields(self, shard: int) -> list[Field]:
         fields = self._open.get(shard)
         if fields is None:
-            fields = self._fields_of(self._handles[shard].unopened())
+            handle = self._handles[shard].unopened()
+            self._archives.add(handle.reader.document.source)
+            fields = fields_of(handle, self._keys, self._axis)
             self._give_forms(fields)
             self._keep(shard, fields)
         return fields
@@ -137,9 +139,10 @@ class Shards:
         return tuple([join(of_key, places) for of_key in zip(*parts, strict=True)])
 
 
-def _how_many_fit(handle: Handle) -> int:
-    """How many files like this one may be open at once."""
+def _share_of_means(handle: Handle) -> float:
+    """How much an open file takes of the memory or the descriptors that a dataset may hold."""
     memory = handle.reader.document.source.memory
-    if memory.mapped:
-        return MAX_OPEN
-    return MAX_DESCRIPTORS if memory.origin is not None else max(MAX_BYTES_HELD // memory.size, 1)
+    if memory.spill is not None:  # It holds two descriptors, and a quarter of all may go to that.
+        return 8 / (os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 2048)
+    held = 0 if memory.mapped else memory.size if memory.origin is None else memory.filled_size
+    return held / MAX_BYTES_HELD

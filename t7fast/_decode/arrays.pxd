@@ -18,9 +18,11 @@ cdef class Arrays:
     cdef int[ELEMENT_COUNT] verbatim_widths  # Of the elements that a plain dialect stores as they load; else 0.
     cdef dict decoded
     cdef dict parsed
+    cdef object parse
     cdef int64_t min_parsed_count
     cdef double wasted  # Bytes, in reads of thin rows. Threads race on it, but it only steers what is kept.
 
+    cdef int locate_run(self, int64_t number, Run* run) except -1
     cdef int type_number(self, const Run* run) noexcept nogil
     cdef object tensor(self, Cursor* cursor, const Record* record)
     cdef object any_tensor(self, Cursor* cursor, const Record* record)

@@ -50,20 +50,48 @@ cdef type ndarray = numpy.ndarray
 
 
 cdef class Arrays:
-    def __init__(self, ObjectIndex object_index not None, bint zero_copy, int long_width, dict parsed=None):
-        """A `long_width` of 0 keeps the stored one. `parsed` is a cache of text storages that outlives this object."""
+    def __init__(self, ObjectIndex object_index not None, bint zero_copy, int long_width, dict parsed=None, parse=None):
+        """A `long_width` of 0 keeps the stored one. `parsed` is a cache of text storages that outlives this object.
+
+        `parse(arrays, number, count)` may give such a storage's elements from elsewhere, or else gives None.
+        """
         self.object_index = object_index
         if zero_copy and object_index.memory.region != NULL and object_index.memory.filled == NULL:
             self.window = object_index.memory
             self.window_start, self.window_end = self.window.data, self.window.data + self.window.size
         self.long_width = long_width or object_index.primitives.long_size
         self.decoded = {}
-        self.parsed = parsed
+        self.parsed, self.parse = parsed, parse
         self.min_parsed_count = MIN_PARSED_COUNT
         cdef int element, long_size = object_index.primitives.long_size
         for element in range(ZFLOAT_ELEMENT if object_index.primitives.plain else 0):
             if element != LONG_ELEMENT or self.long_width == long_size:
                 self.verbatim_widths[element] = element_width(<Element>element, 4, long_size)
+
+    def storage_dtype(self, int64_t number):
+        cdef Run run
+        self.locate_run(number, &run)
+        return cnp.PyArray_DescrFromType(self.type_number(&run))
+
+    def parsed_parts(self, int64_t number, int64_t most):
+        """The elements of a text storage, in new arrays of at most `most`."""
+        cdef Run whole, part
+        cdef cnp.npy_intp count
+        self.locate_run(number, &whole)
+        if not whole.is_text:
+            raise Failure(<int>CHANGED, whole.data - self.object_index.catalog.base)
+        while whole.count:
+            part = whole
+            part.count = count = min(whole.count, most)
+            whole.count -= count
+            array = new_array(ndarray, self.type_number(&part), 1, &count, NULL, NULL, None)
+            whole.data = fill(self, array, &part).text_end
+            yield array
+
+    cdef int locate_run(self, int64_t number, Run* run) except -1:
+        cdef const Record* record = self.object_index.checked_record(number)
+        cdef Cursor cursor = self.object_index.cursor_at(record.start)
+        return self.object_index.locate_storage(&cursor, record, run)
 
     cdef int type_number(self, const Run* run) noexcept nogil:
         if run.element == LONG_ELEMENT or run.element == INT_ELEMENT:
@@ -135,13 +163,16 @@ cdef class Arrays:
 
     cdef cnp.ndarray storage_elements(self, int64_t number, const Run* run):
         """The decoded copy that all views of a storage share."""
-        cdef dict cache = self.parsed if run.is_text and self.parsed is not None else self.decoded
         cdef cnp.npy_intp count = run.count
         if not self.is_kept(number, run):
             return self.decode(run, ndarray, 1, &count, NULL)
+        cdef dict cache = self.parsed if run.is_text and self.parsed is not None else self.decoded
         elements = cache.get(number)
+        if elements is None and run.is_text and self.parse is not None:
+            elements = self.parse(self, number, count)
         if elements is None:
-            elements = cache.setdefault(number, self.decode(run, ndarray, 1, &count, NULL))
+            elements = self.decode(run, ndarray, 1, &count, NULL)
+        elements = cache.setdefault(number, elements)
         if cnp.PyArray_SIZE(elements) != count:
             raise Failure(<int>CHANGED, run.data - self.object_index.catalog.base)
         return elements
@@ -149,18 +180,11 @@ cdef class Arrays:
     cdef cnp.ndarray decode(self, const Run* run, type kind, int rank, cnp.npy_intp* shape, cnp.npy_intp* strides):
         """A new array that holds the whole run, in native form."""
         cdef Conversion conversion = conversion_for(self, run)
-        cdef bint via_floats = run.is_text and run.element == HALF_ELEMENT
-        cdef cnp.npy_intp count = run.count
-        cdef cnp.ndarray floats, array = new_array(kind, self.type_number(run), rank, shape, strides, NULL, None)
+        cdef cnp.ndarray array = new_array(kind, self.type_number(run), rank, shape, strides, NULL, None)
         if likely(not run.is_text and run.end - run.data < LONG_RUN and is_plain_copy(&conversion)):
             convert(<uint8_t*>cnp.PyArray_DATA(array), run.data, number_count(run), &conversion)
-        elif via_floats:
-            floats = new_array(ndarray, cnp.NPY_FLOAT32, 1, &count, NULL, NULL, None)
-            fill(self, floats, run, Conversion(4, 4, False))
-            with numpy.errstate(all="ignore"):
-                array.reshape(-1)[:] = floats
         else:
-            fill(self, array, run, conversion)
+            fill(self, array, run)
         return array
 
     cdef object too_wide(self, const uint8_t* at, int64_t value):
@@ -185,16 +209,22 @@ cdef inline object mapped_whole(Arrays arrays, const Record* tensor):
                      arrays.window)
 
 
-cdef int fill(Arrays arrays, cnp.ndarray array, const Run* run, Conversion conversion) except -1:
+cdef Decoding fill(Arrays arrays, cnp.ndarray array, const Run* run):
+    cdef bint via_floats = run.is_text and run.element == HALF_ELEMENT
+    cdef cnp.npy_intp count = run.count
     cdef Decoding decoding = Decoding.__new__(Decoding)
     decoding.arrays = arrays
-    decoding.array = array
+    decoding.array = new_array(ndarray, cnp.NPY_FLOAT32, 1, &count, NULL, NULL, None) if via_floats else array
     decoding.run = run[0]
-    decoding.conversion = conversion
+    decoding.conversion = Conversion(4, 4, False) if via_floats else conversion_for(arrays, run)
     if run.end - run.data <= (MAX_INLINE_BYTES if run.is_text else MAX_UNSHARED_BYTES):
-        return decoding.decode(0, number_count(run), run.data, run.end - run.data > MAX_INLINE_BYTES)
-    run_in_threads(decoding.decode_chunk, decoding.chunks())
-    return 0
+        decoding.decode(0, number_count(run), run.data, run.end - run.data > MAX_INLINE_BYTES)
+    else:
+        run_in_threads(decoding.decode_chunk, decoding.chunks())
+    if via_floats:
+        with numpy.errstate(all="ignore"):
+            array.reshape(-1)[:] = decoding.array
+    return decoding
 
 
 @cython.final
@@ -205,6 +235,7 @@ cdef class Decoding:
     cdef cnp.ndarray array
     cdef Run run
     cdef Conversion conversion
+    cdef const uint8_t* text_end  # Of the last number, once that has been parsed.
 
     def chunks(self):
         """Each chunk's first number, its count, and its distance in bytes from the start of the run."""
@@ -245,6 +276,8 @@ cdef class Decoding:
         else:
             done = self.translate(target, &end, count)
         if done == count:
+            if first + count == number_count(&self.run):
+                self.text_end = end
             return 0
         if self.run.is_text:
             raise self.text_failure(end)

@@ -11,12 +11,11 @@ import numpy as np
 
 from .._base.errors import T7Error
 from .._base.text import printable, spell_key
-from .._columns.places import Problem, float_places_in
-from .._columns.rows import ColumnReader
-from .._columns.schema import Schema, apply_float_places
+from .._columns.places import Problem
+from .._columns.schema import apply_float_places
 from .array_like import ArrayMethods
-from .reader import Reader
-from .rows import Rows, are_all_missing
+from .rows import Rows
+from .survey import Survey, survey_of
 from .tensor import LazyTensor
 
 if TYPE_CHECKING:
@@ -24,36 +23,6 @@ if TYPE_CHECKING:
 
 MAX_FIELDS_LISTED = 30
 MIN_WIDE_ROW_BYTES = 256 << 10  # Finding a part of one row takes as long as copying this much.
-
-
-class Survey:
-    """What one pass over all the rows found, and the index that reading them needs: at most 16 bytes a row."""
-
-    def __init__(self, rows: Rows, reader: Reader) -> None:
-        offsets, schema = rows.offsets(reader), Schema(reader.arrays())
-        schema.survey(offsets)
-        self.place = schema.root()
-        self.problem = schema.problem or schema.first_missing
-        self.first_missing_row = int(offsets.argmin()) if len(offsets) and offsets.min() < 0 else None
-        self.is_all_missing = are_all_missing(offsets)
-        *lists, self.leaf = self.place.levels()
-        self.row_shape = tuple(place.size for place in lists)
-        if self.problem is None and len(lists) >= reader.document.object_index.max_rank:
-            self.problem = Problem(0, [], -1, f"is in a column of {len(lists) + 1} axes, more than NumPy allows")
-        self.dtype = self.leaf.dtype or np.dtype(object if self.leaf.kind == "string" else np.float64)
-        self.is_array = self.problem is None and self.leaf.kind != "table"
-        self.float_places = float_places_in(self.place, reader.document.options.encoding)
-        self.index = self.new_reader(reader).index(offsets) if self.is_array else offsets
-        self.values = None
-        if self.is_array and not lists and self.leaf.kind != "string":  # They are smaller than their index.
-            self.index = self.values = self.new_reader(reader).stack(self.index, np.arange(len(offsets)))
-
-    def __len__(self) -> int:
-        return len(self.index)
-
-    def new_reader(self, reader: Reader, dtype: np.dtype[Any] | None = None) -> ColumnReader:
-        dtype, encoding = self.dtype if dtype is None else dtype, reader.document.options.encoding
-        return ColumnReader(reader.gatherer, self.row_shape, dtype, self.leaf.kind == "element", encoding)
 
 
 class Column(ArrayMethods):
@@ -200,7 +169,7 @@ class Column(ArrayMethods):
         if self._surveyed is None:
             rows = self._rows
             with rows as reader:
-                survey = reader.index(rows.number, rows.steps, lambda: Survey(rows, reader))
+                survey = reader.index(rows.number, rows.steps, lambda: survey_of(rows, reader))
             self._surveyed = survey  # Only now is it known to come from the unchanged file.
         return self._surveyed
 
@@ -280,7 +249,7 @@ class Column(ArrayMethods):
     def _row_offsets(self) -> NDArray[np.int64]:
         if self._offsets is None:
             with self._rows as reader:
-                offsets = self._rows.offsets(reader) if self._is_array else self._survey.index
+                offsets = self._rows.kept_offsets(reader) if self._is_array else self._survey.index
             self._offsets = offsets
         return self._offsets
 

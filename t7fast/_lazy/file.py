@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._base.files import FilePath, Readable
-from .._base.options import ByteOrder, options_from
+from .._base.options import ByteOrder, Caching, options_from
 from .._base.text import printable, spell_key
 from .._decode.navigate import RowFinder
 from .._format.dialects import Format
@@ -106,6 +106,7 @@ def open(
     max_decompressed_size: int = 128 << 30,
     storage_options: Mapping[str, Any] | None = None,
     partial: bool = False,
+    cache: Caching = True,
 ) -> File:
     """Open a Torch7 file for lazy access: scan its headers, and build nothing until it is asked for.
 
@@ -122,7 +123,7 @@ def open(
     """
     options = options_from(
         mmap, long_size, int_size, byteorder, long_dtype, encoding, max_depth, max_decompressed_size,
-        storage_options, partial,
+        storage_options, partial, cache,
     )  # fmt: skip
     return File(Handle.open(path, options))
 
@@ -216,7 +217,7 @@ def _has_star(container: Mapping[Any, Any] | LazyList | None) -> bool:
             RowFinder(reader.arrays()).follow(offsets, b"*", None, None)
             return offsets
 
-        return bool(reader.index(number, "*", find)[0] >= 0)
+        return bool(reader.index(number, "*", lambda: reader.offsets(number, "*", find))[0] >= 0)
 
 
 def _has(container: Mapping[Any, Any] | LazyList | None, key: Any) -> bool:

@@ -8,13 +8,14 @@ from weakref import WeakValueDictionary
 from .._base.errors import T7Error
 from .._base.files import FilePath, Readable, name_of
 from .._base.options import Options
-from .._read.document import Document, read_document
+from .._read.document import Document
 from .._sources.origin import Origin
-from .._sources.source import source_of
+from .._sources.source import Source, open_source, source_of
+from .kept import read_indexed
 from .reader import Reader
 
 if TYPE_CHECKING:
-    from .._sources.source import Source, Use
+    from .._sources.source import Use
 
 # So that the tasks of one worker, each unpickled on its own, scan a file once between them.
 _reopened: WeakValueDictionary[tuple[Any, ...], Reader] = WeakValueDictionary()
@@ -25,7 +26,6 @@ class Handle:
         self.home = home  # None for a stream.
         self.options = options
         self.use: Use = use
-        self.compression = document and document.source.compression
         self.shared_values: WeakValueDictionary[int, Any] = WeakValueDictionary()
         self._reader = None if document is None else Reader(document)
         self.is_closed = False
@@ -36,7 +36,8 @@ class Handle:
 
     @classmethod
     def open(cls, file: FilePath | Readable | Source, options: Options, use: Use = "browse") -> Handle:
-        return cls.of(read_document(file, options, use), use)
+        source = file if isinstance(file, Source) else open_source(file, options, use)
+        return cls.of(read_indexed(source, options), use)
 
     @property
     def name(self) -> str:
@@ -64,21 +65,16 @@ class Handle:
 
     def unopened(self) -> Handle:
         """A handle on the same state of the file that holds none of its memory yet; or, for a stream, this one."""
-        if self.home is None:
-            return self
-        handle = Handle(self.home, self.options, self.use)
-        handle.compression = self.compression
-        return handle
+        return self if self.home is None else Handle(self.home, self.options, self.use)
 
     def _reopen(self) -> Reader:
         assert self.home is not None
         key = self.token()
         if (reader := _reopened.get(key)) is not None:
-            if not self.compression:
-                self.home.descriptor()  # It raises if a local file has changed.
+            self.home.descriptor()  # It raises if a local file has changed.
             return reader
         source = source_of(self.home.reopen(self.options), self.options, self.use)
-        return _reopened.setdefault(key, Reader(read_document(source, self.options, quiet=True)))
+        return _reopened.setdefault(key, Reader(read_indexed(source, self.options, quiet=True)))
 
     def token(self) -> tuple[Any, ...]:
         """Equal for the same state of a file read in the same way, in any process."""
@@ -87,9 +83,4 @@ class Handle:
     def __reduce__(self) -> tuple[Any, ...]:
         if self.home is None:
             raise T7Error("a stream cannot be pickled, since another process cannot open it; open a file by its path.")
-        if self.compression:
-            raise T7Error(
-                f"{self.name} is compressed with {self.compression}, so other processes cannot map it. "
-                "To use it in workers, decompress it and open the result."
-            )
         return Handle, (self.home, self.options, self.use)

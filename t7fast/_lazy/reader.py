@@ -14,6 +14,7 @@ from .._decode.navigate import Navigator
 from .._read.document import Document
 from .._sources import source as sources
 from .._sources.memory import Memory
+from .kept import Derived
 
 Index = TypeVar("Index")
 
@@ -30,6 +31,7 @@ class Reader:
         self.document = document
         self.navigator = Navigator(document.object_index, document.options.encoding)
         self._parsed: dict[int, Any] = {}
+        self.derived = Derived(document)
         self.gatherer = self._new_gatherer()
         self.copier = self._new_gatherer()  # For reading whole tensors once.
         self.copier.parse_only_shared()
@@ -37,11 +39,12 @@ class Reader:
 
     def _new_gatherer(self) -> Gatherer:
         long_width = self.document.options.long_width
-        return Gatherer(self.document.object_index, zero_copy=False, long_width=long_width, parsed=self._parsed)
+        return Gatherer(self.document.object_index, False, long_width, self._parsed, self.derived.parsed)
 
     def arrays(self, zero_copy: bool = False) -> Arrays:
         """Views on the file's memory must not outlast the `with` block in which they are made."""
-        return Arrays(self.document.object_index, zero_copy, self.document.options.long_width, self._parsed)
+        long_width = self.document.options.long_width
+        return Arrays(self.document.object_index, zero_copy, long_width, self._parsed, self.derived.parsed)
 
     def load(self, number: int) -> Any:
         """A value with memory of its own: a mapping where it is large and can be protected, and otherwise a copy."""
@@ -73,6 +76,12 @@ class Reader:
         if kept is None:
             self._forget_stale_indexes()
         return index
+
+    def offsets(self, number: int, kind: Hashable, find: Callable[[], NDArray[np.int64]]) -> NDArray[np.int64]:
+        """What `find` gives after a pass over a table, kept in the cache if that is long. It must not be changed."""
+        if self.derived.is_large(number, self.navigator.size(number)):
+            return self.derived.array("offsets", (number, kind), find)
+        return find()
 
     def _forget_stale_indexes(self) -> None:
         entries = 0

@@ -58,6 +58,14 @@ class Rows:
                 finder.follow(offsets, *step[1:])
         return offsets
 
+    def kept_offsets(self, reader: Reader) -> NDArray[np.int64]:
+        return reader.offsets(self.number, self.sought, lambda: self.offsets(reader))
+
+    @property
+    def sought(self) -> tuple[Any, ...]:
+        """The keys that the steps stand for."""
+        return tuple(step[1:] for step in self.steps)
+
     def key_offsets(self, reader: Reader) -> NDArray[np.int64]:
         """Only for a table that is no list."""
         return RowFinder(reader.arrays()).entries_by_key(self.number)[0]

@@ -60,10 +60,9 @@ class LazyList(LazyContainer, Sequence[Any]):
 
     def _offset(self, position: int) -> int:
         if self._index is None:
+            rows = self._column()._rows
             with self.__t7_handle__.reader as reader:
-                index = reader.index(
-                    self.__t7_number__, list, partial(reader.navigator.item_offsets, self.__t7_number__)
-                )
+                index = reader.index(rows.number, list, lambda: rows.kept_offsets(reader).data)
             self._index = index
         if not -len(self._index) <= operator.index(position) < len(self._index):
             raise IndexError(f"position {position} is outside a list of {len(self._index):,}")

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._base.errors import T7Error
 from .._base.files import FilePath, Readable
-from .._base.options import ByteOrder, options_from
+from .._base.options import ByteOrder, Caching, options_from
 from .._sources.source import from_buffer, lend
 from .document import Document, read_all, read_document
 
@@ -30,6 +30,7 @@ def load(
     max_decompressed_size: int = 128 << 30,
     storage_options: Mapping[str, Any] | None = None,
     partial: bool = False,
+    cache: Caching = True,
 ) -> Any:
     """Read a Torch7 file into dicts, lists and NumPy arrays. Its dialect and any compression are detected.
 
@@ -46,6 +47,7 @@ def load(
         max_decompressed_size: Refuse a file that unpacks to more bytes.
         storage_options: For a URL, what fsspec is to be given, such as credentials.
         partial: True gives what precedes the cut of a truncated file, with a T7Warning that says what is lost.
+        cache: False neither reads nor writes what is kept between runs. "all" also keeps a whole copy of a URL.
 
     Returns:
         The file's first object. If more follow, a T7Warning says so.
@@ -56,7 +58,7 @@ def load(
     """
     options = options_from(
         mmap, long_size, int_size, byteorder, long_dtype, encoding, max_depth, max_decompressed_size,
-        storage_options, partial,
+        storage_options, partial, cache,
     )  # fmt: skip
     return read_document(source, options, "load").build_first()
 
@@ -74,6 +76,7 @@ def loads(
     max_decompressed_size: int = 128 << 30,
     storage_options: Mapping[str, Any] | None = None,
     partial: bool = False,
+    cache: Caching = True,
 ) -> Any:
     """Read a Torch7 object from bytes, such as those of `torch.serialize`.
 
@@ -88,7 +91,7 @@ def loads(
     """
     options = options_from(
         mmap, long_size, int_size, byteorder, long_dtype, encoding, max_depth, max_decompressed_size,
-        storage_options, partial,
+        storage_options, partial, cache,
     )  # fmt: skip
     return read_document(from_buffer(buffer, options), options).build_first()
 
@@ -106,6 +109,7 @@ def load_all(
     max_decompressed_size: int = 128 << 30,
     storage_options: Mapping[str, Any] | None = None,
     partial: bool = False,
+    cache: Caching = True,
 ) -> Iterator[Any]:
     """Read each object of a file that holds several.
 
@@ -122,7 +126,7 @@ def load_all(
     """
     options = options_from(
         mmap, long_size, int_size, byteorder, long_dtype, encoding, max_depth, max_decompressed_size,
-        storage_options, partial,
+        storage_options, partial, cache,
     )  # fmt: skip
     document, damage = read_all(source, options)
     lend(document.source.memory, bool(options.mmap))  # Now, so that no later write can disturb the iteration.

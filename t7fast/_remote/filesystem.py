@@ -30,7 +30,8 @@ MAX_WAIT = 330  # In seconds without a new byte. Hugging Face counts requests in
 MIN_SECRET_LENGTH = 4  # Shorter values would blot out parts of ordinary words.
 
 # What the file systems call the fields of `info` that change with a file's contents, the most telling first.
-_VERSION_FIELDS = ("ETag", "etag", "generation", "sha", "blob_id", "CRC", "mtime", "last_modified", "modify", "created")
+_STRONG_FIELDS = "ETag", "etag", "generation", "sha", "blob_id", "CRC"
+_VERSION_FIELDS = *_STRONG_FIELDS, "mtime", "last_modified", "modify", "created"
 _URL_IN_TEXT = re.compile(r"[\w+.-]+://[^\s'\"]+")
 _ERROR_NUMBERS = {
     FileNotFoundError: errno.ENOENT,
@@ -51,6 +52,7 @@ class RemoteFile:
         self.name = public_name(url)
         self.size: int | None = None
         self.version = version
+        self.has_strong_version = False  # Whether no other contents can have it, as they can have a file's time.
         self._url = url
         self._storage_options = storage_options
 
@@ -132,10 +134,6 @@ class FsspecFile(RemoteFile):
         protocol = type(filesystem).protocol  # A cache passes itself off as the file system behind it.
         return path if protocol == "file" or protocol[0] == "file" else None
 
-    def is_cached_whole(self) -> bool:
-        """Whether fsspec opens a local copy of it, as after `simplecache::`."""
-        return bool(getattr(type(self.resolve()[0]), "local_file", False))
-
     def _start(self, head_size: int) -> bytes | None:
         self.size, version = retrying(self._describe)
         if self.version not in ("", version):
@@ -210,7 +208,9 @@ class FsspecFile(RemoteFile):
         info = filesystem.info(path)
         if info.get("type") == "directory":
             raise IsADirectoryError(os.strerror(errno.EISDIR))
-        return info.get("size"), next((str(info[field]) for field in _VERSION_FIELDS if info.get(field)), "")
+        field = next(filter(info.get, _VERSION_FIELDS), None)
+        self.has_strong_version = field in _STRONG_FIELDS and not str(info[field]).startswith("W/")
+        return info.get("size"), str(info.get(field, ""))
 
 
 def _fsspec() -> Any:

@@ -29,7 +29,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote_to_bytes, urljoin
 
 from .._base.errors import import_extra
-from .._base.progress import download_progress
+from .._base.progress import transfer_progress
 from .._sources.origin import CHUNK_SIZE, Span
 from .._sources.temporary import require_temporary_space
 from .filesystem import FsspecFile, Outage, RemoteFile, Result, Retries, batch_length, keep_across_forks
@@ -50,9 +50,7 @@ _REFUSALS = {401: PermissionError, 403: PermissionError, 404: FileNotFoundError,
 _CREDENTIALS = ("headers", "auth", "cookies", "middlewares", "server_hostname")  # aiohttp's names.
 _HARMLESS_HEADERS = {"accept", "accept-encoding", "range", "user-agent"}
 _ESCAPED_URL = re.compile(r"([\w.~:/?#\[\]@!$&'()*+,;=-]|%[0-9A-Fa-f]{2})*", re.ASCII)
-_MIRROR_ADVICE = (
-    "If mirrors with different ETags serve it, use the address of one, or put simplecache:: before the URL."
-)
+_MIRROR_ADVICE = 'If mirrors with different ETags serve it, use the address of one, or pass cache="all".'
 
 Reply = Any  # An aiohttp.ClientResponse.
 
@@ -140,6 +138,7 @@ class HttpFile(RemoteFile):
 
         reply = self._persist(attempt)
         version, extent = _version_of(reply), _extent_of(reply)
+        self.has_strong_version = _has_strong_etag(reply)
         if reply.status == 200:
             self.size, self.version, self._unread = reply.content_length, version, reply
             self._is_encoded = _is_encoded(reply)
@@ -218,7 +217,7 @@ class HttpFile(RemoteFile):
             if (data := self._probe_range(offset, size)) is not None:
                 return data
             require_temporary_space(self.size or 0)
-            with tempfile.TemporaryFile() as file, download_progress(self.size) as advance:
+            with tempfile.TemporaryFile() as file, transfer_progress(self.size) as advance:
                 for chunk in self._download():
                     advance(file.write(chunk))
                 file.flush()
@@ -431,7 +430,7 @@ class HttpFile(RemoteFile):
 
 
 class ChainedFile(FsspecFile):
-    """A chain of file systems that ends at a server, such as `simplecache::https://...`. fsspec makes its requests."""
+    """A chain of file systems that ends at a server, such as `zip://a.t7::https://...`. fsspec makes its requests."""
 
     def _last_link(self) -> tuple[str, str, dict[str, Any]]:
         """Gives its scheme, its URL and its options."""
@@ -525,6 +524,16 @@ def _retry_after(reply: Reply) -> float:
 
 def _version_of(reply: Reply) -> str:
     return str(reply.headers.get("ETag", "").removeprefix("W/") or reply.headers.get("Last-Modified", ""))
+
+
+def _has_strong_etag(reply: Reply) -> bool:
+    """nginx makes its ETag of the file's time in whole seconds, so a file that is that new may change under it."""
+    etag = reply.headers.get("ETag", "W/")
+    modified, now = (parsedate_tz(reply.headers.get(name, "")) for name in ("Last-Modified", "Date"))
+    with suppress(ValueError, OverflowError):
+        if modified and now and f"{mktime_tz(modified):x}-" in etag and mktime_tz(now) - mktime_tz(modified) < 2:
+            return False
+    return bool(etag) and not etag.startswith("W/")
 
 
 def _is_encoded(reply: Reply) -> bool:

@@ -6,24 +6,24 @@ A *block* is the unit of requests and of the cache. The spans of one read are me
 from __future__ import annotations
 
 import hashlib
-import itertools
-import os
+import re
 import zlib
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain, count
 from typing import Any
 
 from .._base.errors import T7Error
 from .._base.files import WithheldUrl, may_pickle_credentials, private_parts, public_name, withheld
 from .._base.options import Options
-from .._base.progress import download_progress
+from .._base.progress import transfer_progress
 from .._base.threads import no_fork
+from .._cache import Work, cached_bytes
 from .._sources import source as sources
-from .._sources.descriptors import WatchedFile
-from .._sources.origin import SAMPLE_SIZE, OpenFile, Origin, Span
+from .._sources.origin import SAMPLE_SIZE, Identity, Origin, Span
 from .._sources.temporary import require_temporary_space
 from .._unpack.compression import compression_of
 from .filesystem import MAX_REQUEST_SIZE, FsspecFile, RemoteFile
@@ -33,10 +33,12 @@ BLOCK_SIZE = 16 << 10
 CACHE_SIZE = 32 << 20
 MAX_MERGED_GAP = 32 << 10  # Small, since the requests of one read wait for their answers together.
 
+_COPYING_PREFIX = r"(?:simple|file)cache::"
+
 # One cache serves all files, so that a dataset of many shards is bounded too. It has no lock for a fork to inherit:
 # each operation on it is atomic.
 _blocks: OrderedDict[tuple[int, int], bytes] = OrderedDict()
-_file_numbers = itertools.count()
+_file_numbers = count()
 
 
 def open_url(url: str, options: Options, wants_all: bool, version: str = "") -> Origin:
@@ -45,41 +47,53 @@ def open_url(url: str, options: Options, wants_all: bool, version: str = "") -> 
     With a `version`, it raises T7Error for any other.
     """
     file = _file_at(url, options, version)
-    origin: Origin
     if isinstance(file, FsspecFile) and (local := file.guarded(file.local_path)) is not None:
         open_path = partial(_open_path, local, options)
         return file.guarded(open_path) if private_parts(url) else open_path()
-    full_checksum = 0
-    if isinstance(file, FsspecFile) and file.is_cached_whole():
-        filesystem, path = file.resolve()
-        with file.guarded(lambda: filesystem.open(path, "rb")) as copy:
-            watched = WatchedFile(os.dup(copy.fileno()), file.name, copy.name)
-        origin = OpenFile(watched, 0, watched.status.st_size, file.name)
-    else:
-        head = file.start(0 if wants_all else HEAD_SIZE)
-        if head is not None and len(head) == file.size:
-            origin, full_checksum = _local_copy(file, [head], options)
-        elif head is None or file.size is None or compression_of(head):
-            with closing(file.download()) as chunks:
-                origin, full_checksum = _local_copy(file, chunks, options)
+    keeps_all = options.cache == "all" or bool(re.match(_COPYING_PREFIX, url))
+    head = file.start(0 if wants_all and not keeps_all else HEAD_SIZE)
+    origin: Origin
+    with closing(file.download()) as download:
+        has_ranges = head is not None and file.size is not None
+        chunks: Iterable[bytes] = [head] if head is not None and len(head) == file.size else download
+        if head is None:
+            head = next(download, b"")
+            chunks = chain([head], download)
+        identity = None
+        if options.cache and file.has_strong_version:
+            identity = Identity((*_public_parts(url), file.size, file.version, zlib.crc32(head[:HEAD_SIZE])))
+        # With an identity, the cache may have the unpacked bytes, so that none need be fetched.
+        if has_ranges and chunks is download and not keeps_all and (identity or not compression_of(head)):
+            origin, full_checksum = RangedFile(file, file.size or 0, head), 0
         else:
-            origin = RangedFile(file, file.size, head)
+            origin, full_checksum = _local_copy(file, chunks, identity if keeps_all else None, options)
     checksums = zlib.crc32(origin.read(0, SAMPLE_SIZE)), full_checksum
     origin.home = RemoteHome(url, origin.size, file.version, checksums, bool(options.storage_options))
+    origin.identity = identity
     return origin
 
 
+def _public_parts(url: str) -> tuple[str, str]:
+    """A query may hold credentials, but may also choose the file, so it counts through a digest."""
+    return public_name(url), hashlib.sha256(url.partition("?")[2].encode(errors="replace")).hexdigest()
+
+
 def _file_at(url: str, options: Options, version: str) -> RemoteFile:
+    storage_options = options.storage_options
+    if prefix := re.match(_COPYING_PREFIX, url):  # fsspec's own copies are never checked, and may be partial.
+        url = url[prefix.end() :]
+        if not re.search(r"::\w+(::|://)", url):  # A chain has its options by protocol, and any other URL has not.
+            storage_options = storage_options.get(url.partition(":")[0]) or storage_options.get("target_options") or {}
     scheme, _, rest = url.partition("://")
     is_http = scheme.lower() in ("http", "https")
     if not (is_http or "::http://" in url or "::https://" in url):
-        return FsspecFile(url, options.storage_options, version)
+        return FsspecFile(url, storage_options, version)
     with no_fork:
         from .http import ChainedFile, HttpFile  # Other schemes do without aiohttp.
 
     if is_http:
-        return HttpFile(f"{scheme.lower()}://{rest}", options.storage_options, version)
-    return ChainedFile(url, options.storage_options, version)
+        return HttpFile(f"{scheme.lower()}://{rest}", storage_options, version)
+    return ChainedFile(url, storage_options, version)
 
 
 def _open_path(path: str, options: Options) -> Origin:
@@ -89,21 +103,23 @@ def _open_path(path: str, options: Options) -> Origin:
     return opened[1]
 
 
-def _local_copy(file: RemoteFile, chunks: Iterable[bytes], options: Options) -> tuple[Origin, int]:
-    """Collects all of a file. Also gives its checksum if it has no version, and otherwise 0."""
-    checksum = 0
-    if file.size and file.size >= sources.MAP_THRESHOLD:
-        require_temporary_space(file.size)
-    with download_progress(file.size) as advance:
+def _local_copy(
+    file: RemoteFile, chunks: Iterable[bytes], key: Identity | None, options: Options
+) -> tuple[Origin, int]:
+    """Collects all of a file, in the cache if there is a `key`. Also gives its checksum if it has no version, or 0."""
 
-        def counted(chunk: bytes) -> bytes:
-            nonlocal checksum
+    def fetch(work: Work, facts: dict[str, Any]) -> Iterator[bytes]:
+        work.claim()
+        if key is None and file.size and file.size >= sources.MAP_THRESHOLD:
+            require_temporary_space(file.size)
+        facts["checksum"] = 0
+        for chunk in work.watched(chunks, file.size):
             if not file.version:
-                checksum = zlib.crc32(chunk, checksum)
-            advance(len(chunk))
-            return chunk
+                facts["checksum"] = zlib.crc32(chunk, facts["checksum"])
+            yield chunk
 
-        return sources.spool(map(counted, chunks), file.name, options), checksum
+    origin, facts = cached_bytes(key and key.of("copy"), "copy", file.name, options, fetch, min_size=1)
+    return origin, facts["checksum"]
 
 
 class RemoteHome(Origin):
@@ -115,14 +131,10 @@ class RemoteHome(Origin):
         self.has_storage_options = has_options
 
     def token(self) -> tuple[Any, ...]:
-        """A query may hold credentials, but may also choose the file, so it counts through a digest."""
-        query = hashlib.sha256(self.url.partition("?")[2].encode(errors="replace")).hexdigest()
-        return self.name, query, self.size, self.version, *self.checksums
+        return *_public_parts(self.url), self.size, self.version, *self.checksums
 
     def is_current(self, options: Options) -> bool:
         file = _file_at(self.url, options, self.version)
-        if isinstance(file, FsspecFile) and file.guarded(file.is_cached_whole):  # The cache would give its copy again.
-            return True
         if not self.version:  # Only a download could tell.
             return False
         try:
@@ -175,7 +187,7 @@ class RangedFile(Origin):
             requests[0].end = min(requests[0].end + self._cached_before(requests[0].start), self.size)
         wanted = [(request.start, request.end - request.start) for request in requests]
         total = sum(size for _, size in wanted)
-        with download_progress(total) as advance, closing(self._file.fetch(wanted)) as answers:
+        with transfer_progress(total) as advance, closing(self._file.fetch(wanted)) as answers:
             for position, data in answers:
                 start, view = requests[position].start, memoryview(data)
                 for offset, size, place in requests[position].parts:
@@ -213,10 +225,10 @@ class RangedFile(Origin):
 
     def _cached_before(self, offset: int) -> int:
         """Whoever has just read this many bytes in order will probably read as many again."""
-        count = 0
-        while count * BLOCK_SIZE < MAX_REQUEST_SIZE and (self._number, offset // BLOCK_SIZE - count - 1) in _blocks:
-            count += 1
-        return count * BLOCK_SIZE
+        size = 0
+        while size < MAX_REQUEST_SIZE and (self._number, (offset - size) // BLOCK_SIZE - 1) in _blocks:
+            size += BLOCK_SIZE
+        return size
 
     def _recall(self, index: int) -> bytes | None:
         with suppress(KeyError):

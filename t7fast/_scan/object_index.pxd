@@ -62,6 +62,8 @@ cdef class ObjectIndex:
     cdef IntegerMap class_numbers
     cdef Vector roots
     cdef object raised
+    cdef bint is_restored
+    cdef Memory stored_records  # Holds the records, if an earlier scan has made them.
 
     cdef Cursor cursor_at(self, int64_t offset) except *
     cdef Cursor scanning_cursor_at(self, int64_t offset) except *

@@ -1,15 +1,18 @@
 """What the scan learned about a file: a small record for each object, and checked ways back into the bytes."""
 
+from cpython.buffer cimport PyBUF_READ
 from cpython.bytes cimport PyBytes_AS_STRING
+from cpython.memoryview cimport PyMemoryView_FromMemory
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.stdlib cimport free
 
 from .._base.compiler cimport BIG_ENDIAN_HOST, likely, unlikely
-from .._base.containers cimport Vector, push
+from .._base.containers cimport Vector, push, push_integer
 from .._format.cursor cimport CHANGED, NO_MEMORY, RAISED, AnyCursor, Cursor, PlainCursor, fail
 from .._format.elements cimport FUNCTION, INSTANCE, STORAGE, TABLE, VEC, Element, Kind, PackedItem
 from .._format.tokens cimport (
     BOOLEAN_TAG,
+    LONG_RUN,
     MAX_RANK,
     NIL_TAG,
     STRING_TAG,
@@ -69,7 +72,8 @@ cdef class ObjectIndex:
         self.catalog.other_indices.seed = self.class_numbers.seed = HASH_SEED
 
     def __dealloc__(self):
-        free(self.catalog.records.items)
+        if not self.is_restored:
+            free(self.catalog.records.items)
         free(self.catalog.classes.items)
         free(self.catalog.other_indices.slots)
         free(self.class_numbers.slots)
@@ -101,6 +105,48 @@ cdef class ObjectIndex:
     def record(self, int64_t number):
         """The fields of an object's record, as a dict."""
         return self.checked_record(number)[0]
+
+    def records(self):
+        """The bytes of the records, valid while this object lives; or None, if the file's indices skip any."""
+        if self.catalog.consecutive != self.catalog.records.size:
+            return None
+        cdef Vector* records = &self.catalog.records
+        return PyMemoryView_FromMemory(records.items, records.size * sizeof(Record), PyBUF_READ)
+
+    @property
+    def first_index(self):
+        return self.catalog.first_index
+
+    def restore(self, records, int64_t first_index, class_names, roots, int64_t end):
+        """Take over what a scan of the same bytes has found, in place of scanning."""
+        if self.catalog.records.items != NULL or self.classes:
+            raise ValueError("the index is not empty")
+        cdef Memory stored = Memory.borrow(records)
+        cdef bint fits = stored.size % sizeof(Record) == 0 == <size_t>stored.data % 8
+        if not (fits and 0 <= min(roots) <= max(roots) < end <= self.limit):
+            raise ValueError("these are not the records of this file")
+        cdef bytes name
+        for name in class_names:
+            self.add_class(Text(name, len(name)))
+            (<TorchClass*>self.catalog.classes.items)[self.catalog.classes.size - 1].name = Text(NULL, 0)  # A scan's.
+        for root in roots:
+            if not push_integer(&self.roots, root):
+                raise MemoryError
+        self.stored_records, self.is_restored, self.end = stored, True, end
+        self.catalog.records = Vector(<char*>stored.data, stored.size // sizeof(Record), 0)
+        self.catalog.first_index, self.catalog.consecutive = first_index, self.catalog.records.size
+
+    def long_storages(self):
+        """Where the elements of each storage that the scan hops over begin and end."""
+        cdef const Record* record
+        cdef int64_t number, start
+        cdef list spans = []
+        for number in range(0 if self.primitives.ascii else self.catalog.records.size):
+            record = record_of(&self.catalog, number)
+            start = record.start + record.header_size + self.primitives.long_size
+            if record.kind == STORAGE and record.end - start >= LONG_RUN:
+                spans.append((start, record.end))
+        return spans
 
     def final_storage(self):
         """The offset of the storage that the scanned bytes end with, or None."""

@@ -1,4 +1,4 @@
-"""What the scan does now and then on its way: it steers the kernel's readahead, and looks for Ctrl-C."""
+"""What the scan does now and then: it steers the kernel's readahead, looks for Ctrl-C and tells of progress."""
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t, uint8_t
@@ -68,12 +68,14 @@ cdef inline bint pass_checkpoint(Readahead* readahead, ObjectIndex object_index,
         return check_signals(object_index, cursor)
     set_hopping(readahead, object_index, False)
     readahead.checkpoint = readahead.next_signal_check
-    return True
+    return object_index.memory.watcher is None or check_signals(object_index, cursor)
 
 
 cdef inline bint check_signals(ObjectIndex object_index, Cursor* cursor) noexcept with gil:
     try:
         PyErr_CheckSignals()
+        if object_index.memory.watcher is not None:
+            object_index.memory.watcher(cursor.at - object_index.catalog.base)
     except BaseException as error:
         return object_index.postpone(cursor, error)
     return True

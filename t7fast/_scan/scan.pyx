@@ -111,6 +111,8 @@ cdef class Scan(Position):
 
         Without `skims` the outcome is the same, only slower.
         """
+        if object_index.is_restored:
+            raise ValueError("a restored index cannot grow")
         self.object_index = object_index
         self.catalog = &object_index.catalog
         self.max_depth = max_depth

@@ -7,6 +7,7 @@ from libc.stdint cimport int64_t, intptr_t, uint8_t, uint64_t
 
 from .._base.platform cimport (
     T7Stamp,
+    t7_change_time,
     t7_clock_tick,
     t7_read_at,
     t7_reopen,
@@ -46,13 +47,15 @@ cdef object fstat = os.fstat, close = os.close  # At exit, `os` may be gone alre
 cdef class WatchedFile:
     """A regular file in one state. Reads come first and the check after them, so no write can slip in between."""
 
-    def __cinit__(self, int descriptor, label, path, bint is_private=False, bint is_borrowed=False):
+    def __cinit__(self, int descriptor, label, path, bint is_private=False, bint is_borrowed=False,
+                  bint is_entry=False):
         """It takes the descriptor over, unless that is borrowed. Nobody else can write to a private file."""
         self.descriptor, self.label, self.path = descriptor, label, path
-        self.is_private, self.is_borrowed = is_private, is_borrowed
+        self.is_private, self.is_borrowed, self.is_entry = is_private, is_borrowed, is_entry
         self.status = status = fstat(descriptor)
         self.stamp = T7Stamp(status.st_size, low_bits(status.st_mtime_ns), low_bits(status.st_ctime_ns),
                              low_bits(status.st_ino))
+        self.change_time = t7_change_time(native_handle(descriptor), self.stamp.changed)
         if self.stamp.size and not is_private:
             with nogil:
                 t7_wait_for_writes(descriptor, self.stamp.size)
@@ -65,13 +68,26 @@ cdef class WatchedFile:
     def name(self):
         return name_of(self.label)
 
+    @property
+    def has_path(self):
+        return isinstance(self.path, PATH_TYPES)
+
     def fileno(self):
         return self.descriptor
+
+    def state(self):
+        """Numbers that differ for any other file, and for this one once it has been written to."""
+        return self.stamp.size, self.stamp.modified, self.change_time, self.stamp.inode
+
+    def settle(self):
+        """Wait until any further write would show in the file's times."""
+        if not (self.is_private or self.is_entry):
+            wait_for_next_tick(self.stamp.modified if sys.platform == "win32" else self.stamp.changed)
 
     def duplicate(self):
         """A watch on the same state of the file, which can be kept apart from this one."""
         descriptor = self.descriptor if self.is_borrowed else self.open_again()
-        duplicate = WatchedFile(descriptor, self.label, self.path, self.is_private, self.is_borrowed)
+        duplicate = WatchedFile(descriptor, self.label, self.path, self.is_private, self.is_borrowed, self.is_entry)
         self.require_unchanged()
         return duplicate
 
@@ -80,21 +96,22 @@ cdef class WatchedFile:
         self.path = os.fsencode(os.path.abspath(self.path)) if isinstance(self.path, PATH_TYPES) else None
         if self.is_borrowed:
             self.descriptor, self.is_borrowed = os.dup(self.descriptor), False
-        if not self.is_private:
-            wait_for_next_tick(self.stamp.changed)
+        self.settle()
         if needs_descriptor:
             return
         cdef int aside = t7_set_aside(self.descriptor, 2)  # The other half is for leases.
         if aside >= 0:
             self.descriptor = aside
-        elif self.is_private or is_at_path(self):
+        elif self.is_private or self.is_entry or is_at_path(self):
             close(self.descriptor)
-            self.descriptor = -1
+            self.descriptor, self.is_private = -1, self.is_private or self.is_entry
 
     def read_into(self, int64_t start, spans, target):
         """Put (offset, size) spans, counted from `start`, end to end in `target`."""
         cdef int64_t offset, size, done = 0
         cdef Py_buffer buffer
+        if self.descriptor < 0:
+            return self.duplicate().read_into(start, spans, target)
         PyObject_GetBuffer(target, &buffer, PyBUF_WRITABLE)
         try:
             for offset, size in spans:

@@ -19,20 +19,25 @@ cdef class Memory:
     cdef int64_t capacity  # Of a region that was allocated.
     cdef Py_buffer borrowed
     cdef bint reserved
+    cdef public object watcher  # None, or called now and then with the offset that a scan has reached.
     cdef int cold_reads_left
     cdef int64_t disk_reads_before
     # For a mapping:
     cdef WatchedFile file  # None once a lease has made watching it needless.
+    cdef WatchedFile leased_file  # In that case, if it is to be mapped again.
     cdef int64_t start  # In the file.
     cdef void* protection
     cdef tuple lent_with  # The strings that the protection points to. None until it is lent.
     # For a memory that is filled on demand:
     cdef readonly object origin
-    cdef object spill  # Lends the region, unless it is None.
+    cdef readonly object spill  # Lends the region, unless it is None.
     cdef uint8_t* filled  # For each block, whether it has been read. NULL for any other memory.
+    cdef readonly int64_t filled_size
     cdef int64_t window_size
     cdef int64_t window_end
 
+    cdef bint hand_out(self, bint insist, int64_t spare_memory) except -1
+    cdef int fill_in(self, int64_t first, int64_t count, const uint8_t* known) except -1
     cdef void begin_read(self) noexcept
     cdef int end_read(self) except -1
     cdef void expect(self, Access access) noexcept nogil

@@ -1,7 +1,14 @@
 """The bytes of a file at consecutive addresses: mapped, copied, borrowed, or filled in on demand."""
 
 cimport cython
-from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBUF_WRITE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport (
+    PyBUF_SIMPLE,
+    PyBUF_WRITABLE,
+    PyBUF_WRITE,
+    PyBuffer_FillInfo,
+    PyBuffer_Release,
+    PyObject_GetBuffer,
+)
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from cpython.pyport cimport PY_SSIZE_T_MAX
@@ -29,7 +36,7 @@ from .descriptors cimport WatchedFile, native_handle
 import errno
 import os
 
-__all__ = ["Memory"]
+__all__ = ["FILL_BLOCK_SIZE", "Memory"]
 
 
 cdef extern from "protection.h":
@@ -52,6 +59,8 @@ cdef enum:
     MAX_WINDOW_SIZE = 16 * 1024 * 1024
     MIN_SPARE_SIZE = 128 * 1024
     MAX_SPARE_SIZE = 16 * 1024 * 1024
+
+FILL_BLOCK_SIZE = BLOCK_SIZE
 
 # One buffer is kept for the next file, under the GIL. Freed together with arrays of the same size, it makes malloc
 # return both to the system, and faulting them in again takes ten times as long as the read.
@@ -153,15 +162,31 @@ cdef class Memory:
 
     def map_again(self, int64_t start, int64_t end):
         """Another mapping of part of this one, which shares no edits with it."""
-        if self.file is None or not 0 <= start < end <= self.size + self.dropped:
+        cdef WatchedFile file = self.leased_file if self.file is None else self.file
+        if file is None or not 0 <= start < end <= self.size + self.dropped:
             raise IndexError(start)
-        return Memory.map(self.file, self.start + start, self.start + end)
+        return Memory.map(file, self.start + start, self.start + end)
+
+    def __getbuffer__(self, Py_buffer* buffer, int flags):
+        """Read-only, and only for bytes that need no guard."""
+        if self.filled != NULL or self.file is not None and self.lent_with is None:
+            raise BufferError("the memory has not been lent")
+        PyBuffer_FillInfo(buffer, self, <void*>self.data, self.size, True, flags)
+
+    def lease(self, int64_t spare_memory):
+        """Where the system allows, keep a mapping's bytes as they are even if its file is rewritten."""
+        file = self.file
+        if self.hand_out(False, spare_memory):
+            self.leased_file = file
 
     def lend(self, bint insist, int64_t spare_memory):
         """Make a mapping fit for arrays that leave t7fast. False if they could not be protected, unless `insist`.
 
         Should a writer come, the pages move to TMPDIR, or else to at most `spare_memory` bytes of RAM.
         """
+        return self.hand_out(insist or self.file is not None and self.file.is_entry, spare_memory)
+
+    cdef bint hand_out(self, bint insist, int64_t spare_memory) except -1:
         if self.file is None or self.lent_with is not None:
             return self.mapped
         # Writable, because an in-place torch operation on read-only pages is a segfault.
@@ -230,6 +255,15 @@ cdef class Memory:
             self.request(self.data + offset, min(size, self.size - offset))
         return self.read(offset, size)
 
+    def fill(self, int64_t offset, bytes data not None):
+        """Fill in whole blocks that are known from an earlier reading."""
+        cdef int64_t end = offset + len(data)
+        if self.filled == NULL or not 0 <= offset <= end <= self.size:
+            raise ValueError("the bytes lie outside the memory")
+        if offset % BLOCK_SIZE or end % BLOCK_SIZE and end < self.size:
+            raise ValueError("the bytes are not whole blocks")
+        self.fill_in(offset // BLOCK_SIZE, (len(data) + BLOCK_SIZE - 1) // BLOCK_SIZE, data)
+
     def __enter__(self):
         self.begin_read()
 
@@ -294,14 +328,23 @@ cdef class Memory:
             while first + count <= last and not self.filled[first + count]:
                 count += 1
             if count:
-                size = min(count * BLOCK_SIZE, self.size - first * BLOCK_SIZE)
-                if self.spill is not None:
-                    self.spill.make_room(first * BLOCK_SIZE, size)
-                if self.reserved and size >= MIN_HUGE_READ:
-                    t7_advise(self.region + first * BLOCK_SIZE, size, T7_HUGE_PAGES)
-                self.read_spans(self.region + first * BLOCK_SIZE, [(first * BLOCK_SIZE, size)], size)
-                memset(self.filled + first, True, count)
+                self.fill_in(first, count, NULL)
             first += count + 1
+        return 0
+
+    cdef int fill_in(self, int64_t first, int64_t count, const uint8_t* known) except -1:
+        """Fill `count` blocks: with `known` bytes, or else from the origin."""
+        cdef int64_t offset = first * BLOCK_SIZE, size = min(count * BLOCK_SIZE, self.size - offset)
+        if self.spill is not None:
+            self.spill.make_room(offset, size)
+        if self.reserved and size >= MIN_HUGE_READ:
+            t7_advise(self.region + offset, size, T7_HUGE_PAGES)
+        if known == NULL:
+            self.read_spans(self.region + offset, [(offset, size)], size)
+        else:
+            memcpy(self.region + offset, known, size)
+        memset(self.filled + first, True, count)
+        self.filled_size += size
         return 0
 
     cdef const uint8_t* read_ahead(self, const uint8_t* start, int64_t size) except NULL:
@@ -309,6 +352,8 @@ cdef class Memory:
         cdef int64_t offset = start - self.data, first_window = self.origin.first_window
         if self.has(start, size):  # Reading what follows can wait until it is needed.
             return self.data + min(((offset + size - 1) // BLOCK_SIZE + 1) * BLOCK_SIZE, self.size)
+        if self.watcher is not None:
+            self.watcher(offset)
         cdef bint follows_on = self.window_end - self.window_size <= offset <= self.window_end + self.origin.cheap_gap
         self.window_size = min(4 * self.window_size, <int64_t>MAX_WINDOW_SIZE) if follows_on else 0
         self.window_size = max(self.window_size, first_window)

@@ -26,6 +26,18 @@ Stamp = tuple[int, int, int, int, tuple[int, ...]]  # With its size, it tells on
 
 CHUNK_SIZE = 1 << 20
 SAMPLE_SIZE = 4096
+MIN_IDENTIFIED_SIZE = 16 << 10  # No work on a smaller file is worth keeping.
+
+
+class Identity:
+    """Tells one state of some bytes from every other, in any run. A `path` is that of the local file behind them."""
+
+    def __init__(self, parts: tuple[Any, ...], path: str | None = None) -> None:
+        self.parts, self.path = parts, path
+
+    def of(self, *step: Any) -> Identity:
+        """That of what is derived from these bytes by this step, in plain values."""
+        return Identity((*self.parts, step), self.path)
 
 
 class Origin:
@@ -35,6 +47,7 @@ class Origin:
     cheap_gap = 0  # Reading this many unwanted bytes costs about as much as starting another read.
     is_remote = False
     home: Origin | None = None  # None for a stream, which cannot be found again.
+    identity: Identity | None = None  # None if the cache is not to be used for it.
     # What is known of bytes that were unpacked:
     compression: str | None = None
     cut_short = False  # The stream or the archive ended early, so these are only their beginning.
@@ -49,6 +62,10 @@ class Origin:
     def name(self) -> str:
         """For messages and reprs: printable, and without credentials."""
         return name_of(self.label)
+
+    @property
+    def chunk_size(self) -> int:
+        return 16 * CHUNK_SIZE if self.is_remote else CHUNK_SIZE
 
     def read_into(self, spans: Sequence[Span], target: memoryview) -> None:
         """Put the spans end to end in `target`."""
@@ -69,8 +86,7 @@ class Origin:
         return bytes(data)
 
     def chunks(self, start: int = 0) -> Iterator[bytes]:
-        size = 16 * CHUNK_SIZE if self.is_remote else CHUNK_SIZE
-        return (self.read(offset, size) for offset in range(start, self.size, size))
+        return (self.read(offset, self.chunk_size) for offset in range(start, self.size, self.chunk_size))
 
     def token(self) -> tuple[Any, ...]:
         """Plain, hashable values without credentials, equal for the same state of the bytes in any process."""
@@ -143,8 +159,14 @@ class LocalFile(Origin):
     def pin(self, memory: Memory) -> None:
         """Prepare to be found after a change of directory or of a link, or on a machine with a copy of the file."""
         self.path = os.path.realpath(os.fsdecode(self.path))
-        self.host = _host()
+        self.host = host_name()
         self.checksum = _checksum(memory.peek(0, SAMPLE_SIZE), memory.peek(self._last_sample, SAMPLE_SIZE))
+
+    def identity_in(self, file: WatchedFile) -> Identity | None:
+        """Of the state in which it is open. A copy on another machine has an identity of its own."""
+        if self.size < MIN_IDENTIFIED_SIZE or not file.status.st_ino:
+            return None
+        return Identity((self.path, file.status.st_dev, *file.state(), self.checksum), os.fsdecode(self.path))
 
     def read_into(self, spans: Sequence[Span], target: memoryview) -> None:
         self.descriptor()[0].read_into(0, spans, target)
@@ -170,10 +192,10 @@ class LocalFile(Origin):
         return all((status.st_size, stamp_of(status)) == (self.size, self.stamp) for status in statuses)
 
     def reopen(self, options: Options) -> Origin:
-        file = OpenFile(self.descriptor()[0], 0, self.size, self.label)
+        file = OpenFile(watched := self.descriptor()[0], 0, self.size, self.label)
         if self.checksum not in (None, _checksum(file.read(0, SAMPLE_SIZE), file.read(self._last_sample, SAMPLE_SIZE))):
             raise self._changed(self.size)
-        file.home = self
+        file.home, file.identity = self, self.identity_in(watched) if options.cache else None
         return file
 
     @property
@@ -187,7 +209,7 @@ class LocalFile(Origin):
         modified, changed, device, inode, access = self.stamp
         if not stat.S_ISREG(now.st_mode) or (now.st_size, now.st_mtime_ns) != (self.size, modified):
             return False
-        if self.host not in (None, _host()) or now.st_dev != device:  # A copy has its own inode and change time.
+        if self.host not in (None, host_name()) or now.st_dev != device:  # A copy has its own inode and change time.
             return True
         return now.st_ino == inode and (now.st_ctime_ns == changed or links_and_access(now) != access)
 
@@ -209,5 +231,5 @@ def _checksum(first: bytes, last: bytes) -> int:
     return zlib.crc32(first + last)
 
 
-def _host() -> str:
+def host_name() -> str:
     return os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", "")

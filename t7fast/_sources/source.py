@@ -15,6 +15,7 @@ import io
 import os
 import stat
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -26,7 +27,7 @@ from .._base.text import byte_size
 from .._base.threads import no_fork
 from .descriptors import READ_FLAGS, WatchedFile, watch_file_object
 from .memory import Memory
-from .origin import CHUNK_SIZE, Buffer, LocalFile, OpenFile, Origin, stamp_of
+from .origin import CHUNK_SIZE, MIN_IDENTIFIED_SIZE, Buffer, LocalFile, OpenFile, Origin, stamp_of
 
 if TYPE_CHECKING:
     from typing import Literal
@@ -47,6 +48,7 @@ class Source:
     def __init__(self, memory: Memory, origin: Origin) -> None:
         self.memory = memory
         self.label, self.home = origin.label, origin.home  # The origin itself may hold a descriptor.
+        self.identity = origin.identity
         self.compression, self.cut_short = origin.compression, origin.cut_short
         self.lost_member, self.reserved_zeros = origin.lost_member, origin.reserved_zeros
 
@@ -57,8 +59,11 @@ class Source:
 
     def rewritten(self, chunks: Iterable[bytes], options: Options) -> Source:
         """The same source with other bytes."""
+        return self.moved_to(memory_of(spool(chunks, self.label, options), options, "browse"))
+
+    def moved_to(self, memory: Memory) -> Source:
         result = Source.__new__(Source)
-        vars(result).update(vars(self), memory=memory_of(spool(chunks, self.label, options), options, "browse"))
+        vars(result).update(vars(self), memory=memory)
         return result
 
     def chunks(self, start: int = 0) -> Iterator[bytes]:
@@ -124,8 +129,10 @@ def open_local(path: FilePath, options: Options, use: Use) -> tuple[Memory, Orig
         return _spooled(io.FileIO(file.fileno(), closefd=False), path, options, use)
     origin = LocalFile(path, status.st_size, stamp_of(status))
     memory = _memory_of_file(file, 0, status.st_size, options, use)
-    if use != "load":
+    # A load has use for the cache only if it unpacks, and then only if the file has had to settle anyway.
+    if use != "load" or (status.st_size >= MIN_ON_DEMAND_SIZE and not _is_binary_torch7(memory)):
         origin.pin(memory)
+        origin.identity = origin.identity_in(file) if options.cache else None
     return memory, origin
 
 
@@ -216,10 +223,15 @@ def _memory_of_file(file: WatchedFile, start: int, end: int, options: Options, u
                     raise
             else:
                 file.keep(needs_descriptor=use == "load")
+                if file.is_entry and use != "load":
+                    with suppress(OSError):
+                        memory.lease(_memory_for_moved_pages())
                 return memory
         if size < (MIN_ON_DEMAND_SIZE if use == "load" else MAP_THRESHOLD):
+            if use != "load" and size >= MIN_IDENTIFIED_SIZE:
+                file.settle()
             return Memory.read_file(file, start, end)
-        file.keep(needs_descriptor=True)
+        file.keep(needs_descriptor=use == "load" or not file.has_path)
         return Memory.on_demand(OpenFile(file, start, end, None))
     except OSError as error:
         if error.errno != errno.ENOMEM:
@@ -246,9 +258,11 @@ def lent_part(memory: Memory, start: int, end: int, insist: bool) -> Memory | No
     """A mapping of part of a mapped file for one caller's arrays, or None if it cannot be had or protected."""
     try:
         part = memory.map_again(start, end)
-    except OSError:
+    except (OSError, T7Error):
         return None
-    return part if lend(part, insist) else None
+    with suppress(T7Error):  # An entry of the cache has changed, but `memory` has not. For a file, its guard raises.
+        return part if lend(part, insist) else None
+    return None
 
 
 def require_memory(size: int, name: str) -> None:

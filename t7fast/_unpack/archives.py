@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import sys
 from collections import OrderedDict
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cached_property
@@ -16,10 +16,11 @@ from .._base.errors import NotT7Error, T7Error, TruncatedError, warn_caller
 from .._base.options import Options
 from .._base.text import printable
 from .._base.threads import no_fork
+from .._cache import Work, cached, cached_bytes
 from .._sources.memory import Memory
-from .._sources.origin import LocalFile, Origin
+from .._sources.origin import Identity, LocalFile, Origin
 from .._sources.source import Source, memory_of, open_source, spool
-from .compression import decompressed
+from .compression import decompressed, require_unpackable
 from .members import (
     HEAD_SIZE,
     TAR_BLOCK_SIZE,
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from .._sources.source import Use
 
 MAX_LINKS = 40  # As in Linux.
+MIN_KEPT_CHECK = 4 << 20  # The size of a member whose CRC is worth checking only once.
 
 # Every archive that is alive: by its home's token, and by any path or URL that led to it.
 _listed: WeakValueDictionary[tuple[Any, ...], Archive] = WeakValueDictionary()
@@ -49,7 +51,7 @@ class Archive:
         self.name, self.home, self.compression = origin.name, origin.home, origin.compression
         self.kind = kind
         self.entries, self.fault = index
-        self._lost_member = origin.lost_member
+        self._lost_member, self._identity = origin.lost_member, origin.identity
         # By its path, a local file needs nothing held open, so it can be deleted or replaced.
         self._origin = self.home if isinstance(self.home, LocalFile) and not self.compression else origin
         self.is_costly = not isinstance(self._origin, LocalFile)  # It holds more than its index.
@@ -88,6 +90,16 @@ class Archive:
     def is_another_format(self) -> bool:
         return is_another_format(self.entries)
 
+    @property
+    def is_intact(self) -> bool:
+        """False once the entry of the cache that it reads has been damaged."""
+        try:
+            if not isinstance(self._origin, LocalFile):
+                self._origin.descriptor()
+        except T7Error:
+            return False
+        return True
+
     @cached_property
     def torch7_names(self) -> list[str]:
         return torch7_members(self.entries, self._head)
@@ -117,7 +129,7 @@ class Archive:
                     raise self._fault_with_members()
                 warn_caller(f"{self.fault} The member {printable(name)} is whole, and lies before that point.")
             return member
-        if name not in self._inner:
+        if (inner := self._inner.get(name)) is None or not inner.is_intact:
             origin = self.open(name, options, "browse")
             self._inner[name] = Archive.required(memory_of(origin, options, "browse"), origin, options)
         if (inner := self._inner[name]) is None:
@@ -134,17 +146,25 @@ class Archive:
 
     def _open(self, name: str, path: str, options: Options, use: Use, verify: bool = True) -> Origin:
         label, entry = self._path_of(path), self.entries[name]
-        member = entry.contents(self._origin, label, options)
+        identity = self._identity and self._identity.of("member", name) if options.cache else None
+
+        def keep(chunks: Iterator[bytes]) -> Origin:
+            require_unpackable(entry.size, label, options)
+            return cached_bytes(identity, "unpacked", label, options, lambda work, _: work.watched(chunks, entry.size))[
+                0
+            ]
+
+        member = entry.contents(self._origin, label, keep)
         compression, cut_short = member.compression, member.cut_short
         verify = verify and not compression and name not in self._verified
         if verify and (chunks := entry.checked(member.chunks(), label)):
             if not member.is_remote:
-                for _ in chunks:
-                    pass
+                _check_once(chunks, identity if member.size >= MIN_KEPT_CHECK else None, member)
                 self._verified.add(name)
             elif use in ("load", "check"):  # The point of reading by ranges is that most bytes are never fetched.
                 member = spool(chunks, label, options)
         member.home = None if self.home is None else MemberHome(self.home, name, member.size)
+        member.identity = identity
         member.compression, member.cut_short = compression or self.compression, cut_short
         member.lost_member = self._lost_member and use == "check"  # It holds nothing of a whole member.
         return member
@@ -204,6 +224,16 @@ class Archive:
         return f"{self.name}/{printable(name)}"
 
 
+def _check_once(chunks: Iterator[bytes], identity: Identity | None, member: Origin) -> None:
+    def build(work: Work) -> bool:
+        for _ in work.watched(chunks, member.size):
+            pass
+        work.keep({}, {})
+        return True
+
+    cached(identity and identity.of("checked"), "checked CRC", member.name, lambda _: True, build)
+
+
 class MemberHome(Origin):
     """Finds a member again through the home of its archive."""
 
@@ -220,7 +250,7 @@ class MemberHome(Origin):
         return *self.container.token(), self.member_name
 
     def reopen(self, options: Options) -> Origin:
-        if (archive := _listed.get(self.container.token())) is None:
+        if (archive := _listed.get(self.container.token())) is None or not archive.is_intact:
             origin = self.container.reopen(options)
             archive = Archive.required(memory_of(origin, options, "share"), origin, options)
         if archive is None:
@@ -232,8 +262,9 @@ def cached_archive(
     place: tuple[str, ...], options: Options, open_file: Callable[[], tuple[Memory, Origin]]
 ) -> Archive | None:
     """The archive at a path or a URL, which is listed only if no listing of its present state is alive."""
-    key = *place, options.max_decompressed_size
-    archive = _listed.get(key)
+    key = *place, options.max_decompressed_size, options.cache
+    if (archive := _listed.get(key)) is not None and not archive.is_intact:
+        archive = None
     if archive is not None and archive in _held.get() and not isinstance(archive.home, LocalFile):
         return archive
     if archive is None or archive.home is None or not archive.home.is_current(options):

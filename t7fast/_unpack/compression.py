@@ -5,6 +5,7 @@ are walked here, by the rules of the three programs.
 """
 
 from collections.abc import Generator, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -12,10 +13,11 @@ from .._base.errors import T7Error, option, warn_caller
 from .._base.options import Options
 from .._base.text import counted
 from .._base.threads import no_fork
+from .._cache import Work, cached_bytes
 from .._format.dialects import guess_dialect
 from .._sources.memory import Memory
 from .._sources.origin import CHUNK_SIZE, Origin
-from .._sources.source import memory_of, spool
+from .._sources.source import memory_of
 from .members import archive_kind
 
 LONG_ZERO_TAIL = 4096  # From this many bytes on, zeros at the end of a file's last tensor are worth a remark.
@@ -98,49 +100,62 @@ def _may_lead_to_torch7(head: bytes, options: Options) -> bool:
 
 
 def _decompress(memory: Memory, origin: Origin, compression: str, options: Options) -> Origin:
+    key = origin.identity and origin.identity.of("unpacked", options.int_size)
+    result, facts = cached_bytes(
+        key, "unpacked", origin.label, options, partial(_contents, memory, origin, compression, options)
+    )
+    require_unpackable(result.size, origin.name, options)
+    if facts["junk"]:
+        warn_caller(
+            f"{origin.name} has {counted(facts['junk'], 'byte')} of junk after its {compression} data, "
+            f"which is ignored as {compression} ignores it."
+        )
+    result.home, result.compression = origin.home, compression
+    result.reserved_zeros = origin.reserved_zeros or facts["zeros"]
+    result.cut_short = origin.cut_short or facts["cut_short"]
+    result.lost_member = origin.lost_member or facts["lost_member"]
+    return result
+
+
+def _contents(
+    memory: Memory, origin: Origin, compression: str, options: Options, work: Work, facts: dict[str, Any]
+) -> Iterator[bytes]:
     """Stops early if the beginning is not that of a Torch7 file or an archive, since it would be refused."""
-    cut_short = lost_member = is_in_zeros = False
+    if origin.is_remote:
+        work.claim()
     if (zeros := zero_tail(memory)) < MIN_RESERVED_ZEROS:
         zeros = 0
+    facts.update(zeros=zeros, cut_short=False, lost_member=False, junk=0)
+    is_in_zeros = False
 
     def packed() -> Iterator[bytes]:
         nonlocal is_in_zeros
-        end = memory.size - zeros
-        yield from (memory.read(start, min(CHUNK_SIZE, end - start)) for start in range(0, end, CHUNK_SIZE))
+        end, step = memory.size - zeros, origin.chunk_size
+        for start in range(0, end, step):
+            work.advance(start, memory.size)
+            yield memory.read(start, min(step, end - start))
         is_in_zeros = zeros > 0
         yield from (memory.read(start, CHUNK_SIZE) for start in range(end, memory.size, CHUNK_SIZE))
 
-    def chunks() -> Iterator[bytes]:
-        nonlocal cut_short, lost_member
-        head, size = b"", 0
-        try:
-            for chunk in decompress(packed(), compression):
-                if is_in_zeros:  # A decompressor makes up data from them.
-                    raise CutShort
-                size += len(chunk)
-                require_unpackable(size, origin.name, options)
-                yield chunk
-                head += chunk[: HEAD_SIZE - len(head)]
-                if len(head) == HEAD_SIZE and not _may_lead_to_torch7(head, options):
-                    return
-        except CutShort:
-            cut_short = True
-        except Damaged as error:
-            if not is_in_zeros:
-                message = f"{origin.name} is a damaged {compression} file: {error}. Get a new copy."
-                raise T7Error(message, size) from None
-            cut_short = True
-        except TrailingJunk as junk:
-            lost_member = junk.may_be_member
-            warn_caller(
-                f"{origin.name} has {counted(junk.size, 'byte')} of junk after its {compression} data, "
-                f"which is ignored as {compression} ignores it."
-            )
-
-    result = spool(chunks(), origin.label, options)
-    result.home, result.compression, result.reserved_zeros = origin.home, compression, origin.reserved_zeros or zeros
-    result.cut_short, result.lost_member = origin.cut_short or cut_short, origin.lost_member or lost_member
-    return result
+    head, size = b"", 0
+    try:
+        for chunk in decompress(packed(), compression):
+            if is_in_zeros:  # A decompressor makes up data from them.
+                raise CutShort
+            size += len(chunk)
+            require_unpackable(size, origin.name, options)
+            yield chunk
+            head += chunk[: HEAD_SIZE - len(head)]
+            if len(head) == HEAD_SIZE and not _may_lead_to_torch7(head, options):
+                return
+    except CutShort:
+        facts["cut_short"] = True
+    except Damaged as error:
+        if not is_in_zeros:
+            raise T7Error(f"{origin.name} is a damaged {compression} file: {error}. Get a new copy.", size) from None
+        facts["cut_short"] = True
+    except TrailingJunk as junk:
+        facts.update(junk=junk.size, lost_member=junk.may_be_member)
 
 
 def decompress(chunks: Iterable[bytes], compression: str) -> Iterator[bytes]:

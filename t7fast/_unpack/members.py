@@ -11,7 +11,6 @@ from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
 from .._base.errors import T7Error
-from .._base.options import Options
 from .._base.text import printable
 from .._sources.memory import Memory
 from .._sources.origin import Origin
@@ -45,8 +44,8 @@ class Member(Protocol):
 
     def head(self, archive: Origin, name: str, size: int) -> bytes: ...
 
-    def contents(self, archive: Origin, name: str, options: Options) -> Origin:
-        """A slice of the archive; or an unpacked copy, whose `compression` is set."""
+    def contents(self, archive: Origin, name: str, keep: Callable[[Iterator[bytes]], Origin]) -> Origin:
+        """A slice of the archive; or what `keep` makes of the unpacked bytes, with its `compression` set."""
 
     def checked(self, chunks: Iterator[bytes], name: str) -> Iterator[bytes] | None:
         """Its contents as they pass, and an error at their end if their checksum is wrong. None if it has none."""

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 from .._base.errors import T7Error, TruncatedError
-from .._base.options import Options
 from .._sources.memory import Memory
 from .._sources.origin import CHUNK_SIZE, Origin
-from .._sources.source import spool
-from .compression import require_unpackable
 from .members import TAR_BLOCK_SIZE, Index, MemoryStream, plain_name
 
 MAX_SIZE = 2**62
@@ -37,12 +34,11 @@ class TarMember(NamedTuple):
             return archive.read(self.start, min(size, self.end - self.start))
         return next(self._expanded(archive, size), b"")
 
-    def contents(self, archive: Origin, name: str, options: Options) -> Origin:
+    def contents(self, archive: Origin, name: str, keep: Callable[[Iterator[bytes]], Origin]) -> Origin:
         if self.sparse is None:
             contents = archive.slice(self.start, self.end, name)
         else:
-            require_unpackable(self.size, name, options)
-            contents = spool(self._expanded(archive, CHUNK_SIZE), name, options)
+            contents = keep(self._expanded(archive, CHUNK_SIZE))
             contents.compression = "tar --sparse"
         contents.cut_short = contents.size < self.size
         return contents

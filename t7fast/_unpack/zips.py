@@ -7,17 +7,15 @@ import stat
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
 from .._base.errors import T7Error, TruncatedError
-from .._base.options import Options
 from .._sources.memory import Memory
 from .._sources.origin import Origin
-from .._sources.source import spool
-from .compression import CutShort, Damaged, decompress_one, require_unpackable, zero_tail
+from .compression import CutShort, Damaged, decompress_one, zero_tail
 from .members import ZIP_SPANNING_MARK, Index, Member, MemoryStream, leading, plain_name
 
 # The signature, flags, method and CRC; and the sizes of the packed data, the contents, the name and the extra field.
@@ -52,11 +50,10 @@ class ZipMember(NamedTuple):
         enough = size if self.info.compress_type == zipfile.ZIP_STORED else MAX_BLOCK_SIZE
         return leading(self._unpacked(archive.slice(start, min(start + enough, end), name)), size)
 
-    def contents(self, archive: Origin, name: str, options: Options) -> Origin:
+    def contents(self, archive: Origin, name: str, keep: Callable[[Iterator[bytes]], Origin]) -> Origin:
         contents = archive.slice(*self._extent(archive, name), name)
         if (method := _METHODS.get(self.info.compress_type)) is not None:
-            require_unpackable(self.size, name, options)
-            contents = spool(self.checked(self._unpacked(contents), name), name, options)
+            contents = keep(self.checked(self._unpacked(contents), name))
         contents.compression, contents.cut_short = method, self.is_cut
         return contents
 

@@ -128,8 +128,9 @@ def test_a_bar_appears_only_on_a_terminal(tmp_path):
     pytest.importorskip("tqdm")
     script = """
         import fcntl, os, pty, struct, sys, termios
-        from t7fast._cli import common, main
-        common.PROGRESS_DELAY = 0
+        from t7fast._base import progress
+        from t7fast._cli import main
+        progress.PROGRESS_DELAY = 0
         screen, terminal = pty.openpty()
         fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
         reader, writer = os.pipe()

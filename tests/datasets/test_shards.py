@@ -119,7 +119,8 @@ def test_no_paths_are_refused():
 
 @pytest.fixture
 def four(t7_file, monkeypatch):
-    monkeypatch.setattr(shards, "MAX_OPEN", 2)
+    monkeypatch.setattr(shards, "FEW_SHARDS", 2)
+    monkeypatch.setattr(shards, "available_mappings", lambda: 2 * shards.MAPPINGS_PER_SHARD)
     return [t7_file(np.arange(first, first + 3)) for first in range(0, 12, 3)]
 
 

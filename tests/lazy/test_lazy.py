@@ -247,11 +247,9 @@ def test_a_changed_file_is_not_reopened(t7_file, change, words):
         pickle.loads(pickled)[3]
 
 
-def test_a_compressed_file_opens_but_does_not_pickle(t7_file):
-    tensor = t7fast.open(t7_file(gzip.compress(encode(np.arange(5))))).root
-    assert tensor[4] == 4
-    with pytest.raises(t7fast.T7Error, match="decompress"):
-        pickle.dumps(tensor)
+def test_a_compressed_file_opens_and_pickles(t7_file):
+    pickled = pickle.dumps(t7fast.open(t7_file(gzip.compress(encode(np.arange(5))))).root)
+    assert pickle.loads(pickled)[4] == 4
 
 
 def test_threads_share_a_file(t7_file):

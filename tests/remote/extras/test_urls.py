@@ -21,7 +21,7 @@ from support.writer import DIALECTS, Store, Tensor, encode
 
 import t7fast
 from t7fast._base.options import Options
-from t7fast._cli import common
+from t7fast._base.progress import ProgressBar
 from t7fast._remote import origin
 
 ROWS = np.arange(4000 * 1000, dtype=np.float32).reshape(4000, 1000)
@@ -227,8 +227,8 @@ def test_the_commands(server, t7_file, cli, tmp_path):
 
 
 def test_the_command_shows_a_download(server, t7_file, cli, monkeypatch):
-    amounts = []
-    monkeypatch.setattr(common.ProgressBar, "update", lambda _, amount: amounts.append(amount))
+    amounts, update = [], ProgressBar.update
+    monkeypatch.setattr(ProgressBar, "update", lambda _, amount: amounts.append(amount) or update(_, amount))
     server.behave = lambda request: request.answer(None)
     path = t7_file(ROWS)
     assert cli("ls", server.url(path))[0] == 0

@@ -89,10 +89,10 @@ def test_another_process_finds_a_member_of_a_member(tmp_path):
 
 
 @pytest.mark.parametrize("kind", COMPRESSED)
-def test_a_compressed_member_is_limited_and_does_not_pickle(tmp_path, kind):
+def test_a_compressed_member_is_limited_and_pickles(tmp_path, kind):
     path = write_archive(tmp_path, kind, {"x.t7": encode(ROWS)}) / "x.t7"
-    with pytest.raises(t7fast.T7Error, match="is compressed with"):
-        pickle.dumps(t7fast.open(path).root)
+    pickled = pickle.dumps(t7fast.open(path).root)
+    assert np.array_equal(pickle.loads(pickled)[:], ROWS)
     with pytest.raises(t7fast.T7Error, match="max_decompressed_size"):
         t7fast.load(path, max_decompressed_size=100_000)
 

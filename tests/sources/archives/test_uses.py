@@ -38,7 +38,8 @@ def test_a_loop_over_members_lists_the_archive_once(tmp_path, kind, listings):
 @pytest.mark.parametrize("make", [t7fast.Dataset, t7fast.Dataset.from_files])
 def test_a_dataset_lists_each_archive_once(tmp_path, monkeypatch, kind, make, listings):
     monkeypatch.setattr(listing, "_recent", KeptArchives(1, 1))
-    monkeypatch.setattr(shards, "MAX_OPEN", 2)
+    monkeypatch.setattr(shards, "FEW_SHARDS", 2)
+    monkeypatch.setattr(shards, "available_mappings", lambda: 2 * shards.MAPPINGS_PER_SHARD)
     archives = [write_archive(tmp_path, kind, BATCHES).rename(tmp_path / name) for name in "abc"]
     dataset = make([path / name for name in BATCHES for path in archives], "labels")
     assert listings

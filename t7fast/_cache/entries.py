@@ -1,0 +1,238 @@
+"""One entry on the disk: a file of data, and a *note* in JSON that describes it and appears last, by a rename.
+
+The note's *seal* is the state of the data file as it was written, so that any later write shows without a pass over
+it. Nothing waits for the disk, and so a crash can lose pages: the first use after a reboot checks the data's sum.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._sources.descriptors import READ_FLAGS, WatchedFile
+from .._sources.memory import Memory
+from .._sources.origin import CHUNK_SIZE, Identity, OpenFile
+from .._sources.source import lend
+from .folder import StoredEntry, cache_folder, ledger_of, stem_of
+
+if sys.platform == "linux":
+    import fcntl
+    import signal
+
+ALIGNMENT = 64
+MIN_MAPPED_SIZE = 256 << 10  # Less is not worth a mapping and a descriptor.
+NOTE_ALLOWANCE = 4096
+WRITE_SIZE = 4 << 20  # It is still in the processor's cache when it is summed.
+MAX_CLOCK_DRIFT = 2  # In seconds. A greater change in the time of the boot may be a reboot.
+
+_NEW_FILE = os.O_RDWR | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+_WITHOUT_CHANGE_TIME = r"fuse|vfat|exfat|msdos|squashfs|erofs|iso9660|vboxsf"
+
+
+class Entry:
+    """It stays valid once it is open, whatever becomes of the folder."""
+
+    def __init__(self, file: WatchedFile, note: dict[str, Any]) -> None:
+        self._file, self._layout = file, note["arrays"]
+        self.size: int = file.status.st_size
+        self.facts: dict[str, Any] = note["facts"]
+
+    def origin(self, label: Any, start: int = 0) -> OpenFile:
+        return OpenFile(self._file, start, self.size, label)
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """Read-only arrays on one mapping, which all processes share."""
+        if self.size < MIN_MAPPED_SIZE:
+            memory = Memory.read_file(self._file, 0, self.size)
+        else:
+            memory = Memory.map(file := self._file.duplicate(), 0, self.size)
+            file.keep(needs_descriptor=False)
+            lend(memory, insist=True)
+        data: Any = memory
+        return {name: np.ndarray(shape, dtype, data, start) for name, (dtype, shape, start) in self._layout.items()}
+
+
+class Slot:
+    """Where the entry for a key is, or would be."""
+
+    def __init__(self, key: Identity) -> None:
+        self.key, self.folder, self.stem = key, cache_folder(), stem_of(key)
+
+    def path(self, suffix: str) -> str:
+        return os.path.join(self.folder, f"{self.stem}.{suffix}")
+
+    def open(self) -> Entry:
+        """Raises OSError or ValueError unless there is a sound entry."""
+        note = _read_note(self.folder, self.stem)
+        file = _open_data(self.path(note["suffix"]))
+        if list(file.state()) != note["seal"]:
+            raise ValueError("the entry has been changed")
+        entry = Entry(file, note)
+        if note["boot"] is not None and abs(note["boot"] - _boot_time()) > MAX_CLOCK_DRIFT:
+            if _sum_of(entry.origin(None).chunks()) != note["sum"]:
+                raise ValueError("the entry did not reach the disk whole")
+            with suppress(OSError):
+                os.fsync(file.fileno())  # It may have been only the clock.
+                self.write_note(note | {"boot": None})
+        with suppress(OSError):
+            os.utime(self.path("json"))  # For the order of eviction.
+        return entry
+
+    def write_note(self, note: dict[str, Any]) -> None:
+        text, path = json.dumps(note).encode(), self.path(f"{os.urandom(8).hex()}.new")
+        try:
+            with open(os.open(path, _NEW_FILE, 0o600), "wb") as file:
+                file.write(b"[%10d,%b]" % (zlib.crc32(self.stem.encode() + text), text))
+            os.replace(path, self.path("json"))
+        finally:
+            with suppress(OSError):
+                os.unlink(path)
+
+
+def _read_note(folder: str, stem: str) -> dict[str, Any]:
+    with open(os.path.join(folder, f"{stem}.json"), "rb", buffering=0) as file:
+        owner, data = os.fstat(file.fileno()).st_uid, file.readall()
+    if hasattr(os, "geteuid") and owner != os.geteuid():
+        raise PermissionError("the entry is another user's")
+    if data[:12] + data[-1:] != b"[%10d,]" % zlib.crc32(stem.encode() + data[12:-1]):
+        raise ValueError("the note is damaged")
+    note: dict[str, Any] = json.loads(data[12:-1])
+    return note
+
+
+def _open_data(path: str) -> WatchedFile:
+    return WatchedFile(os.open(path, READ_FLAGS), path, None, is_entry=True)
+
+
+def describe(stored: StoredEntry) -> tuple[str, str]:
+    """What an entry holds, and the name of its source."""
+    try:
+        note = _read_note(stored.folder, stored.stem)
+    except (OSError, ValueError):
+        return "unfinished", ""
+    return note["kind"], note["source"]
+
+
+class Draft:
+    """An entry that is being written. Its methods raise OSError if the cache cannot take it."""
+
+    def __init__(self, slot: Slot, least_size: int) -> None:
+        if slot.key.path is not None and not _shows_every_write(slot.key.path):
+            raise OSError("the source could change without a sign")
+        os.makedirs(slot.folder, 0o700, exist_ok=True)
+        self._slot, self._ledger = slot, ledger_of(slot.folder)
+        self._room = self._ledger.room(slot.stem) - NOTE_ALLOWANCE
+        self._require_room(least_size)
+        self._suffix = f"{os.urandom(8).hex()}.bin"  # Builders without a lock must not meet in one file.
+        self._path = slot.path(self._suffix)
+        self._file = open(os.open(self._path, _NEW_FILE, 0o600), "r+b", buffering=0)  # noqa: SIM115
+        self._layout: dict[str, tuple[str, tuple[int, ...], int]] = {}
+        self._sum = self.size = 0
+        self._is_published = False
+
+    def begin_array(self, name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+        self.append(bytes(-self.size % ALIGNMENT))
+        self._layout[name] = dtype.str, shape, self.size
+
+    def add_array(self, name: str, array: NDArray[Any]) -> None:
+        self.begin_array(name, array.dtype, array.shape)
+        self.append(np.ascontiguousarray(array))
+
+    def append(self, data: bytes | NDArray[Any]) -> None:
+        """After an error, `size` still counts only the earlier data."""
+        flat = data.reshape(-1).view(np.uint8) if isinstance(data, np.ndarray) else np.frombuffer(data, np.uint8)
+        self._require_room(self.size + flat.size)
+        self._ledger.free_disk(flat.size)
+        done = 0
+        while done < flat.size:
+            piece = flat[done : done + WRITE_SIZE]
+            piece = piece[: self._file.write(piece.data)]
+            self._sum += _word_sum(piece, self.size + done)
+            done += piece.size
+        self.size += done
+
+    def read_back(self) -> Iterator[bytes]:
+        self._file.seek(0)
+        return (self._file.read(min(CHUNK_SIZE, self.size - start)) for start in range(0, self.size, CHUNK_SIZE))
+
+    def publish(self, kind: str, source: str, facts: dict[str, Any]) -> Entry:
+        os.utime(self._path, (0, 0))  # So that a write shows even within the same tick of the clock.
+        file = _open_data(self._path)
+        note = {
+            "kind": kind, "source": source, "facts": facts, "arrays": self._layout, "suffix": self._suffix,
+            "seal": file.state(), "sum": self._sum % 2**64, "boot": _boot_time(),
+        }  # fmt: skip
+        self._ledger.admit(self._slot.stem, self._path, self.size + max(NOTE_ALLOWANCE, len(json.dumps(note))))
+        self._slot.write_note(note)
+        self._is_published = True
+        self._file.close()
+        return Entry(file, note)
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self._file.close()
+        if not self._is_published:
+            with suppress(OSError):
+                os.unlink(self._path)
+
+    def _require_room(self, size: int) -> None:
+        if size > self._room:
+            raise OSError("the entry would not fit in the cache")
+
+
+def _word_sum(data: NDArray[np.uint8], offset: int) -> int:
+    """What bytes at this offset add to the sum of a file's 64-bit words. A CRC would take longer than the write."""
+    start = min(-offset % 8, data.size)
+    end = data.size - (data.size - start) % 8
+    head, tail = (int.from_bytes(part.tobytes(), "little") for part in (data[:start], data[end:]))
+    return (head << offset % 8 * 8) + int(data[start:end].view("<u8").sum()) + tail
+
+
+def _sum_of(chunks: Iterator[bytes]) -> int:
+    return sum(_word_sum(np.frombuffer(chunk, np.uint8), 0) for chunk in chunks) % 2**64
+
+
+def _boot_time() -> float:
+    return time.time() - time.monotonic()
+
+
+def _shows_every_write(path: str) -> bool:
+    """Whether any later write to a local file will move its change time, which no program can set back."""
+    if sys.platform != "linux":
+        return True
+    with open(path, "rb", buffering=0) as file:
+        status = os.fstat(file.fileno())
+        if status.st_ctime_ns == status.st_mtime_ns and _lacks_change_times(status.st_dev):
+            return False
+        # A writer with a mapping moves no time. Only a lease tells of one, and its signal must not be a deadly one.
+        try:
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        except OSError as error:  # NFS refuses every lease with the same error.
+            return not isinstance(error, BlockingIOError) or _file_system(status.st_dev).startswith(("nfs", "cifs"))
+    return True
+
+
+def _lacks_change_times(device: int) -> bool:
+    return bool(re.match(_WITHOUT_CHANGE_TIME, _file_system(device)))
+
+
+@cache
+def _file_system(device: int) -> str:
+    """The type of the one with this device number, as Linux names it."""
+    with suppress(OSError), open("/proc/self/mountinfo", errors="replace") as mounts:
+        if found := re.search(rf"(?m)^\d+ \d+ {os.major(device)}:{os.minor(device)} .* - (\S+)", mounts.read()):
+            return found[1]
+    return ""

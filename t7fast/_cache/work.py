@@ -1,0 +1,239 @@
+"""Doing a piece of work once among all the processes that want it.
+
+A lock only saves work. A process that cannot have it, or sees its holder make no progress, does the work itself.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from itertools import chain
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.files import name_of
+from .._base.options import Options
+from .._base.progress import ProgressBar
+from .._base.threads import no_fork
+from .._sources.origin import Identity, Origin
+from .._sources.source import spool
+from .entries import Draft, Entry, Slot
+from .folder import size_limit
+
+Result = TypeVar("Result")
+
+# All in seconds.
+UNLOCKED_WORK = 0.15  # A process does this much before it takes locks, since importing filelock costs a fifth of that.
+PATIENCE = 5
+HEARTBEAT, POLL = 0.5, 0.01
+
+_seconds_worked = 0.0
+
+
+def cached(
+    key: Identity | None,
+    kind: str,
+    source: str,
+    restore: Callable[[Entry], Result | None],
+    build: Callable[[Work], Result],
+) -> Result:
+    """What `restore` makes of the entry for `key`; or, if that is None or there is no entry, what `build` gives.
+
+    `build` may keep an entry through the Work that it gets. `kind` and `source` are for bars and listings.
+    """
+    work = Work(key, kind, source, restore)
+    result: Result | None = work.restored()
+    if result is not None:
+        return result
+    with work:
+        try:
+            return build(work)
+        except _DoneElsewhere as done:
+            theirs: Result = done.args[0]
+    return theirs
+
+
+class _DoneElsewhere(Exception):
+    """Its argument is the result."""
+
+
+class Work:
+    def __init__(self, key: Identity | None, kind: str, source: str, restore: Callable[[Entry], Any]) -> None:
+        self._kind, self._source, self._restore = kind, source, restore
+        self._slot: Slot | None = None
+        if key is not None and size_limit():
+            with suppress(OSError, RuntimeError):  # Either, for a user without a home folder.
+                self._slot = Slot(key)
+        self._has_claimed = self._holds_lock = False
+
+    def __enter__(self) -> None:
+        self._cleanup = ExitStack()
+        self._bar = ProgressBar(None, description=f"{self._source}: {self._kind}")
+        self._started = self._last_beat = time.monotonic()
+
+    def __exit__(self, *exception: object) -> None:
+        global _seconds_worked  # noqa: PLW0603
+        if self._has_claimed or self._bar.done:
+            _seconds_worked += time.monotonic() - self._started
+        with self._bar:
+            self._cleanup.close()
+
+    def restored(self) -> Any:
+        if self._slot is not None:
+            with suppress(OSError, ValueError):
+                return self._restore(self._slot.open())
+        return None
+
+    def advance(self, done: int, total: int | None) -> None:
+        """Tell of progress, in bytes. Like `claim`, it ends the work by an exception if another process has done it."""
+        now = time.monotonic()
+        if _seconds_worked + now - self._started >= UNLOCKED_WORK:
+            self.claim()
+        self._bar.total = total
+        self._bar.update(done - self._bar.done)
+        if self._slot is not None and self._holds_lock and now - self._last_beat >= HEARTBEAT:
+            self._last_beat = now
+            with suppress(OSError):
+                os.utime(self._slot.path("lock"))
+
+    def watched(self, chunks: Iterable[bytes], total: int | None) -> Iterator[bytes]:
+        done = 0
+        self.advance(done, total)
+        for chunk in chunks:
+            self.advance(done := done + len(chunk), total)
+            yield chunk
+
+    def claim(self) -> None:
+        """Wait for any other process that is at this work."""
+        if self._slot is None or self._has_claimed:
+            return
+        self._has_claimed = True
+        with suppress(OSError, RuntimeError):  # filelock's NotImplementedError is one.
+            self._take_lock(self._slot)
+        if (result := self.restored()) is not None:
+            raise _DoneElsewhere(result)
+
+    def _take_lock(self, slot: Slot) -> None:
+        with no_fork:
+            import filelock
+
+        os.makedirs(slot.folder, 0o700, exist_ok=True)
+        path = slot.path("lock")
+        lock = filelock.FileLock(path, mode=0o600, fallback_to_soft=False)  # A soft lock outlives a killed holder.
+        progress, deadline = None, time.monotonic() + PATIENCE
+        while True:
+            with suppress(filelock.Timeout):
+                lock.acquire(timeout=0)
+                break
+            with suppress(FileNotFoundError):
+                if progress != (progress := os.stat(path).st_mtime_ns):
+                    deadline = time.monotonic() + PATIENCE
+            if time.monotonic() > deadline:
+                return
+            self._bar.update(0)
+            time.sleep(POLL)
+        self._holds_lock = True
+        self._cleanup.callback(_release, lock, path)
+
+    def draft(self, least_size: int) -> Draft | None:
+        """None if the cache cannot take the entry."""
+        if self._slot is None:
+            return None
+        try:
+            draft = Draft(self._slot, least_size)
+        except OSError:
+            return None
+        self._cleanup.callback(draft.discard)
+        return draft
+
+    def publish(self, draft: Draft, facts: dict[str, Any]) -> Entry:
+        """Gives the entry of any builder without a lock that has finished first, so that all share one."""
+        self._has_claimed = True
+        with suppress(OSError, ValueError):
+            if self._slot is not None and (entry := self._slot.open()).facts == facts:
+                return entry
+        return draft.publish(self._kind, self._source, facts)
+
+    def keep(self, facts: dict[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Make the entry, if the cache can take it."""
+        if (draft := self.draft(sum(array.nbytes for array in arrays.values()))) is None:
+            return
+        with suppress(OSError):
+            for name, array in arrays.items():
+                draft.add_array(name, array)
+            self.publish(draft, facts)
+
+    def keep_array(
+        self, dtype: np.dtype[Any], shape: tuple[int, ...], parts: Iterable[NDArray[Any]]
+    ) -> NDArray[Any] | None:
+        """The array that has these parts end to end, as `only_array` gives it; or None if the cache cannot take it."""
+        size = dtype.itemsize * int(np.prod(shape, dtype=np.int64))
+        self.advance(0, size)
+        if (draft := self.draft(size)) is None:
+            return None
+        with suppress(OSError):  # The caller then reads the source without the cache, and meets any error of that.
+            draft.begin_array("values", dtype, shape)
+            for part in parts:
+                draft.append(part)
+                self.advance(draft.size, size)
+            return only_array(self.publish(draft, {}))
+        return None
+
+
+def only_array(entry: Entry) -> NDArray[Any]:
+    return entry.arrays()["values"]
+
+
+def _release(lock: Any, path: str) -> None:
+    with suppress(OSError):
+        lock.release()
+    with suppress(OSError):
+        os.unlink(path)
+
+
+def cached_bytes(
+    key: Identity | None,
+    kind: str,
+    label: Any,
+    options: Options,
+    make: Callable[[Work, dict[str, Any]], Iterable[bytes]],
+    min_size: int = 1 << 20,
+) -> tuple[Origin, dict[str, Any]]:
+    """The bytes that `make(work, facts)` yields for the file with this `label`, and the facts that it notes on the way.
+
+    If they are fewer than `min_size`, or the cache cannot take them, they last only as long as they are read.
+    """
+
+    def restore(entry: Entry) -> tuple[Origin, dict[str, Any]]:
+        return entry.origin(label), entry.facts
+
+    def build(work: Work) -> tuple[Origin, dict[str, Any]]:
+        facts: dict[str, Any] = {}
+        chunks, held = iter(make(work, facts)), bytearray()
+        while len(held) < min_size and (chunk := next(chunks, None)) is not None:
+            held += chunk
+        chunks = chain([bytes(held)], chunks)
+        if len(held) >= min_size and (draft := work.draft(len(held))) is not None:
+            if (rest := _append_all(draft, chunks)) is None:
+                with suppress(OSError):
+                    return restore(work.publish(draft, facts))
+            chunks = chain(draft.read_back(), rest or ())
+        return spool(chunks, label, options), facts
+
+    origin, facts = cached(key, kind, name_of(label), restore, build)
+    origin.identity = key
+    return origin, facts
+
+
+def _append_all(draft: Draft, chunks: Iterator[bytes]) -> Iterator[bytes] | None:
+    """Gives the chunks that did not fit, if any."""
+    for chunk in chunks:
+        try:
+            draft.append(chunk)
+        except OSError:
+            return chain([chunk], chunks)
+    return None

@@ -1,0 +1,189 @@
+"""What the lazy readers keep in the cache, and from which size on that saves time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.options import Options
+from .._cache import Entry, Work, cached, only_array
+from .._decode.arrays import Arrays
+from .._format.classes import ClassSpec, class_spec
+from .._format.dialects import Dialect
+from .._read.document import Document, read_document
+from .._scan.object_index import ObjectIndex
+from .._sources.memory import FILL_BLOCK_SIZE, Memory
+from .._sources.origin import CHUNK_SIZE, Identity, Span
+from .._sources.source import Source, memory_of
+
+# A scan's cost is the bytes that it passes, where a hop over a long storage counts for at most HOP_COST.
+MIN_SCAN_COST, MIN_REMOTE_SCAN_COST, HOP_COST = 4 << 20, 512 << 10, 64 << 10
+MIN_ROWS = 50_000  # Of a table whose own bytes are too few to tell.
+MIN_PARSED_COUNT, PARSED_PART = 100_000, 4 << 20  # In numbers.
+
+
+# The object index
+
+
+def read_indexed(source: Source, options: Options, quiet: bool = False) -> Document:
+    """Like `read_document`, without a scan if the cache has the index."""
+    memory = source.memory
+    is_remote = memory.origin is not None and memory.origin.is_remote
+    min_cost = MIN_REMOTE_SCAN_COST if is_remote else MIN_SCAN_COST
+    # A local file that is read on demand needs its headers read, which is all that the scan costs.
+    if source.identity is None or memory.size < min_cost or options.partial or (memory.origin and not is_remote):
+        return read_document(source, options, quiet=quiet)
+
+    def build(work: Work) -> Document:
+        def watch(offset: int) -> None:
+            if memory.filled_size >= CHUNK_SIZE:
+                work.claim()
+            work.advance(offset, memory.size)
+
+        memory.watcher = watch
+        try:
+            document = read_document(source, options, quiet=quiet)
+        finally:
+            memory.watcher = None
+        if document.source is source and _needs_no_remark(document) and _costs(document.object_index, min_cost):
+            _keep_index(work, document.object_index, is_remote)
+        return document
+
+    key = source.identity.of(
+        "index", is_remote, options.long_size, options.int_size, options.byteorder, options.max_depth
+    )
+    return cached(key, "index", source.name, lambda entry: _restored_document(entry, source, options), build)
+
+
+def _needs_no_remark(document: Document) -> bool:
+    source = document.source
+    return len(document.object_indexes) == 1 and document.object_index.reaches_end and not source.lost_member
+
+
+def _costs(object_index: ObjectIndex, least: int) -> bool:
+    if object_index.object_count * 24 >= least:  # Each has a tag, an index, a count and something that leads to it.
+        return True
+    return (
+        object_index.end - sum(max(end - start - HOP_COST, 0) for start, end in object_index.long_storages()) >= least
+    )
+
+
+def _keep_index(work: Work, object_index: ObjectIndex, is_remote: bool) -> None:
+    """Readers take a file's headers to be at hand. So for a URL, all but the long storages is kept too."""
+    records, memory = object_index.records(), object_index.memory
+    spans = _between(object_index.long_storages(), memory.size) if is_remote else []
+    if not records or (draft := work.draft(len(records) + sum(size for _, size in spans))) is None:
+        return
+    facts = {
+        "dialect": vars(object_index.dialect),
+        "classes": list(map(_class_facts, object_index.classes)),
+        "first_index": object_index.first_index,
+        "roots": [object_index.root(position) for position in range(object_index.root_count)],
+        "end": object_index.end,
+    }
+    pieces = [
+        (at, min(CHUNK_SIZE, start + size - at))
+        for start, size in spans
+        for at in range(start, start + size, CHUNK_SIZE)
+    ]
+    with suppress(OSError):
+        draft.add_array("records", np.frombuffer(records, np.uint8))
+        draft.add_array("pieces", np.array(pieces, np.int64).reshape(-1, 2))
+        draft.begin_array("bytes", np.dtype(np.uint8), (sum(size for _, size in pieces),))
+        for start, size in pieces:
+            draft.append(memory.read(start, size))
+        work.publish(draft, facts)
+
+
+def _between(storages: list[tuple[int, int]], size: int) -> list[Span]:
+    """The blocks of a file that do not lie wholly in one of the storages."""
+    ends = [-(-start // FILL_BLOCK_SIZE) * FILL_BLOCK_SIZE for start, _ in storages]
+    starts = [end if end == size else end - end % FILL_BLOCK_SIZE for _, end in storages]
+    return [(start, end - start) for start, end in zip([0, *starts], [*ends, size], strict=True) if end > start]
+
+
+def _restored_document(entry: Entry, source: Source, options: Options) -> Document | None:
+    facts, arrays = entry.facts, entry.arrays()
+    names = [name.encode("utf-8", "surrogateescape") for name, *_ in facts["classes"]]
+    if [_class_facts(class_spec(name)) for name in names] != facts["classes"]:  # `register_class` has changed one.
+        return None
+    if len(arrays["bytes"]) == source.memory.size:
+        source = source.moved_to(
+            memory_of(entry.origin(source.label, entry.size - source.memory.size), options, "share")
+        )
+    else:
+        _fill(source.memory, arrays["pieces"], arrays["bytes"])
+    object_index = ObjectIndex(source.memory, Dialect(**facts["dialect"]))
+    object_index.restore(arrays["records"], facts["first_index"], names, facts["roots"], facts["end"])
+    return Document(source, [object_index], options)
+
+
+def _fill(memory: Memory, pieces: NDArray[np.int64], data: NDArray[np.uint8]) -> None:
+    done = 0
+    for start, size in pieces.tolist():
+        memory.fill(start, data[done : done + size].tobytes())
+        done += size
+
+
+def _class_facts(spec: ClassSpec) -> list[Any]:
+    layout = spec.layout
+    return [spec.name, spec.known, layout and [layout.code.hex(), layout.since, [item.name for item in layout.items]]]
+
+
+# What is derived from a scanned file
+
+
+class Derived:
+    """Finds the entries for one document."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+
+    @cached_property
+    def _identity(self) -> Identity | None:
+        source, options, object_index = self._document.source, self._document.options, self._document.object_index
+        return source.identity and source.identity.of(
+            source.memory.size, object_index.object_count, vars(object_index.dialect), object_index.max_rank,
+            list(map(_class_facts, object_index.classes)), options.long_width, options.partial,
+        )  # fmt: skip
+
+    def cached(self, kind: str, details: Any, restore: Callable[[Entry], Any], build: Callable[[Work], Any]) -> Any:
+        key = self._identity and self._identity.of(kind, details)
+        return cached(key, kind, self._document.source.name, restore, build)
+
+    def is_large(self, number: int, count: int) -> bool:
+        """Whether a pass over the entries of this table takes long enough to keep what it finds."""
+        record = self._document.object_index.record(number)
+        return count >= MIN_ROWS or (count * HOP_COST >= MIN_SCAN_COST <= record["end"] - record["start"])
+
+    def require_unchanged(self) -> None:
+        """Before anything is kept of what has been read."""
+        with self._document.source.memory:
+            pass
+
+    def array(self, kind: str, details: Any, make: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+        def build(work: Work) -> NDArray[Any]:
+            array = make()
+            self.require_unchanged()
+            work.keep({}, {"values": array})
+            return array
+
+        return np.asarray(self.cached(kind, details, only_array, build))
+
+    def parsed(self, arrays: Arrays, number: int, count: int) -> NDArray[Any] | None:
+        """The elements of a text storage, or None if they are few or the cache cannot take them."""
+
+        def checked(part: NDArray[Any]) -> NDArray[Any]:
+            self.require_unchanged()
+            return part
+
+        def build(work: Work) -> NDArray[Any] | None:
+            parts = map(checked, arrays.parsed_parts(number, PARSED_PART))
+            return work.keep_array(arrays.storage_dtype(number), (count,), parts)
+
+        return self.cached("parsed text", number, only_array, build) if count >= MIN_PARSED_COUNT else None

@@ -1,0 +1,104 @@
+"""Several processes at the same work, and one that does not finish it."""
+
+import errno
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import filelock
+import pytest
+from support.cached_files import ROWS, kinds_kept, rows_of
+from support.system import posix_only, python_outcome, run_python
+
+from t7fast._cache import entries, work
+
+INTERRUPTED = """
+    import os, sys, t7fast
+    from t7fast._cache import entries, work
+    work.UNLOCKED_WORK, append = 0, entries.Draft.append
+    entries.Draft.append = lambda *given: append(*given) or os.kill(os.getpid(), int(sys.argv[2]))
+    t7fast.open(sys.argv[1])
+"""
+
+
+@pytest.fixture
+def locking(monkeypatch):
+    monkeypatch.setattr(work, "UNLOCKED_WORK", 0)
+
+
+@pytest.mark.slow
+def test_eight_ranks_do_the_work_once(file):
+    script = f"""
+        import sys, time, t7fast
+        from t7fast._cache import work
+        work.UNLOCKED_WORK, work.PATIENCE, draft = 0, 200, work.Work.draft
+        work.Work.draft = lambda self, size: print(self._kind) or time.sleep(0.5) or draft(self, size)
+        dataset = t7fast.Dataset(sys.argv[1], {file.kind.key!r}, axis={file.kind.axis})
+        dataset[:100]
+        print([row.tolist() for row in dataset[{ROWS}][0]])
+    """
+    with ThreadPoolExecutor(8) as pool:
+        outputs = list(pool.map(lambda _: run_python(script, file.path).splitlines(), range(8)))
+    assert [lines.pop() for lines in outputs] == [str(file.wanted)] * 8
+    assert sorted(line for lines in outputs for line in lines) == sorted(file.kind.entries)
+
+
+@posix_only
+def test_a_killed_builder_blocks_nobody_and_its_remains_go(gzipped, cache_folder, locking, monkeypatch):
+    assert python_outcome(INTERRUPTED, gzipped.path, int(signal.SIGKILL)).returncode == -signal.SIGKILL
+    assert kinds_kept() == ["unfinished"]
+    monkeypatch.setattr(work, "POLL", None)  # To wait at all would raise.
+    assert rows_of(gzipped.dataset()) == gzipped.wanted
+    assert sorted(path.suffix for path in cache_folder.iterdir()) == [".bin", ".json"]
+
+
+@posix_only
+def test_ctrl_c_ends_the_work_and_leaves_nothing(gzipped, cache_folder):
+    assert b"KeyboardInterrupt" in python_outcome(INTERRUPTED, gzipped.path, int(signal.SIGINT)).stderr
+    assert list(cache_folder.iterdir()) == []
+
+
+def test_a_builder_that_makes_no_progress_is_not_waited_for(gzipped, locking, monkeypatch):
+    monkeypatch.setattr(work, "PATIENCE", 0.05)
+    held, open_slot = [], entries.Slot.open
+
+    def hold_the_lock(slot):
+        if not held:
+            held.append(filelock.FileLock(slot.path("lock")))
+            held[0].acquire()
+        return open_slot(slot)
+
+    monkeypatch.setattr(entries.Slot, "open", hold_the_lock)
+    assert (rows_of(gzipped.dataset()), kinds_kept()) == (gzipped.wanted, ["unpacked"])
+    held[0].release()
+
+
+@posix_only
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks(gzipped, locking, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, "no locks")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    assert (rows_of(gzipped.dataset()), kinds_kept()) == (gzipped.wanted, ["unpacked"])
+
+
+@posix_only
+def test_long_work_shows_a_bar_only_on_a_terminal(file):
+    pytest.importorskip("tqdm")
+    script = f"""
+        import fcntl, os, pty, shutil, struct, sys, termios, t7fast
+        from t7fast._base import progress
+        from t7fast._unpack import archives
+        progress.PROGRESS_DELAY, archives._recent = 0, archives.KeptArchives(0, 0)
+        screen, terminal = pty.openpty()
+        fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 200, 0, 0))
+        for source, sink in ((screen, terminal), os.pipe()):
+            os.dup2(sink, 2)
+            dataset = t7fast.Dataset(sys.argv[1], {file.kind.key!r}, axis={file.kind.axis})
+            dataset[:100], dataset[:100]
+            os.write(2, b".")
+            print(b"%|" in os.read(source, 10_000))
+            del dataset
+            shutil.rmtree(os.environ["T7FAST_CACHE_DIR"])
+    """
+    assert run_python(script, file.path).split() == ["True", "False"]

@@ -1,0 +1,99 @@
+"""What the cache keeps of a URL."""
+
+import os
+import pickle
+import time
+from email.utils import formatdate
+
+import numpy as np
+import pytest
+from support.cached_files import KINDS, CachedFile, kinds_kept, rows_of
+from support.http_server import well
+
+import t7fast
+from t7fast._cache import stored_entries
+
+
+def with_headers(**changes):
+    def behave(request):
+        answer = well(request)
+        answer.headers |= {name.replace("_", "-"): value for name, value in changes.items()}
+        return answer
+
+    return behave
+
+
+@pytest.mark.parametrize("name", ["sentences", "gzip", "ascii", "last axis"])
+def test_a_second_run_fetches_next_to_nothing_until_the_file_changes(server, tmp_path, name):
+    file = CachedFile(name, tmp_path)
+    file.dataset(server.url(file.path))
+    server.forget()
+    assert rows_of(file.dataset(server.url(file.path))) == file.wanted
+    assert sum(server.sizes) < 100_000
+    assert KINDS[name].entries <= set(kinds_kept())
+    file.write(1)
+    assert rows_of(file.dataset(server.url(file.path))) == file.wanted
+
+
+@pytest.mark.parametrize("count", [100, 450])  # The larger is held in a temporary file.
+def test_pictures_are_fetched_and_not_kept(server, t7_file, cache_folder, count):
+    pictures = [np.random.default_rng(row).integers(0, 255, 40_000 + row, np.uint8) for row in range(count)]
+    url = server.url(path := t7_file([{"jpeg": each, "label": row} for row, each in enumerate(pictures)]))
+    t7fast.Dataset(url, "*/jpeg", "*/label")
+    server.forget()
+    dataset = t7fast.Dataset(url, "*/jpeg", "*/label")
+    assert np.array_equal(dataset[77][0], pictures[77])
+    assert sum(server.sizes) < 200_000
+    assert sum(entry.size for entry in stored_entries(str(cache_folder))) < path.stat().st_size / 6
+    for row, record in enumerate(t7fast.open(url).root.load()):
+        assert record["label"] == row
+        assert np.array_equal(record["jpeg"], pictures[row])
+
+
+@pytest.mark.parametrize("has_ranges", [True, False])
+@pytest.mark.parametrize(("prefix", "cache"), [("", "all"), ("simplecache::", True), ("filecache::", True)])
+def test_a_whole_copy_is_kept_on_request(server, t7_file, prefix, cache, has_ranges):
+    values = np.arange(500_000).reshape(500, -1)
+    url = prefix + server.url(t7_file(values))
+    server.behave = well if has_ranges else lambda request: request.answer(None)
+    pickled = pickle.dumps(t7fast.Dataset(url, "", cache=cache))
+    server.forget()
+    assert np.array_equal(pickle.loads(pickled)[:][0], values)
+    assert np.array_equal(t7fast.load(url, cache=cache), values)
+    assert (kinds_kept(), len(server.requests)) == (["copy"], 2)
+    assert sum(server.sizes) < 200_000 or not has_ranges
+
+
+def test_by_default_no_copy_of_large_tensors_is_kept(server, t7_file, cache_folder):
+    assert t7fast.Dataset(server.url(t7_file(np.ones((500, 1000)))), "")[:][0].all()
+    assert not cache_folder.exists()
+
+
+@pytest.mark.parametrize("validator", ["time", "weak ETag", "ETag of this second"])
+def test_nothing_is_kept_without_proof_of_identity(server, tmp_path, validator):
+    now = int(time.time()) + 100
+    etag = {"time": None, "weak ETag": 'W/"1"', "ETag of this second": f'"{now:x}-5"'}[validator]
+    server.behave = with_headers(ETag=etag, Last_Modified=formatdate(now, usegmt=True))
+    file = CachedFile("gzip", tmp_path)
+    for seed in (0, 1):
+        file.write(seed)
+        assert rows_of(file.dataset(server.url(file.path), cache="all")) == file.wanted
+    assert kinds_kept() == []
+
+
+def test_no_secret_is_written(server, tmp_path, cache_folder, cli):
+    file = CachedFile("gzip", tmp_path)
+    url = server.url(file.path).replace("//", "//me:hunter2@") + "?signature=hunter2"
+    file.dataset(url, cache="all", storage_options={"headers": {"X-Key": "hunter2"}})
+    assert kinds_kept() == ["copy", "unpacked"]
+    assert not any(b"hunter2" in os.fsencode(path) + path.read_bytes() for path in cache_folder.iterdir())
+    assert cli("cache")[1].count(f"{server.url(file.path)}\n") == 2
+
+
+@pytest.mark.parametrize("cache", [True, False])
+def test_many_shards_are_fetched_once(server, t7_file, cache):
+    path = t7_file([np.full(3000, row, np.uint8) for row in range(200)])
+    dataset = t7fast.Dataset([f"{server.url(path)}?{shard}" for shard in range(70)], "*", cache=cache)
+    server.forget()
+    assert sum(int(rows[:, 0].sum()) for (rows,) in dataset.batches(2000, shuffle=True)) == 70 * 19_900
+    assert server.requests == []
