@@ -16,10 +16,16 @@ def pytest_addoption(parser):
 def inputs(pytestconfig):
     # Not /tmp, which is often held in RAM, where no cache is ever cold.
     parent = "/var/tmp" if Path("/var/tmp").is_dir() else None
-    with tempfile.TemporaryDirectory(prefix="t7fast-bench-", dir=parent) as temporary:
+    with (
+        tempfile.TemporaryDirectory(prefix="t7fast-bench-", dir=parent) as temporary,
+        pytest.MonkeyPatch.context() as patch,
+    ):
         folder = pytestconfig.getoption("inputs") or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
-        yield Inputs(folder, pytestconfig.getoption("quick"))
+        cache_folder = Path(temporary, "cache")
+        patch.setenv("T7FAST_CACHE_DIR", str(cache_folder))
+        patch.delenv("T7FAST_CACHE_SIZE", raising=False)
+        yield Inputs(folder, cache_folder, pytestconfig.getoption("quick"))
 
 
 def pytest_terminal_summary(terminalreporter, config):

@@ -1,14 +1,13 @@
 """Measures one contender's memory in a process of its own."""
 
 import json
-import os
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
+from fresh_process import environment
 from inputs import Inputs
-from memory import STATUS, status_bytes
+from memory import STATUS, reset_peak, status_bytes
 from workloads import WORKLOADS
 
 SAMPLE_SECONDS = 0.002
@@ -20,13 +19,16 @@ def measure(workload, contender):
     is_wanted = workload.name == next(iter(WORKLOADS)) or not workload.inputs.quick
     if not (is_wanted and STATUS.exists()) or contender in workload.unmeasured:
         return {}
-    arguments = json.dumps([workload.name, contender, str(workload.inputs.folder), workload.inputs.quick])
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    return json.loads(subprocess.check_output([sys.executable, __file__, arguments], env=environment).splitlines()[-1])
+    inputs = workload.inputs
+    arguments = json.dumps([workload.name, contender, inputs.folder, inputs.cache_folder, inputs.quick], default=str)
+    output = subprocess.check_output([sys.executable, __file__, arguments], env=environment())
+    return json.loads(output.splitlines()[-1])
 
 
 def run_and_measure(workload, contender):
+    workload.inputs.empty_cache()
     workload.prepare(contender)
+    workload.inputs.empty_cache()
     workload.before_round(contender)
     done, samples = threading.Event(), []
 
@@ -36,7 +38,7 @@ def run_and_measure(workload, contender):
 
     sampler = threading.Thread(target=sample)
     sampler.start()
-    Path("/proc/self/clear_refs").write_text("5")
+    reset_peak()
     resident, anonymous = status_bytes("VmRSS"), status_bytes("RssAnon")
     result = getattr(workload, f"run_{contender}")()
     samples.append(status_bytes("RssAnon"))
@@ -50,5 +52,5 @@ def run_and_measure(workload, contender):
 
 
 if __name__ == "__main__":
-    name, contender, folder, quick = json.loads(sys.argv[1])
-    print(json.dumps(run_and_measure(WORKLOADS[name](Inputs(folder, quick)), contender)))
+    name, contender, *settings = json.loads(sys.argv[1])
+    print(json.dumps(run_and_measure(WORKLOADS[name](Inputs(*settings)), contender)))

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +14,17 @@ QUICK_SCALE = 0.004
 
 
 class Inputs:
-    def __init__(self, folder, quick):
+    def __init__(self, folder, cache_folder, quick):
         self.folder = Path(folder)
+        self.cache_folder = Path(cache_folder)  # t7fast's cache, for this run of the suite alone.
         self.quick = quick
 
     def scaled(self, count):
         return max(int(count * QUICK_SCALE), 1) if self.quick else count
+
+    def empty_cache(self):
+        shutil.rmtree(self.cache_folder, ignore_errors=True)  # Windows keeps a file that is mapped.
+        self.cache_folder.mkdir(mode=0o700, exist_ok=True)
 
     def file(self, name, write):
         """The path of an input, which `write(path)` makes unless it is there already."""

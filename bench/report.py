@@ -31,14 +31,19 @@ def times(ratio):
     return f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.3g}x"
 
 
-def median(figures):
-    return float(np.median(figures["seconds"]))
+def median(figures, compared="seconds"):
+    return float(np.median(figures[compared]))
 
 
-def spread(figures):
+def amount(figures, compared):
+    middle = median(figures, compared)
+    return duration(middle) if compared == "seconds" else f"{middle / 1e6:.3g} MB"
+
+
+def spread(figures, compared):
     """Half the distance between the quartiles."""
-    low, high = np.percentile(figures["seconds"], [25, 75])
-    return f"±{(high - low) / 2 / median(figures):.0%}" if len(figures["seconds"]) > 1 else ""
+    low, high = np.percentile(figures[compared], [25, 75])
+    return f"±{(high - low) / 2 / median(figures, compared):.0%}" if len(figures[compared]) > 1 else ""
 
 
 def results_of(benchmarks):
@@ -57,9 +62,10 @@ def with_borrowed(results):
 
 def ratios(results):
     for name, contenders in with_borrowed(results).items():
+        compared = WORKLOADS[name].compared
         for peer, figures in contenders.items():
             if peer != "t7fast" and "t7fast" in contenders:
-                yield name, peer, median(figures) / median(contenders["t7fast"])
+                yield name, peer, median(figures, compared) / median(contenders["t7fast"], compared)
 
 
 def marked(target, is_missed):
@@ -90,8 +96,8 @@ def rows(results):
             yield (
                 *(("", "", "") if position else (name, workload.conditions, workload.threads)),
                 PEER_NAMES.get(peer, peer),
-                duration(median(figures)),
-                spread(figures),
+                amount(figures, workload.compared),
+                spread(figures, workload.compared),
                 str(len(figures["seconds"])),
                 times(ratio) if ratio else "",
                 verdict(workload, contenders, peer, ratio),
@@ -124,7 +130,8 @@ def draw_chart(results, path):
     drawn = axes.barh(labels, [ratio - 1 for *_, ratio in bars], left=1, color="#2a6fb0")
     axes.bar_label(drawn, [times(ratio) for *_, ratio in bars], padding=3)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlim=(0.15, 5 * highest), xlabel="The peer's time over t7fast's (log scale)")
+    axes.set(xscale="log", xlim=(0.15, 5 * highest))
+    axes.set_xlabel("The peer's time, or bytes read, over t7fast's (log scale)")
     axes.xaxis.set_major_formatter(lambda value, _: times(value))
     axes.spines[["top", "right"]].set_visible(False)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "t7fast"}):

@@ -2,8 +2,9 @@
 
 pytest-benchmark times t7fast, and the peers run in its `setup`. A row's `extra_info` holds:
 
-- `contenders`: for each, the `seconds` of its rounds, and where measured its `resident` and `anonymous` bytes.
-- `ratios`: for each peer, its median time over t7fast's in those same rounds.
+- `contenders`: for each, the `seconds` of its rounds, and where measured its `resident` and `anonymous` bytes. A
+  row that runs in fresh processes has their own clocks' seconds, and the `bytes_read` of each round.
+- `ratios`: for each peer, its median time (or bytes read) over t7fast's in those same rounds.
 """
 
 import gc
@@ -17,7 +18,7 @@ import pytest
 from workloads import WORKLOADS
 
 SECONDS_PER_ROW = 4
-MIN_ROUNDS, MAX_ROUNDS = 5, 31
+MIN_ROUNDS = 5
 SLOW_ROUNDS = 3
 
 
@@ -28,10 +29,12 @@ class Contender:
         self.name, self.workload = name, workload
         self.work = getattr(workload, f"run_{name}")
         self.results = []  # Holds a round's result, so that freeing it is not timed.
+        self.own_figures = []  # What each round measured of itself.
         self.is_checked = False
 
     def set_up(self):
         gc.collect()
+        self.workload.inputs.empty_cache()
         self.workload.before_round(self.name)
 
     def run(self):
@@ -42,6 +45,7 @@ class Contender:
         if not self.is_checked:
             self.workload.check(self.results[0], self.name)
             self.is_checked = True
+        self.own_figures.append(self.workload.figures_of(self.results[0]))
         self.workload.after_round()
         self.results.clear()
 
@@ -60,6 +64,7 @@ def prepared(kind, inputs, stack):
     for name in kind.contenders():
         workload = kind(inputs)
         stack.callback(workload.finish)
+        inputs.empty_cache()
         try:
             workload.prepare(name)
         except pytest.skip.Exception:
@@ -73,7 +78,7 @@ def prepared(kind, inputs, stack):
 def warm_up(kind, contenders):
     """Runs a round of each contender that is not slow, and returns how many rounds each contender then gets."""
     each_round = sum(contender.time_round() for contender in contenders if contender.name not in kind.slow)
-    rounds = min(max(int(SECONDS_PER_ROW / (each_round or 1)), MIN_ROUNDS), MAX_ROUNDS) | 1
+    rounds = min(max(int(SECONDS_PER_ROW / (each_round or 1)), MIN_ROUNDS), kind.max_rounds) | 1
     slow_rounds = {name: SLOW_ROUNDS if kind.has_target(name) else 1 for name in kind.slow}
     return {contender.name: slow_rounds.get(contender.name, rounds) for contender in contenders}
 
@@ -98,6 +103,16 @@ def take_turns(benchmark, contenders, rounds):
     return {ours.name: benchmark.stats.stats.data, **seconds}
 
 
+def figures(contender, seconds):
+    """The entry in `contenders` of one whose timed rounds took these seconds here."""
+    workload = contender.workload
+    if not workload.measures_itself:
+        return {"seconds": seconds, **footprint.measure(workload, contender.name)}
+    rounds = contender.own_figures[-len(seconds) :]
+    series = {name: [each[name] for each in rounds] for name in rounds[0]}
+    return series | {name: max(series[name]) for name in ("resident", "anonymous") if name in series}
+
+
 def row_id(name):
     """A row's name as one word, which `-k` can match."""
     return "_".join(re.findall(r"\w+", re.sub(r"(?<=\d),|'", "", name)))
@@ -115,8 +130,10 @@ def test_row(benchmark, inputs, name):
         stack.callback(gc.unfreeze)
         rounds = {contender.name: 1 for contender in contenders} if inputs.quick else warm_up(kind, contenders)
         seconds = take_turns(benchmark, contenders, rounds)
+    results = {contender.name: figures(contender, seconds[contender.name]) for contender in contenders}
+    medians = {each: median(results[each][kind.compared]) for each in results}
     benchmark.extra_info.update(
         quick=inputs.quick,
-        contenders={each: {"seconds": seconds[each], **footprint.measure(kind(inputs), each)} for each in seconds},
-        ratios={peer: median(seconds[peer]) / median(seconds["t7fast"]) for peer in seconds if peer != "t7fast"},
+        contenders=results,
+        ratios={peer: medians[peer] / medians["t7fast"] for peer in medians if peer != "t7fast"},
     )

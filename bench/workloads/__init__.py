@@ -1,4 +1,4 @@
-from . import bulk, frames, lazy, objects, remote, sources, startup, training, writing
+from . import bulk, cache, frames, lazy, objects, remote, sources, startup, training, writing
 
 WORKLOADS = {
     workload.name: workload
@@ -26,6 +26,7 @@ WORKLOADS = {
         remote.OpenOverHttp,
         remote.BatchOverHttp,
         sources.TarMember,
+        *cache.ROWS,
         frames.ToArrow,
         *frames.KINDS_TO_ARROW,
         frames.ArrowScaling,

@@ -7,6 +7,8 @@ PEER_NAMES = {
     "msgspec_paused": "msgspec, collector paused", "parquet": "Parquet, one thread", "read": "reading the file",
     "bare": "t7fast, bare file", "tensordataset": "TensorDataset",
     "tofile": "tofile + fsync", "torch7": "Torch7", "tenfold": "t7fast, 10 times", "numpy": "import numpy",
+    "arrow": "Arrow IPC, mapped", "npy": ".npy, mapped", "transposed": "NumPy, transposed once",
+    "uncached": "t7fast, cache=False",
 }  # fmt: skip
 
 
@@ -23,6 +25,9 @@ class Workload:
     threads: ClassVar[str] = "none"  # Who does work in more than one thread or process.
     margins: ClassVar[dict[str, float]] = {}  # How many seconds longer than each peer t7fast may take.
     max_anonymous: ClassVar[float | None] = None  # In bytes, for t7fast.
+    max_rounds: ClassVar[int] = 31
+    measures_itself: ClassVar[bool] = False  # Whether a round's time and memory come from `figures_of`.
+    compared: ClassVar[str] = "seconds"  # The figure that the ratios are of; or "bytes_read".
     worker_memory = 0  # The most anonymous memory that a run added to any process that it started.
 
     def __init__(self, inputs):
@@ -48,7 +53,11 @@ class Workload:
         warm(self.path)
 
     def before_round(self, contender):
-        """Runs before each round, untimed."""
+        """Runs before each round, untimed, once t7fast's cache has been emptied."""
+
+    def figures_of(self, result):
+        """What a round measured of itself, by name. Runs after each round, untimed."""
+        return {}
 
     def after_round(self):
         """Runs after each round, untimed."""
