@@ -1,5 +1,6 @@
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -8,12 +9,19 @@ from support.writer import encode
 
 from t7fast._cli import main
 from t7fast._format import classes
+from t7fast._sources.disks import _file_system
 from t7fast.nn._network.fields import USER_CONVERTERS
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Nothing is cached of a file on tmpfs, where some systems have their /tmp."""
+    if _file_system(os.stat(tempfile.gettempdir()).st_dev) == "tmpfs":
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
 
 
 def pytest_make_parametrize_id(val):

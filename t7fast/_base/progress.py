@@ -29,7 +29,9 @@ class ProgressBar:
             with no_fork:
                 from tqdm import tqdm
 
-            self._bar = tqdm(total=self.total, initial=self.done, **self._settings)  # type: ignore[call-overload]
+            # tqdm's own lock would fix multiprocessing's start method, and its monitor is a thread that never ends.
+            kind = type("Bar", (tqdm,), {"monitor_interval": 0, "_lock": no_fork})
+            self._bar = kind(total=self.total, initial=self.done, miniters=1, **self._settings)
 
     def clear(self) -> None:
         """Make way for a line of output."""

@@ -8,13 +8,11 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import sys
 import time
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,10 +24,6 @@ from .._sources.origin import CHUNK_SIZE, Identity, OpenFile
 from .._sources.source import lend
 from .folder import StoredEntry, cache_folder, ledger_of, stem_of
 
-if sys.platform == "linux":
-    import fcntl
-    import signal
-
 ALIGNMENT = 64
 MIN_MAPPED_SIZE = 256 << 10  # Less is not worth a mapping and a descriptor.
 NOTE_ALLOWANCE = 4096
@@ -37,7 +31,6 @@ WRITE_SIZE = 4 << 20  # It is still in the processor's cache when it is summed.
 MAX_CLOCK_DRIFT = 2  # In seconds. A greater change in the time of the boot may be a reboot.
 
 _NEW_FILE = os.O_RDWR | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
-_WITHOUT_CHANGE_TIME = r"fuse|vfat|exfat|msdos|squashfs|erofs|iso9660|vboxsf"
 
 
 class Entry:
@@ -67,7 +60,8 @@ class Slot:
     """Where the entry for a key is, or would be."""
 
     def __init__(self, key: Identity) -> None:
-        self.key, self.folder, self.stem = key, cache_folder(), stem_of(key)
+        self.key, self.folder = key, cache_folder()
+        self.stem = stem_of(key, self.folder)
 
     def path(self, suffix: str) -> str:
         return os.path.join(self.folder, f"{self.stem}.{suffix}")
@@ -75,15 +69,16 @@ class Slot:
     def open(self) -> Entry:
         """Raises OSError or ValueError unless there is a sound entry."""
         note = _read_note(self.folder, self.stem)
-        file = _open_data(self.path(note["suffix"]))
+        file = _open_data(path := self.path(note["suffix"]))
         if list(file.state()) != note["seal"]:
             raise ValueError("the entry has been changed")
         entry = Entry(file, note)
         if note["boot"] is not None and abs(note["boot"] - _boot_time()) > MAX_CLOCK_DRIFT:
             if _sum_of(entry.origin(None).chunks()) != note["sum"]:
                 raise ValueError("the entry did not reach the disk whole")
-            with suppress(OSError):
-                os.fsync(file.fileno())  # It may have been only the clock.
+            # It may have been only the clock. Windows syncs only for a writer, who on Linux would break the leases.
+            with suppress(OSError), open(path, "r+b" if sys.platform == "win32" else "rb") as data:
+                os.fsync(data.fileno())
                 self.write_note(note | {"boot": None})
         with suppress(OSError):
             os.utime(self.path("json"))  # For the order of eviction.
@@ -128,8 +123,6 @@ class Draft:
     """An entry that is being written. Its methods raise OSError if the cache cannot take it."""
 
     def __init__(self, slot: Slot, least_size: int) -> None:
-        if slot.key.path is not None and not _shows_every_write(slot.key.path):
-            raise OSError("the source could change without a sign")
         os.makedirs(slot.folder, 0o700, exist_ok=True)
         self._slot, self._ledger = slot, ledger_of(slot.folder)
         self._room = self._ledger.room(slot.stem) - NOTE_ALLOWANCE
@@ -160,6 +153,7 @@ class Draft:
             piece = piece[: self._file.write(piece.data)]
             self._sum += _word_sum(piece, self.size + done)
             done += piece.size
+        os.close(os.dup(self._file.fileno()))  # NFS tells of a full disk or quota only at a close.
         self.size += done
 
     def read_back(self) -> Iterator[bytes]:
@@ -167,6 +161,8 @@ class Draft:
         return (self._file.read(min(CHUNK_SIZE, self.size - start)) for start in range(0, self.size, CHUNK_SIZE))
 
     def publish(self, kind: str, source: str, facts: dict[str, Any]) -> Entry:
+        written, self._file = self._file, open(self._path, "rb", buffering=0)  # noqa: SIM115
+        written.close()  # Windows may set a file's times only now.
         os.utime(self._path, (0, 0))  # So that a write shows even within the same tick of the clock.
         file = _open_data(self._path)
         note = {
@@ -205,34 +201,3 @@ def _sum_of(chunks: Iterator[bytes]) -> int:
 
 def _boot_time() -> float:
     return time.time() - time.monotonic()
-
-
-def _shows_every_write(path: str) -> bool:
-    """Whether any later write to a local file will move its change time, which no program can set back."""
-    if sys.platform != "linux":
-        return True
-    with open(path, "rb", buffering=0) as file:
-        status = os.fstat(file.fileno())
-        if status.st_ctime_ns == status.st_mtime_ns and _lacks_change_times(status.st_dev):
-            return False
-        # A writer with a mapping moves no time. Only a lease tells of one, and its signal must not be a deadly one.
-        try:
-            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-        except OSError as error:  # NFS refuses every lease with the same error.
-            return not isinstance(error, BlockingIOError) or _file_system(status.st_dev).startswith(("nfs", "cifs"))
-    return True
-
-
-def _lacks_change_times(device: int) -> bool:
-    return bool(re.match(_WITHOUT_CHANGE_TIME, _file_system(device)))
-
-
-@cache
-def _file_system(device: int) -> str:
-    """The type of the one with this device number, as Linux names it."""
-    with suppress(OSError), open("/proc/self/mountinfo", errors="replace") as mounts:
-        if found := re.search(rf"(?m)^\d+ \d+ {os.major(device)}:{os.minor(device)} .* - (\S+)", mounts.read()):
-            return found[1]
-    return ""

@@ -19,9 +19,10 @@ import platformdirs
 
 from .._base import VERSION
 from .._base.text import parse_size
+from .._sources.disks import is_on_own_disk
 from .._sources.origin import Identity, host_name
 
-FORMAT = 1  # Raise it with any change to what an entry holds or to what a scan or a survey finds.
+FORMAT = 2  # Raise it with any change to what an entry holds or to what a scan or a survey finds.
 DEFAULT_SIZE = "32GB"
 # On a network, a file that one machine removes vanishes under the mappings of the others.
 FOREIGN_LIFETIME = 30 * 24 * 3600
@@ -49,12 +50,13 @@ def size_limit() -> int:
     return size
 
 
-def stem_of(key: Identity) -> str:
-    return f"{_machine_tag()}-{_digest(ascii((VERSION, FORMAT, key.parts)), 16)}"
+def stem_of(key: Identity, folder: str) -> str:
+    return f"{_machine_tag(folder)}-{_digest(ascii((VERSION, FORMAT, key.parts)), 16)}"
 
 
-def _machine_tag() -> str:
-    return _digest(ascii(host_name()), 4)
+def _machine_tag(folder: str) -> str:
+    """The name counts only where it must, since each container on a machine has another."""
+    return _digest(ascii(None if is_on_own_disk(folder) else host_name()), 4)
 
 
 def _digest(text: str, size: int) -> str:
@@ -72,7 +74,7 @@ class StoredEntry:
 
     @property
     def may_be_removed(self) -> bool:
-        return self.stem.startswith(_machine_tag()) or time.time() - self.last_used > FOREIGN_LIFETIME
+        return self.stem.startswith(_machine_tag(self.folder)) or time.time() - self.last_used > FOREIGN_LIFETIME
 
     def remove(self) -> None:
         """A process that has the entry mapped keeps it. Windows refuses to remove such a file."""

@@ -68,10 +68,12 @@ class Work:
         if key is not None and size_limit():
             with suppress(OSError, RuntimeError):  # Either, for a user without a home folder.
                 self._slot = Slot(key)
-        self._has_claimed = self._holds_lock = False
+        self._has_claimed = False
+        self._lock: Any = None
 
     def __enter__(self) -> None:
         self._cleanup = ExitStack()
+        self._cleanup.callback(self._unlock)
         self._bar = ProgressBar(None, description=f"{self._source}: {self._kind}")
         self._started = self._last_beat = time.monotonic()
 
@@ -95,10 +97,10 @@ class Work:
             self.claim()
         self._bar.total = total
         self._bar.update(done - self._bar.done)
-        if self._slot is not None and self._holds_lock and now - self._last_beat >= HEARTBEAT:
+        if self._lock is not None and now - self._last_beat >= HEARTBEAT:
             self._last_beat = now
             with suppress(OSError):
-                os.utime(self._slot.path("lock"))
+                os.utime(self._lock.lock_file)
 
     def watched(self, chunks: Iterable[bytes], total: int | None) -> Iterator[bytes]:
         done = 0
@@ -118,13 +120,14 @@ class Work:
             raise _DoneElsewhere(result)
 
     def _take_lock(self, slot: Slot) -> None:
+        """One that had to be waited for is not kept: if its holder has left no entry, a queue would only take turns."""
         with no_fork:
             import filelock
 
         os.makedirs(slot.folder, 0o700, exist_ok=True)
         path = slot.path("lock")
         lock = filelock.FileLock(path, mode=0o600, fallback_to_soft=False)  # A soft lock outlives a killed holder.
-        progress, deadline = None, time.monotonic() + PATIENCE
+        progress, deadline, has_waited = None, time.monotonic() + PATIENCE, False
         while True:
             with suppress(filelock.Timeout):
                 lock.acquire(timeout=0)
@@ -136,8 +139,18 @@ class Work:
                 return
             self._bar.update(0)
             time.sleep(POLL)
-        self._holds_lock = True
-        self._cleanup.callback(_release, lock, path)
+            has_waited = True
+        self._lock = lock
+        if has_waited:
+            self._unlock()
+
+    def _unlock(self) -> None:
+        lock, self._lock = self._lock, None
+        if lock is not None:
+            with suppress(OSError):
+                lock.release()
+            with suppress(OSError):
+                os.unlink(lock.lock_file)
 
     def draft(self, least_size: int) -> Draft | None:
         """None if the cache cannot take the entry."""
@@ -146,6 +159,8 @@ class Work:
         try:
             draft = Draft(self._slot, least_size)
         except OSError:
+            self._unlock()  # Nothing will come of waiting for this work.
+            self._has_claimed = True
             return None
         self._cleanup.callback(draft.discard)
         return draft
@@ -186,13 +201,6 @@ class Work:
 
 def only_array(entry: Entry) -> NDArray[Any]:
     return entry.arrays()["values"]
-
-
-def _release(lock: Any, path: str) -> None:
-    with suppress(OSError):
-        lock.release()
-    with suppress(OSError):
-        os.unlink(path)
 
 
 def cached_bytes(

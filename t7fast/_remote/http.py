@@ -139,6 +139,8 @@ class HttpFile(RemoteFile):
         reply = self._persist(attempt)
         version, extent = _version_of(reply), _extent_of(reply)
         self.has_strong_version = _has_strong_etag(reply)
+        # An ETag tells apart only the states of one file. A redirect's host and query often differ at each request.
+        self.resource = f"{yarl.URL(self._address()[0], encoded=True).raw_query_string} {reply.url.raw_path}"
         if reply.status == 200:
             self.size, self.version, self._unread = reply.content_length, version, reply
             self._is_encoded = _is_encoded(reply)

@@ -61,7 +61,8 @@ def open_url(url: str, options: Options, wants_all: bool, version: str = "") -> 
             chunks = chain([head], download)
         identity = None
         if options.cache and file.has_strong_version:
-            identity = Identity((*_public_parts(url), file.size, file.version, zlib.crc32(head[:HEAD_SIZE])))
+            state = file.size, file.version, zlib.crc32(head[:HEAD_SIZE])
+            identity = Identity((*_public_parts(url), _digest(file.resource), *state))
         # With an identity, the cache may have the unpacked bytes, so that none need be fetched.
         if has_ranges and chunks is download and not keeps_all and (identity or not compression_of(head)):
             origin, full_checksum = RangedFile(file, file.size or 0, head), 0
@@ -75,7 +76,11 @@ def open_url(url: str, options: Options, wants_all: bool, version: str = "") -> 
 
 def _public_parts(url: str) -> tuple[str, str]:
     """A query may hold credentials, but may also choose the file, so it counts through a digest."""
-    return public_name(url), hashlib.sha256(url.partition("?")[2].encode(errors="replace")).hexdigest()
+    return public_name(url), _digest(url.partition("?")[2])
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 def _file_at(url: str, options: Options, version: str) -> RemoteFile:

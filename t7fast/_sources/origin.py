@@ -30,14 +30,14 @@ MIN_IDENTIFIED_SIZE = 16 << 10  # No work on a smaller file is worth keeping.
 
 
 class Identity:
-    """Tells one state of some bytes from every other, in any run. A `path` is that of the local file behind them."""
+    """Tells one state of some bytes from every other, in any run."""
 
-    def __init__(self, parts: tuple[Any, ...], path: str | None = None) -> None:
-        self.parts, self.path = parts, path
+    def __init__(self, parts: tuple[Any, ...]) -> None:
+        self.parts = parts
 
     def of(self, *step: Any) -> Identity:
         """That of what is derived from these bytes by this step, in plain values."""
-        return Identity((*self.parts, step), self.path)
+        return Identity((*self.parts, step))
 
 
 class Origin:
@@ -163,10 +163,16 @@ class LocalFile(Origin):
         self.checksum = _checksum(memory.peek(0, SAMPLE_SIZE), memory.peek(self._last_sample, SAMPLE_SIZE))
 
     def identity_in(self, file: WatchedFile) -> Identity | None:
-        """Of the state in which it is open. A copy on another machine has an identity of its own."""
+        """Of the state in which it has just been opened. A copy on another machine has an identity of its own."""
         if self.size < MIN_IDENTIFIED_SIZE or not file.status.st_ino:
             return None
-        return Identity((self.path, file.status.st_dev, *file.state(), self.checksum), os.fsdecode(self.path))
+        with no_fork:
+            from .disks import shows_every_write
+
+        held = file if file.fileno() >= 0 else file.duplicate()  # It has none when descriptors are scarce.
+        if not shows_every_write(held.fileno()):
+            return None
+        return Identity((self.path, file.status.st_dev, *file.state(), self.checksum))
 
     def read_into(self, spans: Sequence[Span], target: memoryview) -> None:
         self.descriptor()[0].read_into(0, spans, target)

@@ -33,7 +33,7 @@ def open_source(file: Any, opened: tuple[Memory, Origin] | None, options: Option
 def unwrap(memory: Memory, origin: Origin, options: Options, use: Use) -> Source:
     """Without compression, and out of an archive with one Torch7 file. One with none is left for detection to name."""
     for _ in range(MAX_LAYERS):
-        memory, origin = decompressed(memory, origin, options)
+        memory, origin = decompressed(memory, origin, options, is_shared=use == "share")
         if (archive := Archive.of(memory, origin)) is None:
             break
         if (member := archive.open_only(options, use)) is None:

@@ -150,9 +150,10 @@ class Archive:
 
         def keep(chunks: Iterator[bytes]) -> Origin:
             require_unpackable(entry.size, label, options)
-            return cached_bytes(identity, "unpacked", label, options, lambda work, _: work.watched(chunks, entry.size))[
-                0
-            ]
+            unpacked, _ = cached_bytes(
+                identity, "unpacked", label, options, lambda work, _: work.watched(chunks, entry.size)
+            )
+            return unpacked
 
         member = entry.contents(self._origin, label, keep)
         compression, cut_short = member.compression, member.cut_short

@@ -61,14 +61,14 @@ def compression_of(head: bytes) -> str | None:
     return None
 
 
-def decompressed(memory: Memory, origin: Origin, options: Options) -> tuple[Memory, Origin]:
-    """The same two, if they are not compressed."""
+def decompressed(memory: Memory, origin: Origin, options: Options, is_shared: bool = False) -> tuple[Memory, Origin]:
+    """The same two, if they are not compressed. What `is_shared` among processes is mapped however small it is."""
     for _ in range(MAX_LAYERS):
         compression = compression_of(memory.peek(0, 8))
         if compression is None:
             return memory, origin
         origin = _decompress(memory, origin, compression, options)
-        memory = memory_of(origin, options, "browse")
+        memory = memory_of(origin, options, "share" if is_shared else "browse")
     if compression_of(memory.read(0, 8)):
         raise T7Error(f"{origin.name} is compressed more than {MAX_LAYERS} times over. Decompress it first.", 0)
     return memory, origin

@@ -2,6 +2,7 @@
 
 import errno
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import filelock
@@ -9,7 +10,8 @@ import pytest
 from support.cached_files import ROWS, kinds_kept, rows_of
 from support.system import posix_only, python_outcome, run_python
 
-from t7fast._cache import entries, work
+from t7fast._cache import cached, entries, work
+from t7fast._sources.origin import Identity
 
 INTERRUPTED = """
     import os, sys, t7fast
@@ -40,6 +42,23 @@ def test_eight_ranks_do_the_work_once(file):
         outputs = list(pool.map(lambda _: run_python(script, file.path).splitlines(), range(8)))
     assert [lines.pop() for lines in outputs] == [str(file.wanted)] * 8
     assert sorted(line for lines in outputs for line in lines) == sorted(file.kind.entries)
+
+
+@pytest.mark.parametrize("is_refused", [True, False])
+def test_work_that_leaves_no_entry_is_not_done_in_turns(is_refused):
+    """All must meet in the middle of it; except the first, if that learns only at its end that it keeps nothing."""
+    first, meeting = threading.Lock(), threading.Barrier(4 if is_refused else 3)
+
+    def build(job):
+        job.claim()
+        if is_refused:
+            assert job.draft(2**62) is None
+        elif first.acquire(blocking=False):
+            return not threading.Event().wait(0.5)
+        return meeting.wait(4) >= 0
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(lambda _: cached(Identity((1,)), "", "", bool, build), range(4)))
 
 
 @posix_only
@@ -102,3 +121,15 @@ def test_long_work_shows_a_bar_only_on_a_terminal(file):
             shutil.rmtree(os.environ["T7FAST_CACHE_DIR"])
     """
     assert run_python(script, file.path).split() == ["True", "False"]
+
+
+def test_a_bar_leaves_no_thread_and_chooses_no_start_method(gzipped):
+    pytest.importorskip("tqdm")
+    script = """
+        import io, multiprocessing, sys, threading, t7fast
+        from t7fast._base import progress
+        progress.PROGRESS_DELAY, sys.stderr = 0, type("Terminal", (io.StringIO,), {"isatty": lambda _: True})()
+        t7fast.open(sys.argv[1])
+        print("%|" in sys.stderr.getvalue(), threading.active_count(), multiprocessing.get_start_method(True))
+    """
+    assert run_python(script, gzipped.path) == "True 1 None"

@@ -5,6 +5,8 @@ import io
 import os
 import pickle
 import stat
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from support.writer import Instance, encode
 import t7fast
 from t7fast._cache import entries, folder
 from t7fast._lazy import kept
+from t7fast._sources import disks
 
 
 def test_the_work_is_done_once(file, builds):
@@ -76,10 +79,34 @@ def test_nothing_is_kept_of_a_file_that_a_writer_has_mapped(tmp_path):
 
 
 @linux_only
+def test_nothing_is_kept_of_a_file_that_was_opened_before_such_a_writer_left(tmp_path):
+    file, (data, wanted) = CachedFile("ascii", tmp_path), contents("ascii", 1)
+    mapped = np.memmap(file.path, np.uint8, "r+")
+    mapped[:] = mapped.copy()
+    early = t7fast.open(file.path)
+    mapped[:] = np.frombuffer(data, np.uint8)
+    del mapped
+    early["x"][0]
+    assert rows_of(file.dataset()) == wanted
+
+
+@linux_only
 def test_nothing_is_kept_from_a_file_system_without_change_times(gzipped, monkeypatch):
-    assert entries._file_system(os.stat("/proc").st_dev) == "proc"
-    monkeypatch.setattr(entries, "_file_system", lambda device: "fuse.sshfs")
+    assert disks._file_system(os.stat("/proc").st_dev) == "proc"
+    monkeypatch.setattr(disks, "_file_system", lambda device: "fuse.sshfs")
     assert (rows_of(gzipped.dataset()), kinds_kept()) == (gzipped.wanted, [])
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="needs a tmpfs")
+def test_a_file_in_memory_that_is_edited_through_a_mapping_gives_its_new_values():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
+        file, (data, wanted) = CachedFile("ascii", Path(memory)), contents("ascii", 1)
+        file.dataset()
+        mapped, new = np.memmap(file.path, np.uint8, "r+"), np.frombuffer(data, np.uint8)
+        changed = mapped != new
+        mapped[changed] = new[changed]
+        del mapped
+        assert rows_of(file.dataset()) == wanted
 
 
 def test_nothing_is_kept_of_a_stream(file):
@@ -94,6 +121,7 @@ def test_plain_loads_large_tensors_and_the_command_write_nothing(tmp_path, t7_fi
 
 
 def test_machines_that_share_a_folder_keep_their_entries_apart(gzipped, builds, monkeypatch, cli):
+    monkeypatch.setattr(folder, "is_on_own_disk", lambda path: False)
     gzipped.dataset()
     monkeypatch.setattr(folder, "host_name", lambda: "another")
     gzipped.dataset()
@@ -102,6 +130,27 @@ def test_machines_that_share_a_folder_keep_their_entries_apart(gzipped, builds, 
     assert kinds_kept() == ["unpacked"]
     monkeypatch.setattr(folder, "FOREIGN_LIFETIME", -1)
     assert cli("cache", "--clear")[1].startswith("0 entries")
+
+
+@pytest.mark.parametrize(("kind", "count"), [("ext4", 1), ("nfs4", 2), ("", 2)])
+def test_containers_share_the_entries_on_their_own_disk(gzipped, builds, monkeypatch, cli, kind, count):
+    monkeypatch.setattr(disks, "_file_system", lambda device: kind)
+    disks.is_on_own_disk.cache_clear()
+    for name in ("one", "another"):
+        monkeypatch.setattr(folder, "host_name", lambda name=name: name)
+        gzipped.dataset()
+    cli("cache", "--clear")
+    disks.is_on_own_disk.cache_clear()
+    assert (len(builds), len(kinds_kept())) == (count, count - 1)
+
+
+@linux_only
+@pytest.mark.parametrize("name", ["gzip", "tgz", "zip"])
+def test_workers_map_one_copy_of_a_small_shard(tmp_path, cache_folder, name):
+    file = CachedFile(name, tmp_path)
+    dataset = pickle.loads(pickle.dumps(file.dataset()))
+    assert rows_of(dataset) == file.wanted
+    assert str(next(cache_folder.glob("*.bin"))) in Path("/proc/self/maps").read_text()
 
 
 def test_options_that_change_the_result_have_entries_of_their_own(t7_file):

@@ -113,6 +113,28 @@ def test_a_write_that_fails_half_way(file, cache_folder, monkeypatch, code):
     assert "unfinished" not in kinds_kept()
 
 
+@posix_only
+def test_a_quota_that_shows_only_at_a_close(file, cache_folder, monkeypatch):
+    """NFS takes the write, and then loses it."""
+    close, word_sum, drafts = os.close, entries._word_sum, []
+
+    def lose(data, offset):
+        drafts[:] = [path for path in cache_folder.glob("*.bin") if path.stat().st_mtime and offset + data.size > 2e6]
+        for path in drafts:
+            os.truncate(path, offset)
+        return word_sum(data, offset)
+
+    def close_and_tell(descriptor):
+        close(descriptor)
+        if drafts:
+            drafts.clear()
+            raise OSError(errno.EDQUOT, "over the quota")
+
+    monkeypatch.setattr(entries, "_word_sum", lose)
+    monkeypatch.setattr(os, "close", close_and_tell)
+    assert rows_of(file.dataset()) == rows_of(file.dataset()) == file.wanted
+
+
 def test_the_last_tenth_of_the_disk_stays_free(file, monkeypatch):
     usage = shutil.disk_usage(file.path)._replace(total=10**10, free=10**9 + 100)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)

@@ -7,8 +7,8 @@ from email.utils import formatdate
 
 import numpy as np
 import pytest
-from support.cached_files import KINDS, CachedFile, kinds_kept, rows_of
-from support.http_server import well
+from support.cached_files import KINDS, CachedFile, contents, kinds_kept, rows_of
+from support.http_server import Answer, well
 
 import t7fast
 from t7fast._cache import stored_entries
@@ -79,6 +79,26 @@ def test_nothing_is_kept_without_proof_of_identity(server, tmp_path, validator):
         file.write(seed)
         assert rows_of(file.dataset(server.url(file.path), cache="all")) == file.wanted
     assert kinds_kept() == []
+
+
+@pytest.mark.parametrize("chosen_by", ["a redirect", "params"])
+def test_two_files_with_one_etag_are_kept_apart(server, tmp_path, chosen_by):
+    """An ETag is often a time and a size, or a count of versions."""
+
+    def behave(request):
+        if request.path.startswith("/latest"):
+            if chosen_by == "a redirect":
+                return Answer(302, {"Location": f"/{seed}.t7"})
+            request.path = f"/{request.path[-1]}.t7"
+        return with_headers(ETag='"1"')(request)
+
+    server.behave = behave
+    for seed in (0, 1):
+        data, wanted = contents("ascii", seed)
+        (tmp_path / f"{seed}.t7").write_bytes(data)
+        options = {"params": {"n": seed}} if chosen_by == "params" else None
+        assert rows_of(t7fast.Dataset(server.url(tmp_path / "latest"), "x", storage_options=options)) == wanted
+    assert "parsed text" in kinds_kept()
 
 
 def test_no_secret_is_written(server, tmp_path, cache_folder, cli):
