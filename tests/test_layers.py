@@ -16,10 +16,10 @@ from support.writer import Instance
 PACKAGE = ROOT / "t7fast"
 LAYERS = [
     "_base", "_format", "_objects", "_sources", "_scan", "_decode", "_read", "_cache", "_remote", "_unpack",
-    "_diagnose", "_salvage", "_columns", "_lazy", "_datasets", "_write", "nn", "compat", "_convert", "_cli",
+    "_diagnose", "_salvage", "_join", "_columns", "_lazy", "_datasets", "_write", "nn", "compat", "_convert", "_cli",
 ]  # fmt: skip
 CORE = LAYERS[: LAYERS.index("_read") + 1]
-DOORS = ["_cache", "_remote", "_unpack", "_diagnose", "_salvage"]
+DOORS = ["_cache", "_remote", "_unpack", "_diagnose", "_salvage", "_join"]
 SOURCE_SUFFIXES = (".py", ".pyx", ".pxd", ".pyi")
 
 pytestmark = pytest.mark.skipif(not PACKAGE.is_dir(), reason="reads the source, which a wheel's tests do not have")

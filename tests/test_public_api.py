@@ -41,7 +41,7 @@ SIGNATURES = {
     t7fast.load: f"(source, *, {READ_KEYWORDS})",
     t7fast.loads: f"(buffer, *, {READ_KEYWORDS})",
     t7fast.load_all: f"(source, *, {READ_KEYWORDS})",
-    t7fast.open: f"(path, *, {READ_KEYWORDS})",
+    t7fast.open: f"(path, *, all_objects=False, {READ_KEYWORDS})",
     t7fast.save: "(path, value, *, ascii=False, long_size=8, align=False)",
     t7fast.dumps: "(value, *, ascii=False, long_size=8, align=False)",
     t7fast.torch_class: "(name)",
@@ -66,7 +66,7 @@ SIGNATURES = {
     t7fast.compat.torchfile.T7Reader: "(fileobj, use_list_heuristic=True, use_int_heuristic=True, "
     "utf8_decode_strings=False, force_deserialize_classes=None, force_8bytes_long=False)",
 }
-READ_FLAGS = "--encoding --max-decompressed-size --max-depth --read-byteorder --read-int-size --read-long-size"
+READ_FLAGS = "--all-objects --encoding --max-decompressed-size --max-depth --read-byteorder --read-int-size --read-long-size"
 FLAGS = {
     "ls": "--depth --help --json --stats",
     "summary": "--help --key",

@@ -62,7 +62,7 @@ class T7Warning(UserWarning):
     >>> with warnings.catch_warnings(action="error", category=t7fast.T7Warning):
     ...     t7fast.loads(t7fast.dumps("first") + t7fast.dumps("second"))
     Traceback (most recent call last):
-    t7fast.T7Warning: ... 2 objects in all. Use load_all to read them.
+    t7fast.T7Warning: ... 2 objects in all. Use load_all to read them, or open with all_objects=True.
     """
 
     __module__ = "t7fast"
@@ -105,6 +105,12 @@ def partial_advice() -> str:
     if _flags.get() is None:
         return "What precedes the cut can be read with partial=True, or written out with `t7fast convert --partial`."
     return "What precedes the cut can be written out with `t7fast convert --partial`."
+
+
+def all_objects_advice() -> str:
+    if _flags.get() is None:
+        return "Use load_all to read them, or open with all_objects=True."
+    return f"Pass {option('all_objects')} to take them as one list."
 
 
 def encoding_advice() -> str:

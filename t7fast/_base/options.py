@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 ByteOrder = Literal["little", "big"]
 Caching = bool | Literal["all"]
+# What the top level is in a file with several objects: the first, with a warning; an error; or the list of them all.
+Objects = Literal["first", "only", "all"]
 
 
 class Options:
@@ -36,6 +38,7 @@ class Options:
     storage_options: dict[str, Any]
     partial: bool
     cache: Caching = True
+    objects: Objects = "first"
 
     def __init__(
         self,
@@ -70,6 +73,12 @@ class Options:
             partial=bool(partial),
             cache=cache,
         )
+
+    def with_all_objects(self, all_objects: bool, otherwise: Objects = "first") -> Options:
+        """Add the keyword that `load` does not have."""
+        require("all_objects", all_objects, (True, False))
+        objects = "all" if all_objects else otherwise
+        return self if objects == self.objects else self._replace(objects=objects)
 
     def token(self) -> list[tuple[str, Any]]:
         """The options that decide what is read, without the credentials that only give access to it."""

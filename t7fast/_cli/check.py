@@ -42,8 +42,8 @@ def _summary(name: str, options: Options) -> str:
         details.append("CRLF line ends")
     if document.source.compression:
         details.append(f"compressed with {document.source.compression}")
-    if (count := sum(object_index.root_count for object_index in document.object_indexes)) > 1:
-        details.append(f"{count:,} top-level objects")
+    if document.root_count > 1:
+        details.append(f"{document.root_count:,} top-level objects")
     if zeros >= LONG_ZERO_TAIL:
         return f"{', '.join(details)}, but its {doubtful_zeros(zeros)}"
     return ", ".join(details)

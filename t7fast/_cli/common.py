@@ -78,17 +78,20 @@ def read_for_listing(source: Source, options: Options) -> tuple[Document, T7Erro
             from .. import _salvage
 
             options = options._replace(partial=True)
-            tried = detect(source, options)
             with suppress(T7Error):
+                if options.objects == "all":
+                    return read_document(source, options), error
+                tried = detect(source, options)
                 return _salvage.first_value(source, tried, options, keeps_cut_networks=True), error
         raise
 
 
 def read_whole(name: str, options: Options, parse_text: bool = False) -> Document:
     """Every object in a file, or the error that says why there is none."""
-    document, damage = read_all(
-        open_input(name, options, "browse" if options.partial else "check"), options, parse_text
-    )
+    source = open_input(name, options, "browse" if options.partial else "check")
+    if options.objects == "all" and not parse_text:
+        return read_document(source, options)
+    document, damage = read_all(source, options, parse_text)
     if damage is not None:
         raise damage
     return document

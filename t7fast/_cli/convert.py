@@ -110,10 +110,10 @@ def run(arguments: Namespace) -> int:
 def _read_only_object(name: str, options: Options) -> Document:
     """An export holds one object, so a file with more is refused."""
     document = read_whole(name, options)
-    if (count := sum(object_index.root_count for object_index in document.object_indexes)) > 1:
+    if document.root_count > 1:
         raise CommandError(
-            f"{document.source.name} has {count:,} top-level objects, and an export holds one. "
-            "In Python, t7fast.save(NEW, list(t7fast.load_all(IN))) makes one list of them, which can be exported."
+            f"{document.source.name} has {document.root_count:,} top-level objects, and an export holds one. "
+            "Pass --all-objects to take them as one list."
         )
     return document
 

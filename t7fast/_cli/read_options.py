@@ -45,11 +45,13 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
         {"type": _size, "metavar": "SIZE", "help": "refuse a file that unpacks to more, such as 200GB"},
     ),
 }
-FLAGS = {keyword: flag for keyword, (flag, _) in _ARGUMENTS.items()} | {"partial": "`t7fast convert --partial`"}
+FLAGS = {keyword: flag for keyword, (flag, _) in _ARGUMENTS.items()}
+FLAGS |= {"partial": "`t7fast convert --partial`", "all_objects": "--all-objects"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("reading the input")
+    group.add_argument("--all-objects", action="store_true", help="take its top-level objects as one list")
     for keyword, (flag, settings) in _ARGUMENTS.items():
         group.add_argument(flag, dest=f"read_{keyword}", **settings)
 
@@ -57,4 +59,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 def options_of(arguments: Namespace, partial: bool = False) -> Options:
     given = {keyword: getattr(arguments, f"read_{keyword}") for keyword in _ARGUMENTS}
     given = {keyword: value for keyword, value in given.items() if value is not None}
-    return Options(partial=partial, cache=False, **given)  # What it lists or checks must be the file itself.
+    options = Options(partial=partial, cache=False, **given)  # What it lists or checks must be the file itself.
+    return options.with_all_objects(arguments.all_objects)

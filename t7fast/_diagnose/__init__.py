@@ -22,10 +22,10 @@ def first_value(source: Source, tried: list[Trial], options: Options, quiet: boo
 
 
 def all_values(
-    source: Source, tried: list[Trial], options: Options, parse_text: bool
+    source: Source, tried: list[Trial], options: Options, parse_text: bool, quiet: bool
 ) -> tuple[Document, T7Error | None]:
     """Finish `read_all`."""
-    return whole_document(judge_all(source, tried, options), options, parse_text)
+    return whole_document(judge_all(source, tried, options), options, parse_text, quiet)
 
 
 def further_value(
@@ -54,15 +54,17 @@ def first_document(verdict: Verdict, options: Options, quiet: bool) -> Document:
     """The Document for a verdict on the first value, or its error."""
     if verdict.trial.failure is not None:
         raise _scan_error(verdict, options)
+    if verdict.error is not None:
+        raise verdict.error
     if verdict.warning and not quiet:
         warn_caller(verdict.warning)
     return _document(verdict.trial, options)
 
 
-def whole_document(verdict: Verdict, options: Options, parse_text: bool) -> tuple[Document, T7Error | None]:
+def whole_document(verdict: Verdict, options: Options, parse_text: bool, quiet: bool) -> tuple[Document, T7Error | None]:
     """The values that a verdict on all of them vouches for, and the error for the rest."""
     trial = verdict.trial
-    if verdict.warning:
+    if verdict.warning and not quiet:
         warn_caller(verdict.warning)
     if verdict.error is not None:
         return Document(trial.source, trial.object_indexes[:1], options), verdict.error

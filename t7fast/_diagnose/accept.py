@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._base.errors import T7Error
+from .._base.errors import T7Error, all_objects_advice, option
 from .._base.options import Options
 from .._read.detect import Trial
 from .._scan.object_index import ObjectIndex
@@ -90,10 +90,23 @@ def accept_leftovers(first: Trial, everything: Trial, options: Options) -> str:
     refuse_misread_classes(source, object_indexes, "nothing" if everything.is_whole else "damage", before=end)
     message = f"{source.name} has {source.memory.size - end:,} bytes after its first object"
     if everything.is_whole:
-        return f"{message}, and {everything.root_count:,} objects in all. Use load_all to read them."
+        return f"{message}, and {everything.root_count:,} objects in all. {all_objects_advice()}"
     if description := foreign.torchnet_tables(source.memory, end):
         return f"{message}: it is {description}"
     return f"{message}, which are damaged or are not objects. load_all reads as many as are intact."
+
+
+def several_objects_error(first: Trial, everything: Trial) -> T7Error | None:
+    """For a reader that would pass the first object off as the whole file. None if mere junk may follow it."""
+    advice = f"Pass {option('all_objects', True)} to take them as one list"
+    if everything.is_whole:
+        problem = f"{everything.root_count:,} top-level objects. {advice}"
+    elif everything.object_count > first.object_count:
+        problem = f"several top-level objects, and is damaged. {advice}, with {option('partial', True)} if it is cut"
+    else:
+        return None
+    message = f"{first.source.name} has {problem}. Key paths then begin with * for each object, or 0 for the first."
+    return T7Error(message, first.object_index.end)
 
 
 def _undo_expansion(trial: Trial, options: Options) -> Trial | None:

@@ -8,7 +8,7 @@ from .._base.options import Options
 from .._format.cursor import FaultKind
 from .._read.detect import HEAD_SIZE, Trial, trials
 from .._sources.source import Source
-from .accept import accept_leftovers, accept_whole, refuse_doubtful_width
+from .accept import accept_leftovers, accept_whole, refuse_doubtful_width, several_objects_error
 from .explain import unrecognised_error
 from .line_ends import with_unix_line_ends
 from .widths import may_be_upper_half
@@ -18,7 +18,7 @@ class Verdict(NamedTuple):
     trial: Trial  # In the file's dialect. If it failed, the values before its failure are still sound.
     warning: str | None = None
     rivals: Sequence[Trial] = ()  # The other trials, which may help to explain a failure.
-    error: T7Error | None = None  # Why only the values of the first object index can be trusted.
+    error: T7Error | None = None  # Why the values of the first object index are not all that was asked for.
     advice_if_cut: str = ""  # Why `partial=True` has kept nothing.
 
 
@@ -35,7 +35,9 @@ def judge_first(source: Source, tried: list[Trial], options: Options) -> Verdict
         # A cut-off 8-byte file often begins like a 4-byte one, so only the default may leave bytes unexplained.
         first = Trial(everything.source, everything.dialect, options) if everything.is_whole else tried[0]
         if first.failure is None:
-            return Verdict(first, accept_leftovers(first, everything, options))
+            warning = accept_leftovers(first, everything, options)
+            error = several_objects_error(first, everything) if options.objects == "only" else None
+            return Verdict(first, warning, error=error)
     return Verdict(_most_plausible(tried), rivals=tried)
 
 

@@ -74,6 +74,12 @@ def parent_of(name: str) -> str | None:
     return _parents().get(name)
 
 
+def declared_classes() -> list[object]:
+    """All that `declare_class` can change, in plain values."""
+    layouts = [(name, layout.code.hex(), layout.since) for name, layout in sorted(_layouts.items())]
+    return [sorted(_parents().items()), layouts]
+
+
 def declare_class(name: str, parent: str | None, layout: Layout | None) -> None:
     """An argument that is None keeps what is already known."""
     if parent is None:

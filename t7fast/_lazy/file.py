@@ -96,6 +96,7 @@ class File(Printable):
 def open(
     path: FilePath | Readable,
     *,
+    all_objects: bool = False,
     mmap: bool | None = None,
     long_size: int | None = None,
     int_size: int = 4,
@@ -111,7 +112,8 @@ def open(
     """Open a Torch7 file for lazy access: scan its headers, and build nothing until it is asked for.
 
     Args:
-        path: A path, a URL or a binary file object. The keywords are those of `load`.
+        path: A path, a URL or a binary file object.
+        all_objects: True makes the top level the list of the file's objects. The other keywords are those of `load`.
 
     Returns:
         A `File`, which is also a context manager.
@@ -125,7 +127,7 @@ def open(
         mmap, long_size, int_size, byteorder, long_dtype, encoding, max_depth, max_decompressed_size,
         storage_options, partial, cache,
     )  # fmt: skip
-    return File(Handle.open(path, options))
+    return File(Handle.open(path, options.with_all_objects(all_objects)))
 
 
 def file_of(document: Document) -> File:

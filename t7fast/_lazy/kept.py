@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.options import Options
+from .._base.threads import no_fork
 from .._cache import Entry, Work, cached, only_array
 from .._decode.arrays import Arrays
 from .._format.classes import ClassSpec, class_spec
@@ -32,6 +33,10 @@ MIN_PARSED_COUNT, PARSED_PART = 100_000, 4 << 20  # In numbers.
 
 def read_indexed(source: Source, options: Options, quiet: bool = False) -> Document:
     """Like `read_document`, without a scan if the cache has the index."""
+    if options.objects == "all":
+        with no_fork:
+            from .. import _join
+        return _join.list_of_objects(source, options, quiet, read_indexed)
     memory = source.memory
     is_remote = memory.origin is not None and memory.origin.is_remote
     min_cost = MIN_REMOTE_SCAN_COST if is_remote else MIN_SCAN_COST

@@ -1,7 +1,8 @@
 """From a file to a Document, the scanned file that every reader starts from.
 
 A file that is plainly one whole value is done with here. Any other goes through a *door*, a package that is imported
-only then: `_salvage` if `partial=True`, and otherwise `_diagnose`. A door gives a Document too, or raises.
+only then: `_salvage` if `partial=True`, and otherwise `_diagnose`. With `all_objects=True`, every file goes through
+`_join`. A door gives a Document too, or raises.
 """
 
 from __future__ import annotations
@@ -35,6 +36,10 @@ def read_document(
 ) -> Document:
     """Scan a file's first value. Unless `quiet`, warn if more data follows. `use` is that of `open_source`."""
     source = file if isinstance(file, Source) else open_source(file, options, use)
+    if options.objects == "all":
+        with no_fork:
+            from .. import _join
+        return _join.list_of_objects(source, options, quiet, read_document)
     tried = detect(source, options)
     if _is_one_whole_value(source, tried) and not options.partial:
         return Document(source, tried[-1].object_indexes, options)
@@ -43,7 +48,7 @@ def read_document(
 
 
 def read_all(
-    file: FilePath | Readable | Source, options: Options, parse_text: bool = False
+    file: FilePath | Readable | Source, options: Options, parse_text: bool = False, quiet: bool = False
 ) -> tuple[Document, T7Error | None]:
     """Scan all of a file's values; or those before any damage, and give the error for it.
 
@@ -53,7 +58,7 @@ def read_all(
     tried = detect(source, options, "restarted")
     if _is_one_whole_value(source, tried) and not (options.partial or parse_text):
         return Document(source, tried[-1].object_indexes, options), None
-    result: tuple[Document, T7Error | None] = _door(options).all_values(source, tried, options, parse_text)
+    result: tuple[Document, T7Error | None] = _door(options).all_values(source, tried, options, parse_text, quiet)
     return result
 
 
@@ -98,7 +103,7 @@ def _is_one_whole_value(source: Source, tried: list[Trial]) -> bool:
 class Document:
     """Safe to share between threads. Read it inside `with document:`, which raises a fault or a change as a T7Error."""
 
-    # Only `_salvage` sets these.
+    # Only a cut file has these.
     shortened: Collection[tuple[int, int]] = ()  # The lengths that a cut has lowered: kept, and promised.
     cut_tensor: int | None = None  # The record of one that has lost rows.
 
@@ -116,6 +121,11 @@ class Document:
     def roots(self) -> list[int]:
         """The offsets of the top-level values in `object_index`."""
         return [self.object_index.root(position) for position in range(self.object_index.root_count)]
+
+    @property
+    def root_count(self) -> int:
+        """How many top-level values the parts have between them."""
+        return sum(object_index.root_count for object_index in self.object_indexes)
 
     def parts(self) -> Iterator[Document]:
         """Each of the files that were joined."""

@@ -40,13 +40,13 @@ def first_value(
 
 
 def all_values(
-    source: Source, tried: list[Trial], options: Options, parse_text: bool
+    source: Source, tried: list[Trial], options: Options, parse_text: bool, quiet: bool
 ) -> tuple[Document, T7Error | None]:
     """Finish `read_all`."""
     verdict, document = _recover(source, tried, options, first_only=False, keeps_cut_networks=False)
     if document is None:
-        return whole_document(verdict, options, parse_text)
-    if verdict.warning:
+        return whole_document(verdict, options, parse_text, quiet)
+    if verdict.warning and not quiet:
         warn_caller(verdict.warning)
     return document, None
 

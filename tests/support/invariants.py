@@ -78,6 +78,16 @@ def check_lazy_access_and_saving(data, partial=False):
     touch(t7fast.loads(saved, long_size=8))
 
 
+def check_all_objects(data):
+    """Whatever `load_all` reads to its end opens as the list of that."""
+    loaded = list(t7fast.load_all(io.BytesIO(data), **LIMITS))
+    try:
+        file = t7fast.open(io.BytesIO(data), all_objects=True, **LIMITS)
+    except t7fast.T7Error as error:
+        raise AssertionError("the list of a file's objects does not open") from error
+    assert_lazy_equals(file.root, loaded)
+
+
 def check_columns(data):
     """The entries of the top-level table make arrays that equal them, or are refused."""
     loaded, file = t7fast.loads(data, **LIMITS), t7fast.open(io.BytesIO(data), **LIMITS)
@@ -161,7 +171,7 @@ def check_invariants(data):
         with suppress(t7fast.T7Error):
             t7fast.loads(buffer, long_dtype=np.int32, encoding=None, **LIMITS)
         with suppress(t7fast.T7Error):
-            list(t7fast.load_all(io.BytesIO(data), **LIMITS))
+            check_all_objects(data)
         for check in (check_lazy_access_and_saving, check_partial, check_columns, check_exports, check_state_dict):
             with suppress(t7fast.T7Error):
                 check(data)
