@@ -66,7 +66,9 @@ SIGNATURES = {
     t7fast.compat.torchfile.T7Reader: "(fileobj, use_list_heuristic=True, use_int_heuristic=True, "
     "utf8_decode_strings=False, force_deserialize_classes=None, force_8bytes_long=False)",
 }
-READ_FLAGS = "--all-objects --encoding --max-decompressed-size --max-depth --read-byteorder --read-int-size --read-long-size"
+READ_FLAGS = (
+    "--all-objects --encoding --max-decompressed-size --max-depth --read-byteorder --read-int-size --read-long-size"
+)
 FLAGS = {
     "ls": "--depth --help --json --stats",
     "summary": "--help --key",

@@ -61,7 +61,9 @@ def first_document(verdict: Verdict, options: Options, quiet: bool) -> Document:
     return _document(verdict.trial, options)
 
 
-def whole_document(verdict: Verdict, options: Options, parse_text: bool, quiet: bool) -> tuple[Document, T7Error | None]:
+def whole_document(
+    verdict: Verdict, options: Options, parse_text: bool, quiet: bool
+) -> tuple[Document, T7Error | None]:
     """The values that a verdict on all of them vouches for, and the error for the rest."""
     trial = verdict.trial
     if verdict.warning and not quiet:

@@ -117,3 +117,12 @@ def test_many_shards_are_fetched_once(server, t7_file, cache):
     server.forget()
     assert sum(int(rows[:, 0].sum()) for (rows,) in dataset.batches(2000, shuffle=True)) == 70 * 19_900
     assert server.requests == []
+
+
+def test_the_list_of_all_objects_is_fetched_once(server, t7_file):
+    url = server.url(t7_file(b"".join(t7fast.dumps({"x": np.full(100_000, row)}) for row in range(4))))
+    column = t7fast.open(url, all_objects=True)["*/x"]
+    assert column[:][:, -1].tolist() == [0, 1, 2, 3]
+    server.forget()
+    assert pickle.loads(pickle.dumps(column))[:][:, -1].tolist() == [0, 1, 2, 3]
+    assert sum(server.sizes) < 100_000
