@@ -10,6 +10,7 @@ import numpy as np
 from .._base.errors import import_extra
 from .._base.options import Options
 from .._base.progress import ProgressBar
+from .._base.text import escape
 from .._convert.flat import write_npz, write_safetensors
 from .._convert.hdf5 import write_hdf5
 from .._convert.json_text import write_json
@@ -17,7 +18,7 @@ from .._convert.parquet import write_parquet
 from .._convert.plan import require_room
 from .._convert.programs.shapes import Axis, parse_shape
 from .._convert.t7 import Settings, least_output_size, transcode
-from .._convert.tree import Losses, escape
+from .._convert.tree import Losses
 from .._convert.weights import WEIGHT_WRITERS
 from .._lazy.column import Column
 from .._lazy.file import File, file_of

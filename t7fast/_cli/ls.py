@@ -7,12 +7,15 @@ from typing import Any
 
 from .._base.files import name_of
 from .._base.text import byte_size
-from .._lazy.file import file_of
-from .._objects.listing import as_json, as_tree, nodes
+from .._lazy.column import Column
+from .._lazy.file import File, file_of
+from .._lazy.outlines import Outliner
+from .._objects.listing import as_json, as_tree, nodes, with_fields
 from .._read.document import Document
 from .._sources.source import Source, source_of
 from .._unpack import Archive, decompressed, open_as_it_is, unwrap
 from .._write.output import blaming
+from .column_rows import ColumnRows
 from .common import look_up, read_for_listing
 from .members import members_as_json, members_as_lines
 from .process import show
@@ -28,7 +31,7 @@ def add_parser(subparsers: Any) -> ArgumentParser:
     parser.add_argument("file", metavar="FILE", help="a .t7 file, an archive, or - for standard input")
     parser.add_argument("key", metavar="KEY", nargs="?", default="", help="show only this part, such as train/data")
     parser.add_argument("--depth", type=count, default=DEFAULT_DEPTH, help="levels to show (default: %(default)s)")
-    parser.add_argument("--json", action="store_true", help="print JSON, with one entry for each line of the tree")
+    parser.add_argument("--json", action="store_true", help="print JSON, with an entry for each value shown")
     parser.add_argument("--stats", action="store_true", help="read each tensor for its min, max, mean and NaN count")
     return parser
 
@@ -66,13 +69,23 @@ def _show_contents(source: Source, arguments: Namespace, members: dict[str, Any]
         raise cut
 
 
+def _value_at(file: File, path: str) -> Any:
+    if not isinstance(value := look_up(file, path, keep_columns=True), Column):
+        return value
+    if value._is_array and value.dtype != object and None not in value.shape:
+        return value[:]
+    return ColumnRows(file.root, path, value)
+
+
 def _list(document: Document, arguments: Namespace, members: dict[str, Any]) -> None:
     with file_of(document) as file:
-        listed = nodes(look_up(file, arguments.key), arguments.key.strip("/"), arguments.depth)
+        shows_entries, outliner = arguments.json or arguments.stats, Outliner()
+        path, depth = arguments.key.strip("/"), arguments.depth
+        listed = nodes(_value_at(file, path), path, depth, summarize=None if shows_entries else outliner)
         if arguments.stats:
             listed = with_statistics(listed, document.source.memory.size)
         if arguments.json:
-            _show_json(members | as_json(listed, file.format))
+            _show_json(members | as_json(with_fields(listed, depth, outliner), file.format))
             return
         source = document.source
         packed = f" once decompressed from {source.compression}" if source.compression else ""

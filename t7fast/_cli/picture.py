@@ -16,7 +16,7 @@ from .read_options import options_of, positive
 def add_parser(subparsers: Any) -> ArgumentParser:
     parser: ArgumentParser = subparsers.add_parser("show", help="draw the first images or filters as a grid")
     parser.add_argument("file", metavar="FILE", help="a .t7 file, or - for standard input")
-    parser.add_argument("key", metavar="KEY", help="a tensor, a list or column of them, or a layer; / is the top level")
+    parser.add_argument("key", metavar="KEY", help="a tensor or picture, a list or column of them, or a layer")
     parser.add_argument("output", metavar="OUT", help="ends in .png")
     parser.add_argument("--count", type=positive, default=64, metavar="N", help="how many (default: %(default)s)")
     parser.add_argument("--image-shape", type=_shape, metavar="SHAPE", help="of one image, such as 3,32,32 or 28,28")
@@ -37,8 +37,9 @@ def run(arguments: Namespace) -> int:
         arguments.refuse("OUT must end in .png")
     require_replaceable(arguments.output, arguments.force)
     image = import_extra("PIL.Image", "images", "drawing images")
-    request = Request(arguments.count, arguments.image_shape, {"first": False, "last": True}.get(arguments.channels))
-    with file_of(read_first(arguments.file, options_of(arguments))) as file:
+    options, channels_last = options_of(arguments), {"first": False, "last": True}.get(arguments.channels)
+    request = Request(arguments.count, arguments.image_shape, channels_last, options.encoding or "utf-8")
+    with file_of(read_first(arguments.file, options)) as file:
         pixels, caption = draw(look_up(file, arguments.key, keep_columns=True), request)
     with tidy_on_signals(), writing(arguments.output, arguments.force) as output:
         image.fromarray(pixels).save(output, "PNG")

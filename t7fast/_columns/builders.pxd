@@ -19,7 +19,8 @@ cdef enum:
     LISTS = 16
     TABLES = 32
     OTHERS = 64
-    SCALARS = BOOLEANS | NUMBERS | STRINGS | ELEMENTS
+    PICTURES = 128  # Strings, to an outline. They stay unfamiliar to the fast path, which so need not look at any.
+    SCALARS = BOOLEANS | NUMBERS | STRINGS | ELEMENTS | PICTURES
 
 cdef enum:
     NO_SIZE_YET = -1
@@ -44,6 +45,12 @@ cdef struct Findings:
     Element element  # What the file calls the last of them.
     int64_t size
     int64_t longest  # Of its lists or strings.
+    # Only for an outline:
+    int64_t shortest  # Of its lists.
+    int64_t tables  # How many were entered here,
+    int64_t entries  # and how many of those in the parent had this field.
+    int forms
+    int64_t instance  # The number of the first, plus 1.
 
 cdef struct FieldBuilder:
     Findings found
@@ -155,6 +162,7 @@ cdef inline void note_string(FieldBuilder* place, Text text) noexcept nogil:
 cdef inline void note_size(FieldBuilder* place, int64_t size) noexcept nogil:
     if unlikely(place.found.size != size):
         place.found.size = size if place.found.size == NO_SIZE_YET else SIZES_DIFFER
+        place.found.shortest = min(place.found.shortest, size)
         note_length(place, size)
 
 

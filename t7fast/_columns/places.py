@@ -74,6 +74,22 @@ class Place:
 
 
 @dataclass
+class Outline:
+    """What a listing says of a place. Unlike a Place, it tells tensors from lists, and instances from tables."""
+
+    forms: list[str]  # Such as "number", "tensor" and "list". There are none for the axes of a tensor.
+    is_optional: bool = False
+    is_mixed: bool = False
+    is_shared: bool = False  # The file names one of its tables more than once, so it has no `item` or `fields`.
+    lengths: tuple[int, int] | None = None  # The least and the greatest.
+    dtype: str | None = None
+    pictures: list[str] = field(default_factory=list)  # Their formats, if all its strings and tensors are pictures.
+    instance: int | None = None  # The offset of one, if all are of one class.
+    item: Outline | None = None
+    fields: list[tuple[bytes | float, Outline]] = field(default_factory=list)
+
+
+@dataclass
 class Problem:
     """The first value that keeps the rows from being arrays."""
 

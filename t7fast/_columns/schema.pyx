@@ -1,7 +1,8 @@
 """One pass over the rows of a column, which finds what each place in them holds, and can keep their values.
 
 A *place* is a path within a row, on which all the items of a list count as one. Each has a FieldBuilder, and is handed
-over as a `Place`. A *slot* is the position of a value among those kept at its place.
+over as a `Place`, or as an `Outline` for a listing. A *slot* is the position of a value among those kept at its
+place.
 """
 
 cimport cython
@@ -17,7 +18,7 @@ from .._decode.navigate cimport enter, is_list, next_token, offsets_in, pass_ove
 from .._decode.scalars cimport is_ascii, is_text, loads_as_int
 from .._decode.strided cimport Strided, Walk, copy_row, locate_strided, plan_walk
 from .._format.cursor cimport look_ahead
-from .._format.elements cimport INSTANCE, STORAGE, TENSOR, VEC
+from .._format.elements cimport FUNCTION, INSTANCE, STORAGE, TENSOR, VEC
 from .._format.tokens cimport BOOLEAN_TAG, NIL_TAG, NUMBER_SIZE, NUMBER_TAG, STRING_TAG, Run, Text, Token
 from .._scan.object_index cimport SHARED, Record, record_of
 from .builders cimport (
@@ -31,6 +32,7 @@ from .builders cimport (
     NUMBER_KEY,
     NUMBERS,
     OTHERS,
+    PICTURES,
     SCALARS,
     STRINGS,
     TABLES,
@@ -56,8 +58,9 @@ from .rows cimport Items, begin_items, end_items, move_to_item, spend
 
 import numpy
 
+from .._objects.encoded import picture_format
 from .._objects.instances import TorchObject
-from .places import HERE, ITEMS, Place, Problem
+from .places import HERE, ITEMS, Outline, Place, Problem
 
 __all__ = ["Schema", "apply_float_places"]
 
@@ -70,6 +73,25 @@ cdef enum:
     MAX_POSITIONS = 64  # Of a list that is read as a record.
     MAX_GUESSED_SIZE = 256 * 1024 * 1024
 
+cdef enum:  # The *forms* of the values at a place: what a listing tells apart and a column does not.
+    A_TENSOR = 1
+    A_STORAGE = 2
+    A_LIST = 4
+    A_TABLE = 8
+    AN_EMPTY_TABLE = 16
+    AN_INSTANCE = 32
+    A_FUNCTION = 64
+    A_NIL = 128
+    A_JPEG = 256
+    A_PNG = 512
+    NO_PICTURE = 1024
+    OTHER_CLASSES = 2048
+    NOT_ENTERED = 4096
+
+cdef dict FORMS = {A_TENSOR: "tensor", A_STORAGE: "storage", A_LIST: "list", A_TABLE: "table",
+                   AN_EMPTY_TABLE: "empty table", AN_INSTANCE: "object", A_FUNCTION: "function"}
+cdef dict SCALAR_FORMS = {BOOLEANS: "boolean", NUMBERS: "number", STRINGS | PICTURES: "string"}
+cdef dict PICTURE_FORMS = {"JPEG": A_JPEG, "PNG": A_PNG}
 cdef dict KINDS = {0: "nothing", BOOLEANS: "boolean", NUMBERS: "number", STRINGS: "string", ELEMENTS: "element",
                    LISTS: "list", TABLES: "table"}
 
@@ -87,6 +109,8 @@ cdef class Schema(FastPath):
     cdef readonly object first_missing
     cdef IntegerMap visits  # Pairs of a place and a table that is met more than once.
     cdef int64_t furthest  # The start of the last table in the file that has been entered.
+    cdef bint is_outlining
+    cdef readonly int64_t shared_size  # The bytes of the rows that the file names more than once, for an outline.
 
     def __cinit__(self, arrays, allocate=bytearray):
         """`allocate(size)` gives the memory for kept values."""
@@ -144,12 +168,13 @@ cdef class Schema(FastPath):
 
     def root(self, bint with_values=False):
         """The Place of the rows themselves. It takes over the kept values."""
-        cdef int64_t i
-        cdef list fields = [[] for _ in range(self.builder_count)]
-        for i in range(1, self.builder_count):
-            if self.builders[i].key.size != ITEM_KEY:
-                fields[self.builders[i].parent.number].append(i)
-        return self.place_of(self.builders[0], fields, self.kept_rows if with_values else -1)
+        return self.place_of(self.builders[0], self.fields_by_place(), self.kept_rows if with_values else -1)
+
+    def outline(self, cnp.ndarray rows not None):
+        """Look at every row, in place of `survey`, and give their Outline. It enters no shared table within a row."""
+        self.is_outlining = True
+        self.survey(rows)
+        return self.outline_of(self.builders[0], self.fields_by_place())
 
     # Values
 
@@ -160,6 +185,7 @@ cdef class Schema(FastPath):
         cdef Token token
         next_token(self, &token)
         if unlikely(token.tag == NIL_TAG):
+            place.found.forms |= A_NIL
             return self.add_missing(place, token.start) if place.key.size == ITEM_KEY else 0
         if self.keeping:
             if unlikely(slot != place.count):
@@ -175,6 +201,8 @@ cdef class Schema(FastPath):
                 store_number(new_value(self, place, slot, 8), token.number, place.found.has_fraction)
             return 0
         if token.tag == STRING_TAG:
+            if unlikely(self.is_outlining) and note_picture(place, token.text):
+                return self.note_kind(place, PICTURES, token.start)
             self.note_kind(place, STRINGS, token.start)
             if self.keeping:
                 return keep_string(self, place, slot, token.text)
@@ -195,6 +223,8 @@ cdef class Schema(FastPath):
         self, FieldBuilder* place, int64_t slot, const Record* record, const uint8_t* start
     ) except -1 nogil:
         cdef const Record* table
+        if unlikely(self.is_outlining) and not self.note_form(place, record):
+            return 0
         self.cursor.at = start
         look_ahead(&self.cursor)
         if record.kind == TENSOR or record.kind == STORAGE:
@@ -259,6 +289,7 @@ cdef class Schema(FastPath):
         if unlikely(count == 0):
             return self.add_empty(place, start)
         self.note_kind(place, TABLES, start)
+        place.found.tables += 1
         if table.kind != VEC:
             return self.add_entries(place, slot, self.cursor.at, count, start)
         begin_table(self, place)
@@ -281,8 +312,9 @@ cdef class Schema(FastPath):
         if field == NULL:
             pass_over(self, &key)
         else:
-            if is_spelled:
+            if is_spelled and not self.is_outlining:  # Or the fast path would take the key, and not count it.
                 note_spelling(&self.plain, field, key_start, self.cursor.at - key_start)
+            field.found.entries += 1
             self.add(field, slot)
         return field
 
@@ -293,6 +325,8 @@ cdef class Schema(FastPath):
         cdef Run run
         cdef int64_t count = 1, storage = locate_strided(self.arrays, &self.cursor, record, &strided, &run)
         cdef int axis
+        if unlikely(self.is_outlining):
+            note_picture(place, self.head_of(&strided, &run))
         if strided.rank == 1 and strided.shape[0] == 0:
             if not place.found.type_number:  # The first one's, so that every batch has the same type.
                 place.found.type_number = strided.type_number + 1
@@ -349,6 +383,64 @@ cdef class Schema(FastPath):
         if unlikely(place.item == NULL) and self.has_room(place, start):
             place.item = self.new_builder(place, Text(NULL, ITEM_KEY), 0)
         return place.item
+
+    # Outlines
+
+    cdef int note_form(self, FieldBuilder* place, const Record* record) except -1 nogil:
+        """Returns whether to look inside. Shared tables may link all rows, and so put each at thousands of places."""
+        cdef Findings* found = &place.found
+        if record.kind == TENSOR or record.kind == STORAGE or record.kind == FUNCTION:
+            found.forms |= A_TENSOR if record.kind == TENSOR else A_STORAGE if record.kind == STORAGE else A_FUNCTION
+            return True
+        cdef const Record* table = table_in(self.catalog, &self.cursor, record)
+        cdef int64_t count = 0 if table == NULL else enter(self, table)
+        if record.kind != INSTANCE:
+            found.forms |= AN_EMPTY_TABLE if count == 0 else A_LIST if is_list(table) else A_TABLE
+        elif not found.instance:
+            found.forms |= AN_INSTANCE
+            found.instance = record - record_of(self.catalog, 0) + 1
+        elif record.class_number != record_of(self.catalog, found.instance - 1).class_number:
+            found.forms |= OTHER_CLASSES
+        if count == 0 or not (record.flags | table.flags) & SHARED:
+            return True
+        if place.depth == 0:
+            self.shared_size += table.end - table.start
+            return True
+        found.forms |= NOT_ENTERED
+        note_size(place, count)
+        return False
+
+    cdef Text head_of(self, const Strided* strided, const Run* run) noexcept nogil:
+        """The first elements of a vector of bytes, if they are at hand."""
+        if (strided.rank == 1 and strided.type_number == cnp.NPY_UINT8 and strided.shape[0] >= 8
+                and strided.strides[0] == 1 and not run.is_text
+                and self.object_index.memory.has(run.data + strided.offset, 8)):
+            return Text(run.data + strided.offset, 8)
+        return Text(NULL, 0)
+
+    cdef object outline_of(self, FieldBuilder* place, list fields):
+        cdef Findings found = place.found
+        cdef int64_t i
+        cdef bint has_lists = found.size != NO_SIZE_YET, is_whole = not found.forms & NOT_ENTERED
+        result = Outline([name for bits, name in SCALAR_FORMS.items() if found.kinds & bits]
+                         + [name for bit, name in FORMS.items() if found.forms & bit])
+        result.is_optional = found.forms & A_NIL != 0 or place.key.size != ITEM_KEY and (
+            place.parent.found.has_empty or found.entries < place.parent.found.tables)
+        result.is_mixed, result.is_shared = found.is_mixed, not is_whole
+        result.lengths = (found.shortest, found.longest) if has_lists else None
+        if place.positions and found.tables:
+            result.lengths = (min(found.shortest, place.positions), place.positions)
+        if found.type_number:
+            result.dtype = cnp.PyArray_DescrFromType(found.type_number - 1).name
+        if not found.forms & NO_PICTURE:
+            result.pictures = [name for name, bit in PICTURE_FORMS.items() if found.forms & bit]
+        if found.instance and not found.forms & OTHER_CLASSES:
+            result.instance = record_of(self.catalog, found.instance - 1).start
+        if is_whole and not found.kinds & OTHERS:
+            result.item = None if place.item == NULL else self.outline_of(place.item, fields)
+            result.fields = [(key_of(self.builders[i]), self.outline_of(self.builders[i], fields))
+                             for i in fields[place.number] if self.builders[i].found.entries]
+        return result
 
     # Between passes
 
@@ -467,6 +559,14 @@ cdef class Schema(FastPath):
             raise_no_memory()
         return self.new_builder(place, text if key.tag == STRING_TAG else Text(NULL, NUMBER_KEY), number)
 
+    cdef list fields_by_place(self):
+        cdef int64_t i
+        cdef list fields = [[] for _ in range(self.builder_count)]
+        for i in range(1, self.builder_count):
+            if self.builders[i].key.size != ITEM_KEY:
+                fields[self.builders[i].parent.number].append(i)
+        return fields
+
     cdef object place_of(self, FieldBuilder* place, list fields, int64_t count):
         """`count` is that of the slots, or -1 to leave the values out."""
         cdef Findings found = place.found
@@ -526,7 +626,17 @@ cdef object key_of(const FieldBuilder* place):
 
 cdef inline void forget(Findings* found) noexcept nogil:
     memset(found, 0, sizeof(Findings))
-    found.size = NO_SIZE_YET
+    found.size, found.shortest = NO_SIZE_YET, INT64_MAX
+
+
+cdef int note_picture(FieldBuilder* place, Text data) except -1 nogil:
+    """Returns whether the bytes are a picture, as all before them at the place were."""
+    cdef int form = NO_PICTURE
+    if data.size >= 8 and not place.found.forms & NO_PICTURE:
+        with gil:
+            form = PICTURE_FORMS.get(picture_format((<const char*>data.data)[:8]), NO_PICTURE)
+    place.found.forms |= form
+    return form != NO_PICTURE
 
 
 def apply_float_places(list items not None, dict tree not None):

@@ -9,9 +9,10 @@ from itertools import accumulate
 from typing import Any
 
 from .._base.pieces import Progress
+from .._base.text import escape, percent_encoded
 from .._objects.values import LuaFunction, is_list, is_tensor
 from .plan import Capacity, plan
-from .tree import Losses, Node, Tree, escape, percent_encoded
+from .tree import Losses, Node, Tree
 
 CHUNK_ELEMENTS = 1 << 18
 _NOT_FINITE = 'JSON has no infinity or NaN, so they are the strings "inf", "-inf" and "nan"'

@@ -1,20 +1,25 @@
 """Finds the images in a tensor or a list, and lays the first of them out as a grid."""
 
+import io
 import math
+import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.errors import T7Error
-from .._base.text import counted
+from .._base.errors import T7Error, import_extra
+from .._base.text import counted, printable
 from .._lazy.column import Column
+from .._objects.encoded import encoding_of, stored_bytes
 from .._objects.instances import FieldAccess
-from .._objects.values import SCALAR_TYPES, LuaFunction, describe, entries, is_tensor
+from .._objects.values import SCALAR_TYPES, LuaFunction, describe, describe_key, entries, is_tensor
 
 MAX_PIXELS = 50_000_000  # Of the grid. With stride 0, a tiny file can hold an image of any size.
+MAX_ENCODED_SIZE = 8 * MAX_PIXELS
 LEAST_CELL = 64  # Smaller images are enlarged by a whole factor.
 MIN_FLAT_SIDE = 8
 GAP, GAP_COLOUR, NAN_COLOUR = 2, (48, 56, 80), (255, 0, 255)
@@ -26,6 +31,39 @@ class Request(NamedTuple):
     cells: int  # How many to draw at most.
     image_shape: Shape | None = None  # Of one image, where the tensor's own shape does not tell it.
     channels_last: bool | None = None
+    text_encoding: str = "utf-8"  # By which the file's strings were decoded.
+
+
+class EncodedPicture:
+    """A JPEG or a PNG, of which only the header has been read. `[:]` decodes it, to bytes with channels last."""
+
+    def __init__(self, data: bytes, format_name: str, place: str) -> None:
+        self._subject = f"the {format_name} {place}"
+        pillow = import_extra("PIL.Image", "images", "drawing images")
+        with self._blamed(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Pillow warns from half of its limit, which is over that of the grid.
+            self._picture = pillow.open(io.BytesIO(data), formats=[format_name])
+        self.shape = self._picture.height, self._picture.width, 3
+
+    def __getitem__(self, everything: slice) -> NDArray[np.uint8]:
+        with self._blamed(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Of transparency, which is dropped.
+            if self._picture.mode.startswith("I"):  # Grey in 16 bits, which `convert` would clip.
+                return np.asarray(np.dstack([np.asarray(self._picture) >> 8] * 3), np.uint8)
+            return np.asarray(self._picture.convert("RGB"))
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError:
+            raise
+        except Exception as error:  # Pillow's decoders raise many kinds.
+            kind = type(error).__name__
+            if kind == "DecompressionBombError":
+                raise T7Error(f"{self._subject} is over the limit of {MAX_PIXELS:,} pixels") from None
+            reason = "its header cannot be read" if kind == "UnidentifiedImageError" else printable(str(error), 200)
+            raise T7Error(f"{self._subject} is damaged: {reason}") from None
 
 
 class Image(NamedTuple):
@@ -77,7 +115,8 @@ def draw(value: Any, request: Request) -> tuple[NDArray[np.uint8], str]:
             f"{count:,} images of {height:,} x {width:,} are over the limit of {MAX_PIXELS:,} pixels. Lower --count."
         )
     cells = list(islice((cell for image in images for cell in image.read(count)), count))
-    low, high = _range_of(cells)
+    are_pictures = all(isinstance(image.tensor, EncodedPicture) for image in images)
+    low, high = (0, 255) if are_pictures else _range_of(cells)
     grid = np.full((*extent, 3), GAP_COLOUR, np.uint8)
     for position, cell in enumerate(cells):
         pixels = _shaded(cell, low, high).repeat(zoom, 0).repeat(zoom, 1)
@@ -95,12 +134,26 @@ def _images(value: Any, request: Request) -> Iterator[Image]:
         yield from _filters(value, request)
     elif isinstance(value, Column):
         for row in range(len(value)):
-            yield from _images_of_tensor(value._items(slice(row, row + 1))[0], request, is_entry=True)
-    elif is_tensor(value):
-        yield from _images_of_tensor(value, request)
+            yield from _images_of_value(value._items(slice(row, row + 1))[0], request, f"in row {row}")
+    elif is_tensor(value) or encoding_of(value, request.text_encoding):
+        yield from _images_of_value(value, request, None)
     elif not isinstance(value, (*SCALAR_TYPES, LuaFunction)):
-        for _, entry in entries(value):
-            yield from _images_of_tensor(entry, request, is_entry=True)
+        for key, entry in entries(value):
+            yield from _images_of_value(entry, request, f"in entry {describe_key(key)}")
+
+
+def _images_of_value(value: Any, request: Request, entry: str | None) -> Iterator[Image]:
+    """Raw pixels may begin as a picture does, so with a given shape a tensor is taken for those."""
+    format_name = encoding_of(value, request.text_encoding)
+    if format_name is None or (
+        is_tensor(value) and request.image_shape and not len(value) % math.prod(request.image_shape)
+    ):
+        yield from _images_of_tensor(value, request, is_entry=entry is not None)
+        return
+    if len(value) > MAX_ENCODED_SIZE:
+        raise T7Error(f"the {format_name} {entry or 'there'} is over the limit of {MAX_ENCODED_SIZE:,} bytes")
+    picture = EncodedPicture(stored_bytes(value, request.text_encoding), format_name, entry or "there")
+    yield Image(picture, (), picture.shape, channels_last=True)
 
 
 def _filters(layer: FieldAccess, request: Request) -> Iterator[Image]:

@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .._base.errors import T7Error
-from .._base.text import name_of_value, printable, spell_key
+from .._base.text import escape, name_of_value, printable, spell_key
 from .._decode.build import layout_of, read_items
 from .._lazy.base import Lazy
 from .._lazy.tensor import LazyTensor
@@ -24,8 +24,6 @@ from .._lazy.values import LazyObject, value_at
 from .._objects.instances import FieldAccess, TorchObject
 from .._objects.values import SCALAR_TYPES, LuaFunction, entries, is_list, plain_key, table_of
 
-# Separators, control characters and bytes that are not UTF-8; and dots that an archive reader would interpret.
-_UNSAFE = re.compile(r"[%/\\:\x00-\x1f\x7f-\x9f\udc80-\udcff]|\A\.(?=\.?\Z)|\.(?=npy\Z)|\A_(?=_metadata__\Z)")
 # JSON takes any other name as it is.
 _UNSAFE_IN_JSON = re.compile(r"[\udc80-\udcff]|\A\$(class|ref|string)\Z")
 
@@ -39,14 +37,6 @@ class Child(NamedTuple):
     name: str
     value: Any
     is_aside: bool = False  # It is a key, a function's upvalues or a hidden item, and no field of a table.
-
-
-def escape(text: str) -> str:
-    return _UNSAFE.sub(percent_encoded, text) or "%"
-
-
-def percent_encoded(match: re.Match[str]) -> str:
-    return "".join(f"%{byte:02X}" for byte in match[0].encode("utf-8", "surrogateescape"))
 
 
 def named_children(container: Any, escaped: bool) -> Iterator[Child]:

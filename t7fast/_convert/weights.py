@@ -5,10 +5,10 @@ from typing import Any
 
 from .._base.errors import import_extra
 from .._base.pieces import pieces
+from .._base.text import escape
 from .flat import save_npz, save_safetensors
 from .hdf5 import keeping_interrupts, new_hdf5
 from .plan import require_room
-from .tree import escape
 
 State = dict[str, Any]
 

@@ -7,9 +7,9 @@ from itertools import islice
 from typing import Any
 
 from .._base.errors import T7Error
-from .._base.text import join_path, printable, spell_key
+from .._base.text import join_path, printable, spell_step
 from .._decode.build import Builder
-from .._objects.listing import as_html, as_text
+from .._objects.listing import Summarize, as_html, as_text
 from .._objects.values import SCALAR_TYPES, StandIn, describe_key, first_entries, is_list
 from .handles import Handle
 
@@ -54,6 +54,12 @@ class Lazy(StandIn):
 # At a prompt
 
 
+def _outliner() -> Summarize:
+    from .outlines import OBJECTS_AT_A_PROMPT, Outliner
+
+    return Outliner(OBJECTS_AT_A_PROMPT)
+
+
 class Printable:
     """Prints as the start of what `t7fast ls` shows."""
 
@@ -66,7 +72,7 @@ class Printable:
     def __repr__(self) -> str:
         try:
             title, value = self.__t7_preview__()
-            return f"<{title} (closed)>" if value is ... else as_text(value, f"<{title}>")
+            return f"<{title} (closed)>" if value is ... else as_text(value, f"<{title}>", _outliner())
         except _UNREADABLE as error:
             return f"<{type(self).__name__} that cannot be read: {printable(str(error), 300)}>"
 
@@ -74,7 +80,7 @@ class Printable:
         """With None, Jupyter shows the repr."""
         with suppress(*_UNREADABLE):
             title, value = self.__t7_preview__()
-            return None if value is ... else as_html(value, title)
+            return None if value is ... else as_html(value, title, _outliner())
         return None
 
 
@@ -110,8 +116,8 @@ def _breadth_first(root: Any) -> Iterator[str]:
         path, value, steps = pending.popleft()
         limit = MAX_POSITIONS if is_list(value) else MAX_INNER_KEYS if path else MAX_COMPLETIONS
         for key, child in first_entries(value, limit):
-            step = spell_key(key)
-            if type(key) in (str, bytes, int) and step and step.isprintable() and "/" not in step:
+            if type(key) in (str, bytes, int):
+                step = spell_step(key, lambda _: False)  # Whichever key has that spelling, the path exists.
                 yield join_path(path, step)
                 if steps < MAX_STEPS:
                     pending.append((join_path(path, step), child, steps + 1))

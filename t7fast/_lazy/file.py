@@ -1,7 +1,10 @@
 """`t7fast.open`, the File that it returns, and the key paths that lead from a file's root to its lazy values."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -10,8 +13,7 @@ from numpy.typing import DTypeLike
 
 from .._base.files import FilePath, Readable
 from .._base.options import ByteOrder, Caching, options_from
-from .._base.text import printable, spell_key
-from .._decode.navigate import RowFinder
+from .._base.text import printable, spell_key, unescaped, unmarked
 from .._format.dialects import Format
 from .._objects.instances import stored_key
 from .._objects.values import Key, LuaFunction, describe, describe_key, is_list, missing_key, plain_key, table_of
@@ -19,7 +21,7 @@ from .._read.document import Document
 from .base import Keys, Printable, key_paths
 from .column import Column
 from .handles import Handle
-from .rows import PathStep, Rows
+from .rows import PathStep, Rows, are_all_missing
 from .values import LazyList, LazyObject, LazyTable, value_at
 
 KeyPath = str | int | tuple[Any, ...]
@@ -138,7 +140,7 @@ def file_of(document: Document) -> File:
 
 
 def follow(value: Any, path: KeyPath) -> Any:
-    """A step of a string may stand for a number or a boolean; a step of a tuple is the key itself."""
+    """A step of a tuple is the key itself. So is one of a string, or else it is read as `spell_step` writes."""
     is_text = isinstance(path, str)
     steps = filter(None, path.split("/")) if isinstance(path, str) else path if isinstance(path, tuple) else (path,)
     passed: list[str] = []
@@ -154,6 +156,10 @@ def follow(value: Any, path: KeyPath) -> Any:
 def _follow_step(value: Any, step: Any, is_text: bool, place: str) -> Any:
     container = _container(value)
     found = [key for key in _readings(step, is_text) if _has(container, key)]
+    by_position = re.fullmatch("%key(of)?([0-9]{1,18})", unmarked(step)) if is_text and not found else None
+    if by_position and isinstance(container, Mapping):
+        for key in islice(container, int(by_position[2]), None):
+            return plain_key(key) if by_position[1] else container[key]
     if container is None or not found:
         raise _missing(step, value, place)
     return container[stored_key(container, found[0]) if isinstance(container, Mapping) else found[0]]
@@ -164,9 +170,23 @@ def _column(value: Any, path: str, steps: Iterable[Any], is_text: bool) -> Colum
     if not isinstance(table, LazyTable | LazyList):
         kind = f"{describe(value)}, whose fields follow its class's layout" if table is not None else describe(value)
         raise KeyError(f"* takes the entries of a list or a table, but {path or 'the top level'} is {kind}")
-    handle = table.__t7_handle__
-    in_rows = tuple(_step_in_rows(step, is_text, handle.options.encoding or "utf-8") for step in steps)
-    return Column(Rows(handle, table.__t7_number__, isinstance(table, LazyList), value_at, path, in_rows))
+    rows = Rows(table.__t7_handle__, table.__t7_number__, isinstance(table, LazyList), value_at, path)
+    for step in steps:
+        rows = _with_step(rows, step, is_text)
+    return Column(rows)
+
+
+def _with_step(rows: Rows, step: Any, is_text: bool) -> Rows:
+    """A step's escapes count unless a row has that very key."""
+    encoding = rows.handle.options.encoding or "utf-8"
+    literal = replace(rows, steps=(*rows.steps, _step_in_rows(step, is_text, encoding)))
+    if not is_text or not (texts := unescaped(step)):
+        return literal
+    with literal as reader:
+        if not are_all_missing(literal.kept_offsets(reader)):
+            return literal
+    readings = [_step_in_rows(text, False, encoding)._replace(shown=step) for text in texts]
+    return replace(rows, steps=(*rows.steps, next((each for each in readings if each.text is not None), readings[0])))
 
 
 def _step_in_rows(step: Any, is_text: bool, encoding: str) -> PathStep:
@@ -199,12 +219,15 @@ def _readings(step: Any, is_text: bool) -> Iterator[Any]:
     if isinstance(step, bool):
         yield Key(step)  # First, since the bare one would find the number beside it.
     yield step
-    if is_text and step in ("true", "false"):
-        yield from _readings(step == "true", False)
-    elif is_text:
-        for parse in (int, float):
-            with suppress(ValueError):
-                yield parse(step)
+    if not is_text:
+        return
+    if (name := unmarked(step)) in ("true", "false"):
+        yield from _readings(name == "true", False)
+    for parse in (int, float):
+        with suppress(ValueError):
+            yield parse(name)
+    if "%" in name:
+        yield from unescaped(step)
 
 
 def _has_star(container: Mapping[Any, Any] | LazyList | None) -> bool:
@@ -213,13 +236,8 @@ def _has_star(container: Mapping[Any, Any] | LazyList | None) -> bool:
         return _has(container, "*")
     number = container.__t7_number__
     with container.__t7_handle__.reader as reader:
-
-        def find() -> Any:
-            offsets = np.array([reader.navigator.start(number)], np.int64)
-            RowFinder(reader.arrays()).follow(offsets, b"*", None, None)
-            return offsets
-
-        return bool(reader.index(number, "*", lambda: reader.offsets(number, "*", find))[0] >= 0)
+        found = reader.index(number, "*", lambda: reader.offsets(number, "*", lambda: container._find_text("*")))
+    return bool(found[0] >= 0)
 
 
 def _has(container: Mapping[Any, Any] | LazyList | None, key: Any) -> bool:

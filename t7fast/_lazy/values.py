@@ -9,8 +9,10 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._decode.build import class_version_of, layout_of, read_items
+from .._decode.navigate import RowFinder
 from .._format.elements import Kind
 from .._objects.instances import FieldAccess
 from .._objects.values import LuaFunction, missing_key
@@ -49,6 +51,9 @@ class LazyContainer(Lazy, Printable):
 
     def __t7_preview__(self) -> tuple[str, Any]:
         return type(self).__name__, ... if self.__t7_handle__.is_closed else self
+
+    def __t7_value_at__(self, offset: int) -> Any:
+        return value_at(self.__t7_handle__, offset)
 
 
 class LazyList(LazyContainer, Sequence[Any]):
@@ -143,10 +148,23 @@ class LazyTable(LazyContainer, Mapping[Any, Any]):
     def __t7_first__(self, count: int) -> Iterator[tuple[Any, Any]]:
         if self.__t7_count__() <= MAX_KEYS_COUNTED:
             return islice(self.items(), count)
+        return ((key, value_at(self.__t7_handle__, offset)) for key, offset in self._first_offsets(count).items())
+
+    def _first_offsets(self, count: int) -> dict[Any, int]:
+        with self.__t7_handle__.reader as reader:
+            return reader.navigator.value_offsets(self.__t7_number__, partial(_stand_in, self.__t7_handle__), count)
+
+    def __t7_has_text__(self, text: str) -> bool:
+        """Whether a key is this string. `in` would make an object of each key."""
+        return bool(self._find_text(text)[0] >= 0)
+
+    def _find_text(self, text: str) -> NDArray[np.int64]:
         handle = self.__t7_handle__
         with handle.reader as reader:
-            offsets = reader.navigator.value_offsets(self.__t7_number__, partial(_stand_in, handle), count)
-        return ((key, value_at(handle, offset)) for key, offset in offsets.items())
+            offsets = np.array([reader.navigator.start(self.__t7_number__)], np.int64)
+            key = text.encode(handle.options.encoding or "utf-8", "replace")
+            RowFinder(reader.arrays()).follow(offsets, key, None, None)
+        return offsets
 
 
 class LazyObject(LazyContainer, FieldAccess):

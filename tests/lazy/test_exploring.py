@@ -79,7 +79,7 @@ def test_a_files_text_stays_text(opened):
     markup = "</b><img src=x>&lt;"
     file = opened({markup: markup, "\x1b[2J": "\n\u202e", "layer": t7fast.torch_class(markup)(a=1)})
     page = Page(file)
-    assert {f"{markup}:", f'"{markup}"', markup, "\\x1b[2J:"} <= page.texts.keys()
+    assert {"<%2Fb><img src=x>&lt;:", f'"{markup}"', markup, "%1B[2J:"} <= page.texts.keys()
     assert "img" not in page.tags
     assert all(line.isprintable() for line in [*repr(file).split("\n"), repr(file.keys())])
 

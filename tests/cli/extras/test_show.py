@@ -1,5 +1,7 @@
 """`t7fast show`."""
 
+import io
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -92,3 +94,45 @@ def test_nothing_is_replaced_unasked(cli, t7_file, tmp_path):
     (tmp_path / "out.png").write_text("mine")
     assert cli("show", t7_file(RGB), "/", tmp_path / "out.png")[0] == 1
     assert (tmp_path / "out.png").read_text() == "mine"
+
+
+def encoded(picture, kind="PNG"):
+    picture.save(buffer := io.BytesIO(), kind)
+    return buffer.getvalue()
+
+
+def as_tensor(data):
+    return np.frombuffer(data, "u1")
+
+
+def as_string(data):
+    return data.decode("utf-8", "surrogateescape")
+
+
+PNGS = [encoded(Image.fromarray(image.transpose(1, 2, 0))) for image in RGB]
+
+
+@pytest.mark.parametrize("stored", [as_tensor, as_string])
+def test_encoded_pictures(cells, stored):
+    assert (cells(list(map(stored, PNGS))) == RGB).all()
+    assert (cells([{"png": stored(data)} for data in PNGS], key="x/*/png") == RGB).all()
+    assert (cells(list(map(stored, PNGS)), "--encoding", "latin-1") == RGB).all()
+    dark = stored(encoded(Image.new("L", (32, 32), 20), "JPEG"))
+    assert (cells([dark] * 4) == 20).all()
+    deep = stored(encoded(Image.fromarray(np.full((32, 32), 0x8000, "u2"))))
+    assert (cells([deep] * 4) == 128).all()
+
+
+@pytest.mark.parametrize("stored", [as_tensor, as_string])
+def test_one_encoded_picture(cli, t7_file, tmp_path, stored):
+    assert "1 image of 32 x 32" in cli("show", t7_file(stored(PNGS[0])), "/", tmp_path / "out.png")[2]
+
+
+def test_pictures_that_cannot_be_drawn(cells):
+    jpeg = encoded(Image.fromarray(RGB[0].transpose(1, 2, 0)), "JPEG")
+    assert "the PNG in entry 1 is damaged" in cells([as_tensor(PNGS[0]), as_tensor(PNGS[1][:200])])
+    assert "the JPEG there is damaged" in cells(as_tensor(jpeg[:-300]))
+    assert "its header cannot be read" in cells(as_string(jpeg[:3] + bytes(50)))
+    size = jpeg.index(b"\xff\xc0") + 5
+    for side in (10_000, 60_000):
+        assert "over the limit" in cells(as_tensor(jpeg[:size] + side.to_bytes(2) * 2 + jpeg[size + 4 :]))
