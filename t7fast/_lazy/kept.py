@@ -25,7 +25,8 @@ from .._sources.source import Source, memory_of
 # A scan's cost is the bytes that it passes, where a hop over a long storage counts for at most HOP_COST.
 MIN_SCAN_COST, MIN_REMOTE_SCAN_COST, HOP_COST = 4 << 20, 512 << 10, 64 << 10
 MIN_ROWS = 50_000  # Of a table whose own bytes are too few to tell.
-MIN_PARSED_COUNT, PARSED_PART = 100_000, 4 << 20  # In numbers.
+MIN_PARSED_COUNT = 100_000
+PARSED_PART = 1 << 20  # In numbers: enough for eight threads. Larger parts take twice as long to write.
 
 
 # The object index
