@@ -34,6 +34,7 @@ class InFreshProcess(Workload):
     max_rounds = 11  # Starting processes and filling the cache take far longer than what is timed.
     measures_itself = True
     job = jobs.Read
+    selector = ""
     process = None
 
     def __init__(self, inputs):
@@ -50,7 +51,7 @@ class InFreshProcess(Workload):
         return self.path
 
     def dataset_opener(self, **options):
-        return partial(t7fast.Dataset, self.location, "", **options)
+        return partial(t7fast.Dataset, self.location, self.selector, **options)
 
     def opener(self, contender):
         return self.dataset_opener() if contender == "t7fast" else self.peer_opener()
@@ -66,9 +67,11 @@ class InFreshProcess(Workload):
         return result.figures
 
     def check(self, result, contender):
+        """Every contender must give the samples that its file was made from, and so the same as the others."""
         (batch,) = result.value if isinstance(result.value, tuple) else [result.value]
         samples = self.samples()
-        assert all(np.array_equal(got, samples[row]) for got, row in zip(batch, self.batches[-1], strict=True))
+        for got, row in zip(batch, self.batches[-1], strict=True):
+            np.testing.assert_array_equal(got, samples[row], strict=True)
 
     def after_round(self):
         if self.process:
@@ -123,12 +126,32 @@ class Jpegs(InFreshProcess):
             return self.inputs.file("jpegs.h5", self.write_h5)
         return self.inputs.small_objects_t7("jpegs", lambda: [picture.copy() for picture in self.samples()])
 
+    def prepare(self, contender):
+        inputs.evict(self.file_for(contender))  # Or the cold row's scattered reads would shape the page cache.
+        super().prepare(contender)
+
     def write_h5(self, path):
         with h5py.File(path, "w") as file:
             file["values"], file["offsets"] = self.values_and_offsets()
 
     def peer_opener(self):
         return partial(jobs.Hdf5Lists, self.location)
+
+
+class BigTensors(InFreshProcess):
+    """The cache has nothing to keep for these, so all that it adds is looking for an entry."""
+
+    full_count = 50_000
+    selector = "train"
+
+    def samples(self):
+        return inputs.images(self.count)
+
+    def file_for(self, contender):
+        def make():
+            return {"train": self.samples(), "test": inputs.images(self.count // 5), "labels": np.arange(self.count)}
+
+        return self.inputs.t7("big-tensors", make)
 
 
 class OneArray(InFreshProcess):
@@ -217,6 +240,9 @@ class FirstOpen:
 
     def peer_opener(self):
         return self.dataset_opener(cache=False)
+
+    def figures_of(self, result):
+        return result.figures  # Every round pays for deferred imports, since the cache is the cause of some.
 
 
 # Rows
@@ -315,6 +341,7 @@ def row(name, *bases):
 
 
 ROWS = [
+    row("big tensors: first open", FirstOpen, BigTensors),
     row("sentences: first open", FirstOpen, Sentences),
     row("sentences: first batch, worker", InWorker, AgainstArrow),
     row("sentences: first batch, second run", SecondRun, AgainstArrow),
