@@ -97,6 +97,7 @@ def test_nothing_is_kept_from_a_file_system_without_change_times(gzipped, monkey
     assert (rows_of(gzipped.dataset()), kinds_kept()) == (gzipped.wanted, [])
 
 
+@linux_only
 @pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="needs a tmpfs")
 def test_a_file_in_memory_that_is_edited_through_a_mapping_gives_its_new_values():
     with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
@@ -132,6 +133,7 @@ def test_machines_that_share_a_folder_keep_their_entries_apart(gzipped, builds, 
     assert cli("cache", "--clear")[1].startswith("0 entries")
 
 
+@linux_only
 @pytest.mark.parametrize(("kind", "count"), [("ext4", 1), ("nfs4", 2), ("", 2)])
 def test_containers_share_the_entries_on_their_own_disk(gzipped, builds, monkeypatch, cli, kind, count):
     monkeypatch.setattr(disks, "_file_system", lambda device: kind)
