@@ -18,6 +18,7 @@ _stored_names.install()
 __all__ = [
     "Column",
     "Dataset",
+    "Field",
     "File",
     "Key",
     "LazyTensor",
@@ -46,6 +47,7 @@ __all__ = [
 _DEFERRED = {
     "Column": "_lazy.column",
     "Dataset": "_datasets.dataset",
+    "Field": "_datasets.field",
     "File": "_lazy.file",
     "LazyTensor": "_lazy.tensor",
     "open": "_lazy.file",
@@ -60,6 +62,7 @@ if _TYPE_CHECKING:
     from . import compat as compat
     from . import nn as nn
     from ._datasets.dataset import Dataset
+    from ._datasets.field import Field
     from ._lazy.column import Column
     from ._lazy.file import File, open
     from ._lazy.tensor import LazyTensor

@@ -14,7 +14,7 @@ import t7fast.nn
 from t7fast._base.options import Options
 
 NAMES = {
-    t7fast: "Column Dataset File Key LazyTensor LuaFunction NotT7Error Storage T7Error T7Warning TorchObject "
+    t7fast: "Column Dataset Field File Key LazyTensor LuaFunction NotT7Error Storage T7Error T7Warning TorchObject "
     "TruncatedError class_version compat dumps fields load load_all loads nn open register_class save torch_class "
     "typename walk",
     t7fast.nn: "carry_state register sample state_dict to_torch",
@@ -26,8 +26,10 @@ MEMBERS = {
     t7fast.Column: "all any argmax argmin dtype lengths max mean min nbytes ndim padded prod row_keys shape size std "
     "sum var",
     t7fast.File: "close format keys root",
-    t7fast.LazyTensor: "all any argmax argmin dtype load max mean min nbytes ndim prod shape size std strides sum var",
-    t7fast.Dataset: "batches from_files",
+    t7fast.LazyTensor: "all any argmax argmin dtype load max mean min nbytes ndim prod segments shape size std "
+    "strides sum var windows",
+    t7fast.Dataset: "batches from_fields from_files loader select split transform",
+    t7fast.Field: "",
     t7fast.Key: "value",
     t7fast.LuaFunction: "bytecode upvalues",
     t7fast.TorchObject: "",
@@ -55,6 +57,15 @@ SIGNATURES = {
     t7fast.T7Error: "(message, offset=None, path='')",
     t7fast.Dataset: f"(path, *keys, transform=None, axis=0, {READ_KEYWORDS})",
     t7fast.Dataset.from_files: f"(paths, *keys, transform=None, {READ_KEYWORDS})",
+    t7fast.Dataset.from_fields: "(*fields, transform=None)",
+    t7fast.Dataset.select: "(self, rows)",
+    t7fast.Dataset.split: "(self, fraction, *, seed=0)",
+    t7fast.Dataset.loader: "(self, batch_size, *, shuffle=False, seed=0, drop_last=False, bucket_by=None, start=0, "
+    "**options)",
+    t7fast.Field: "(source, *, dtype=None, from_one=False, mean=None, std=None, pad=None, default=MISSING, axis=None, "
+    "rows=None, key_of=None, transform=None)",
+    t7fast.LazyTensor.windows: "(self, size, step=1)",
+    t7fast.LazyTensor.segments: "(self, starts, lengths)",
     t7fast.Dataset.batches: "(self, batch_size, *, shuffle=False, seed=0, drop_last=False, rank=0, world_size=1, "
     "indices=None, pad_value=None, start=0)",
     t7fast.nn.to_torch: "(source)",

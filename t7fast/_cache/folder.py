@@ -22,7 +22,7 @@ from .._base.text import parse_size
 from .._sources.disks import is_on_own_disk
 from .._sources.origin import Identity, host_name
 
-FORMAT = 2  # Raise it with any change to what an entry holds or to what a scan or a survey finds.
+FORMAT = 3  # Raise it with any change to what an entry holds or to what a scan or a survey finds.
 DEFAULT_SIZE = "32GB"
 # On a network, a file that one machine removes vanishes under the mappings of the others.
 FOREIGN_LIFETIME = 30 * 24 * 3600

@@ -1,48 +1,40 @@
 """A map-style dataset, for torch's DataLoader or for its own `batches`."""
 
 import operator
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
-from queue import Empty, SimpleQueue
-from threading import Thread, current_thread
-from time import perf_counter
-from typing import Any, Self, TypeVar
+from copy import copy
+from functools import partial as bind
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .._base.errors import import_extra
 from .._base.files import PATH_TYPES, FilePath
 from .._base.options import ByteOrder, Caching, options_from
 from .._base.text import counted, printable
 from .._lazy.file import KeyPath
-from .._sources.source import lasting_path
 from .collate import collate
-from .files import SampleFiles
-from .samples import Positions, Samples, check_keys, checked_positions, outside, selects_rows
-from .shards import Shards
+from .field import Field
+from .loader import BatchOrder
+from .prefetch import read_ahead
+from .samples import Samples, Transform
+from .selection import Positions, checked_positions, outside, selects_rows
 
-Transform = Callable[[tuple[Any, ...]], Any]
-
-
-Request = TypeVar("Request")
-Result = TypeVar("Result")
-
-MIN_PREFETCH_SECONDS = 0.0005  # Passing a read to a thread and back costs a good part of this.
-MAX_WAIT_SECONDS = 0.5
+Key = KeyPath | Field | Mapping[Any, KeyPath | Field]
 
 
 class Dataset:
     """A map-style dataset that reads its samples from Torch7 files, for torch's DataLoader or its own `batches`.
 
-    `ds[i]` is a tuple with item `i` of each key. `ds[rows]` and `ds[a:b]` are a whole batch, as `batches` yields it.
+    `ds[i]` is a tuple with item `i` of each key, or a dict. `ds[rows]` and `ds[a:b]` are a whole batch.
     A dataset pickles as its paths, so each worker maps the files and all share the page cache. Only the workers of
     multiprocessing and Dask are given a URL's credentials; any other pickle leaves them out.
 
     Args:
         path: A file, or a list of shards, which are joined end to end.
-        *keys: Key paths to tensors, lists or columns, all of one length.
-        transform: Called with each sample's tuple, and gives the sample.
+        *keys: Key paths to tensors, lists or columns, or `Field`s, all of one length; or one dict of them.
+        transform: Called with each sample's tuple or dict, and gives the sample.
         axis: Where a tensor's samples lie: one number, or one for each key. The other keywords are those of `load`.
 
     >>> dataset = t7fast.Dataset("fixtures/train.t7", "train/data", "train/labels")
@@ -58,7 +50,7 @@ class Dataset:
     def __init__(
         self,
         path: FilePath | Iterable[FilePath],
-        *keys: KeyPath,
+        *keys: Key,
         transform: Transform | None = None,
         axis: int | Sequence[int] = 0,
         mmap: bool | None = None,
@@ -77,16 +69,14 @@ class Dataset:
             mmap, long_size, int_size, byteorder, long_dtype, encoding, max_depth, max_decompressed_size,
             storage_options, partial, cache,
         )  # fmt: skip
-        check_keys(keys)
         paths = [path] if isinstance(path, PATH_TYPES) or hasattr(path, "read") else _listed(path)
-        self._source: Samples = Shards(paths, keys, axis, options)
-        self._transform = transform
+        self._samples, self._transform = Samples.in_shards(paths, keys, axis, options), transform
 
     @classmethod
     def from_files(
         cls,
         paths: Iterable[FilePath],
-        *keys: KeyPath,
+        *keys: Key,
         transform: Transform | None = None,
         mmap: bool | None = None,
         long_size: int | None = None,
@@ -104,8 +94,8 @@ class Dataset:
 
         Args:
             paths: The files, in order.
-            *keys: Key paths to the sample's items in each file. "" is the top-level value.
-            transform: Called with each sample's tuple, and gives the sample. The other keywords are those of `load`.
+            *keys: Key paths to the sample's items in each file, or `Field`s; or one dict of them. "" is the top level.
+            transform: Called with each sample, and gives a new one. The other keywords are those of `load`.
 
         >>> t7fast.save("0.t7", {"name": "cat", "box": np.array([1, 2, 3, 4])})
         >>> t7fast.Dataset.from_files(["0.t7"], "name", "box")[0]
@@ -115,44 +105,170 @@ class Dataset:
             mmap, long_size, int_size, byteorder, long_dtype, encoding, max_depth, max_decompressed_size,
             storage_options, partial, cache,
         )  # fmt: skip
-        check_keys(keys)
+        return cls._of(Samples.in_files(_listed(paths), keys, options), transform)
+
+    @classmethod
+    def from_fields(cls, *fields: Any, transform: Transform | None = None) -> Self:
+        """Make a dataset of sources that need no path.
+
+        Args:
+            *fields: Lazy values of any files, arrays, lists, or `Field`s of those; or one dict of them.
+            transform: Called with each sample, and gives a new one.
+
+        >>> images = t7fast.open("fixtures/train.t7")["val/data"]
+        >>> t7fast.Dataset.from_fields({"image": images, "weight": np.ones(64)})[0]["image"].shape
+        (1, 8, 8)
+        """
+        return cls._of(Samples.without_files(fields), transform)
+
+    @classmethod
+    def _of(cls, samples: Samples, transform: Transform | None) -> Self:
         dataset = cls.__new__(cls)
-        dataset._source = SampleFiles(list(map(lasting_path, _listed(paths))), keys, options)
-        dataset._transform = transform
+        dataset._samples, dataset._transform = samples, transform
         return dataset
 
     def __init_subclass__(cls, **settings: Any) -> None:
-        """DataLoader prefers `__getitems__`, which must not read past a `__getitem__` that is newer than itself."""
         super().__init_subclass__(**settings)
+        # DataLoader prefers `__getitems__`, which must not read past a `__getitem__` that is newer than itself.
         newest = next(vars(base) for base in cls.__mro__ if vars(base).keys() & {"__getitem__", "__getitems__"})
         if "__getitems__" not in newest:
             cls.__getitems__ = _one_by_one  # type: ignore[method-assign]
+        # One in torchvision's style calls `self.transform` itself, and it must not run twice.
+        methods = (method for name, method in vars(cls).items() if name != "__init__" and hasattr(method, "__code__"))
+        calls_it = any("transform" in method.__code__.co_names for method in methods)
+        if calls_it and cls.transform is Dataset.transform and cls.__getitems__ is not Dataset.__getitems__:
+            cls.transform = None  # type: ignore[assignment, method-assign]
+
+    @property
+    def transform(self) -> Transform | None:
+        """What is called with each sample. It can be assigned."""
+        return self._transform
+
+    @transform.setter
+    def transform(self, transform: Transform | None) -> None:
+        self._transform = transform
+
+    @property
+    def _makes_own_samples(self) -> bool:
+        return type(self).__getitems__ is not Dataset.__getitems__
 
     def __len__(self) -> int:
-        return len(self._source)
+        return self._samples.length
 
     def __repr__(self) -> str:
         try:
-            count, (place, keys) = len(self), self._source.summary()
+            count, samples = len(self), self._samples
             transformed = "" if self._transform is None else ", with a transform"
         except AttributeError:  # A debugger can meet a subclass whose `__init__` has not ended.
             return super().__repr__()
-        title = f"<{type(self).__name__} of {counted(count, 'sample')} in {place}{transformed}>"
-        return "\n  ".join(map(printable, [title, *keys]))
+        title = f"<{type(self).__name__} of {counted(count, 'sample')}{samples.place}{transformed}>"
+        return "\n  ".join(map(printable, [title, *samples.summary()]))
 
     def __getitem__(self, index: Any) -> Any:
-        length = len(self._source)
+        samples = self._samples
         if type(index) is not int and selects_rows(index):
-            return self._finish(self._read(checked_positions(index, length), None), None)
+            return samples.read(checked_positions(index, samples.length), None, self._transform)()
         position = operator.index(index)
-        if not -length <= position < length:
-            raise outside(position, length)
-        sample = self._source.sample(position % length)
+        if not -samples.length <= position < samples.length:
+            raise outside(position, samples.length)
+        sample = samples.sample(position % samples.length)
         return sample if self._transform is None else self._transform(sample)
 
     def __getitems__(self, indices: Iterable[int]) -> list[Any]:
-        """Several samples in one read for each key. DataLoader calls it with each batch."""
-        return self._samples(self._source.items(checked_positions(indices, len(self._source))))
+        """Several samples in one read for each key. DataLoader calls it with each batch, and then stacks them."""
+        return self._samples.each(checked_positions(indices, self._samples.length), self._transform, pads=True)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
+        from .._lazy.arrow import stream_of
+        from .arrow import batch_of_samples, batches_of_fields
+
+        samples, positions = self._samples, np.arange(len(self))
+        if self._makes_own_samples:
+            batches = iter([batch_of_samples(self.__getitems__(positions.tolist()), samples.column_names())])
+        elif self._transform is not None:
+            batches = iter([batch_of_samples(samples.each(positions, self._transform), samples.column_names())])
+        else:
+            batches = batches_of_fields(samples.readers, samples.column_names(), samples.rows_at(positions))
+        return stream_of(batches).__arrow_c_stream__(requested_schema)
+
+    def select(self, rows: Any) -> "Dataset":
+        """Make a dataset of some of the samples, without reading any.
+
+        Args:
+            rows: Their positions, a slice or a mask. A ByteTensor of 0s and 1s is a mask.
+
+        >>> dataset = t7fast.Dataset("fixtures/train.t7", "train/labels")
+        >>> len(dataset.select(range(0, 384, 2)))
+        192
+        """
+        positions = checked_positions(rows, len(self))
+        if self._makes_own_samples or type(self).__len__ is not Dataset.__len__:
+            return _Selected(self, positions)
+        dataset = copy(self)
+        dataset._samples = self._samples.selected(positions)
+        return dataset
+
+    def split(self, fraction: float, *, seed: int = 0) -> tuple["Dataset", "Dataset"]:
+        """Set a random part of the samples aside, as for validation.
+
+        Args:
+            fraction: The size of that part, from 0 to 1.
+            seed: The choice depends only on this.
+
+        Returns:
+            The rest, and the part. Each keeps the order of its samples.
+
+        >>> train, val = t7fast.Dataset("fixtures/train.t7", "train/labels").split(0.25)
+        >>> len(train), len(val)
+        (288, 96)
+        """
+        if not 0 <= fraction <= 1:
+            raise ValueError(f"fraction must be from 0 to 1, not {fraction}")
+        is_aside = np.random.default_rng(seed).permutation(len(self)) < round(fraction * len(self))
+        return self.select(~is_aside), self.select(is_aside)
+
+    def loader(
+        self,
+        batch_size: int,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        drop_last: bool = False,
+        bucket_by: Any = None,
+        start: int = 0,
+        **options: Any,
+    ) -> Any:
+        """Make a torch DataLoader that reads whole batches.
+
+        Under `torch.distributed` each rank gets batches of its own, and equally many.
+
+        Args:
+            batch_size: The samples in each batch, on each rank.
+            shuffle: Take the rows in a new random order on each pass.
+            seed: The orders depend only on this, so give every rank the same.
+            drop_last: Give only full batches.
+            bucket_by: The name, key path or position of a ragged field. A batch then holds rows of like length.
+            start: Skip this many batches, across epochs and without reading them, to resume.
+            **options: DataLoader's own, such as `num_workers`.
+        """
+        data = import_extra("torch.utils.data", "torch", "Dataset.loader")
+        _check_counts(batch_size, start)
+        if own := options.keys() & {"sampler", "batch_sampler"}:
+            raise TypeError(f"loader chooses the order itself. For a {own.pop()} of your own, make a DataLoader")
+        lengths = None if bucket_by is None else self._lengths(bucket_by)
+        by_sample = self._makes_own_samples or options.get("collate_fn") is not None
+        order = BatchOrder(len(self), batch_size, shuffle, operator.index(seed), drop_last, lengths, start, by_sample)
+        if not by_sample:
+            return data.DataLoader(self, batch_size=None, sampler=order, **options)
+        options["collate_fn"] = options.get("collate_fn") or bind(
+            _as_tensors, data.default_convert, self._samples.padding
+        )
+        return data.DataLoader(self, batch_sampler=order, **options)
+
+    def _lengths(self, name: Any) -> Positions:
+        if len(self) != self._samples.length:
+            raise ValueError(f"bucket_by cannot tell the lengths of the samples that {type(self).__name__} makes")
+        return self._samples.lengths(name)
 
     def batches(
         self,
@@ -166,7 +282,7 @@ class Dataset:
         indices: Any = None,
         pad_value: Any = None,
         start: int = 0,
-    ) -> Iterator[tuple[Any, ...]]:
+    ) -> Iterator[Any]:
         """Iterate over one epoch, reading one batch ahead.
 
         Args:
@@ -176,52 +292,81 @@ class Dataset:
             drop_last: Give every rank the same number of full batches.
             rank: Which of the `world_size` parts to take. With one seed, they are disjoint and cover the data.
             world_size: The number of ranks.
-            indices: The rows of the epoch and, without `shuffle`, their order.
-            pad_value: Pads items that differ in shape into one array.
+            indices: The rows of the epoch and, without `shuffle`, their order. Ranks then take whole batches of it.
+            pad_value: Pads items that differ in shape into one array, where their `Field` has no `pad`.
             start: Skip this many batches without reading them.
 
         Returns:
-            Tuples with a stacked array for each key, or a list where its items differ in shape.
+            Tuples or dicts with a stacked array for each key, or a list where its items differ in shape.
 
         >>> dataset = t7fast.Dataset("fixtures/train.t7", "train/labels")
         >>> [len(labels) for (labels,) in dataset.batches(150, shuffle=True)]
         [150, 150, 84]
         """
-        if operator.index(batch_size) < 1:
-            raise ValueError(f"batch_size must be positive, not {batch_size}")
+        _check_counts(batch_size, start)
         if not 0 <= operator.index(rank) < operator.index(world_size):
             raise ValueError(f"rank must be at least 0 and less than world_size ({world_size}), not {rank}")
-        if operator.index(start) < 0:
-            raise ValueError(f"start must be at least 0, not {start}")
+        samples = self._samples
         order = checked_positions(slice(None) if indices is None else indices, len(self))
         if shuffle:
             np.random.default_rng(seed).shuffle(order)
-        dropped = len(order) % (batch_size * world_size) if drop_last else 0
-        order = order[rank : len(order) - dropped : world_size]
-        firsts = range(0, len(order), batch_size)[start:]
+        order = order[: len(order) - len(order) % (batch_size * world_size)] if drop_last else order
+        if not shuffle and (indices is not None or samples.is_selected):  # The user's order may be of buckets.
+            firsts = range(0, len(order), batch_size)[rank::world_size][start:]
+        else:
+            order = order[rank::world_size]
+            firsts = range(0, len(order), batch_size)[start:]
 
         # A subclass or a transform runs in the caller's thread, so that its random numbers stay reproducible.
-        if type(self).__getitems__ is not Dataset.__getitems__:
-            samples = (self.__getitems__(order[first : first + batch_size].tolist()) for first in firsts)
-            return (collate(each, pad_value) for each in samples)
-        if order.size and order.max() >= len(self._source):
-            raise outside(order.max(), len(self._source))
-        reads = read_ahead(lambda first: self._read(order[first : first + batch_size], pad_value), firsts)
-        return (self._finish(read, pad_value) for read in reads)
-
-    def _read(self, positions: Positions, pad_value: Any) -> Sequence[Any]:
-        return self._source.batch(positions, pad_value) if self._transform is None else self._source.items(positions)
-
-    def _finish(self, read: Sequence[Any], pad_value: Any) -> tuple[Any, ...]:
-        return tuple(read) if self._transform is None or not len(read[0]) else collate(self._samples(read), pad_value)
-
-    def _samples(self, columns: Sequence[Sequence[Any]]) -> list[Any]:
-        samples = zip(*columns, strict=True)
-        return list(samples if self._transform is None else map(self._transform, samples))
+        if self._makes_own_samples:
+            made = (self.__getitems__(order[first : first + batch_size].tolist()) for first in firsts)
+            return (collate(each, samples.padding.for_samples_like(each[0], pad_value)) for each in made)
+        if order.size and order.max() >= samples.length:
+            raise outside(order.max(), samples.length)
+        reads = read_ahead(
+            lambda first: samples.read(order[first : first + batch_size], pad_value, self._transform), firsts
+        )
+        return (finish() for finish in reads)
 
 
 def _one_by_one(self: Dataset, indices: Iterable[int]) -> list[Any]:
     return [self[index] for index in indices]
+
+
+class _Selected(Dataset):
+    """Some of the samples that a subclass makes."""
+
+    def __init__(self, whole: Dataset, positions: Positions) -> None:
+        self._whole, self._positions = whole, positions
+        self._samples, self._transform = copy(whole._samples), None
+        self._samples.is_selected = True
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __getitem__(self, index: Any) -> Any:
+        if not selects_rows(index):
+            return self.__getitems__([operator.index(index)])[0]
+        made = self.__getitems__(checked_positions(index, len(self)))
+        return collate(made, self._samples.padding.for_samples_like(made[0], None)) if made else ()
+
+    def __getitems__(self, indices: Iterable[int]) -> list[Any]:
+        made = self._whole.__getitems__(self._positions[checked_positions(indices, len(self))].tolist())
+        return made if self._transform is None else list(map(self._transform, made))
+
+    def _lengths(self, name: Any) -> Positions:
+        return self._whole._lengths(name)[self._positions]
+
+
+def _as_tensors(convert: Callable[[Any], Any], padding: Any, samples: list[Any]) -> Any:
+    return convert(collate(samples, padding.for_samples_like(samples[0], None)))
+
+
+def _check_counts(batch_size: int, start: int) -> None:
+    if operator.index(batch_size) < 1:
+        raise ValueError(f"batch_size must be positive, not {batch_size}")
+    if operator.index(start) < 0:
+        raise ValueError(f"start must be at least 0, not {start}")
 
 
 def _listed(paths: Any) -> list[Any]:
@@ -230,62 +375,3 @@ def _listed(paths: Any) -> list[Any]:
     if not (listed := list(paths)):
         raise ValueError("the list of paths is empty; if it comes from a pattern, no file matches that")
     return listed
-
-
-# Prefetching
-
-
-def read_ahead(read: Callable[[Request], Result], requests: Sequence[Request]) -> Iterator[Result]:
-    """`map(read, requests)`. While reads are slow, a thread makes the next result as the caller uses this one."""
-    done = 0
-    while done < len(requests):
-        # A forked child has neither the thread nor what it was reading, so it comes round again for its own.
-        process, is_asked = os.getpid(), False
-        with closing(_Prefetcher(read)) as prefetcher:
-            while done < len(requests) and process == os.getpid():
-                result, seconds = prefetcher.answer() if is_asked else _timed(read, requests[done])
-                done += 1
-                if is_asked := seconds >= MIN_PREFETCH_SECONDS and done < len(requests):
-                    prefetcher.ask(requests[done])
-                yield result
-
-
-def _timed(read: Callable[[Request], Result], request: Request) -> tuple[Result, float]:
-    start = perf_counter()
-    return read(request), perf_counter() - start
-
-
-class _Prefetcher:
-    """A daemon thread. Python would wait for a ThreadPoolExecutor's at exit, however long a server stays silent."""
-
-    def __init__(self, read: Callable[[Any], Any]) -> None:
-        self._read = read
-        self._requests: SimpleQueue[Any] = SimpleQueue()
-        self._answers: SimpleQueue[Any] = SimpleQueue()
-        self._thread = Thread(target=self._serve, name="t7fast-prefetch", daemon=True)
-
-    def ask(self, request: Any) -> None:
-        if self._thread.ident is None:
-            self._thread.start()
-        self._requests.put(request)
-
-    def answer(self) -> Any:
-        while True:
-            with suppress(Empty):
-                answer = self._answers.get(timeout=MAX_WAIT_SECONDS)  # On Windows, Ctrl-C does not end a wait.
-                break
-        if isinstance(answer, BaseException):
-            raise answer
-        return answer
-
-    def close(self) -> None:
-        self._requests.put(None)
-        if self._thread.is_alive() and self._thread is not current_thread():  # The collector may call from any thread.
-            self._thread.join(MAX_WAIT_SECONDS)
-
-    def _serve(self) -> None:
-        while (request := self._requests.get()) is not None:
-            try:
-                self._answers.put(_timed(self._read, request))
-            except BaseException as error:
-                self._answers.put(error)

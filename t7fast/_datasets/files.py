@@ -6,35 +6,50 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._base.errors import T7Error
 from .._base.files import WithheldUrl, may_pickle_credentials, name_of, url_start, withheld
 from .._base.options import Options
-from .._base.text import counted
 from .._decode.build import Builder
 from .._decode.gather import Gatherer
 from .._decode.navigate import Navigator
 from .._format.elements import Kind
 from .._lazy.base import Lazy
 from .._lazy.column import Column
-from .._lazy.file import KeyPath, file_of
+from .._lazy.file import KeyPath, file_of, follow
 from .._objects.values import LuaFunction
-from .._read.document import read_document
+from .._read.document import Document, read_document
 from .._unpack import KeptArchives, split_local
-from .collate import stack, widen_numbers
-from .fields import require_usable
-from .samples import Positions, find, spelled
+from .collate import widen_numbers
+from .field import MISSING, Field, spelled
+from .forms import Form
+from .selection import Selection
+from .sources import Source, Unusable, keys_at_star, require_usable
 
 _TABLE_KINDS = Kind.TABLE, Kind.HASH
-_LUA_NUMBERS = {np.dtype(np.int64), np.dtype(np.float64)}  # A column of them has either type, by its values.
+
+
+class MissingKeyError(T7Error, KeyError):
+    """Among many files, a missing key is as much a fault of the file as of the key."""
+
+    __str__ = T7Error.__str__
+
+
+def find(root: Any, key: KeyPath, file_name: str) -> Any:
+    try:
+        return follow(root, key)
+    except KeyError as error:
+        raise MissingKeyError(f"{file_name} lacks {key!r}: {error.args[0]}.", path=spelled(key)) from None
 
 
 class SampleFiles:
     """No file stays open, and nothing is known about one until it is read."""
 
-    def __init__(self, paths: list[str], keys: tuple[KeyPath, ...], options: Options) -> None:
-        self._paths: Sequence[str | WithheldUrl] = paths
-        self._keys = keys
+    def __init__(self, paths: list[str], fields: list[Field], options: Options) -> None:
+        """Each of the fields has a key path."""
+        self.paths: Sequence[str | WithheldUrl] = paths
+        self.fields = fields
         self._options = options
         self._archives = KeptArchives()
         if paths and split_local(paths[0]):  # Now, or each forked worker of each epoch would unpack it for itself.
@@ -44,58 +59,93 @@ class SampleFiles:
     def __getstate__(self) -> dict[str, Any]:
         if may_pickle_credentials():
             return vars(self)
-        return vars(self) | {"_paths": list(map(self._without_credentials, self._paths))}
+        return vars(self) | {"paths": list(map(self._without_credentials, self.paths))}
 
     def _without_credentials(self, path: str | WithheldUrl) -> str | WithheldUrl:
         if isinstance(path, WithheldUrl) or url_start(path) is None or os.path.lexists(path):
             return path
         return withheld(path, bool(self._options.storage_options)) or path
 
-    def __len__(self) -> int:
-        return len(self._paths)
-
-    def summary(self) -> tuple[str, list[str]]:
-        return counted(len(self), "file"), [spelled(key) or "the top level" for key in self._keys]
-
-    def sample(self, position: int) -> tuple[Any, ...]:
-        path, options = self._paths[position], self._options
+    def sample(self, position: int) -> list[Any]:
+        """The item of each field, which is MISSING if the file lacks it and the field has a default."""
+        path, options = self.paths[position], self._options
         if isinstance(path, WithheldUrl):
             path.refuse()
-        source = self._archives.open(path, options, "load")
-        document = read_document(source, options)
-        object_index, encoding = document.object_index, options.encoding
-        navigator, copier = Navigator(object_index, encoding), Gatherer(object_index, False, options.long_width)
+        document = read_document(self._archives.open(path, options, "load"), options)
+        object_index = document.object_index
+        navigator, copier = Navigator(object_index, options.encoding), Gatherer(object_index, False, options.long_width)
         root, items = object_index.root(0), []
         tables: dict[int, dict[Any, int]] = {}
         with document:
             # Lazy values take longer to make than a small file to read, so they are left for other steps and errors.
-            for key in self._keys:
-                if (offset := _find_by_names(navigator, root, key, tables)) is None:
-                    items.append(_own_copy(find(file_of(document).root, key, source.name)))
-                else:
+            for field in self.fields:
+                if (
+                    field._key_of is None
+                    and (offset := _find_by_names(navigator, root, field._source, tables)) is not None
+                ):
+                    encoding = None if field._gives_bytes else options.encoding
                     items.append(Builder(copier, encoding).build(offset, offset != root))
-        return tuple(items)
+                else:
+                    items.append(_item_in(document, field))
+        return items
 
-    def items(self, positions: Positions) -> Sequence[Sequence[Any]]:
-        samples = [self.sample(position) for position in positions.tolist()]
-        columns = [[sample[index] for sample in samples] for index in range(len(self._keys))]
-        for column in columns:
-            widen_numbers(column)
-        return columns
 
-    def batch(self, positions: Positions, pad_value: Any) -> tuple[Any, ...]:
-        columns = self.items(positions)
-        for key, items in zip(self._keys, columns, strict=True):
-            self._require_one_type(key, items, positions)
-        return tuple(stack(items, pad_value) for items in columns)
+def _item_in(document: Document, field: Field) -> Any:
+    key, name = field._source, document.source.name
+    try:
+        value = find(file_of(document).root, key, name)
+        if isinstance(value, Column) and field._default is not MISSING and value._survey.is_all_missing:
+            return MISSING
+        return _own_copy(value) if field._key_of is None else keys_at_star(value, field._key_of)
+    except Unusable as problem:
+        raise T7Error(f"in {name}, {key!r} {problem}.", path=spelled(key)) from None
+    except MissingKeyError:
+        if field._default is MISSING:
+            raise
+        return MISSING
 
-    def _require_one_type(self, key: KeyPath, items: Sequence[Any], positions: Positions) -> None:
-        """NumPy would put bytes up to 255 beside floats up to 1 in one array, and round long integers."""
-        holders = {item.dtype: row for row, item in enumerate(items) if isinstance(item, np.ndarray) and item.size}
-        if len(holders) < 2 or (holders.keys() == _LUA_NUMBERS and "*" in spelled(key).split("/")):
-            return
-        first, second, *_ = (f"{dtype} in {name_of(self._paths[positions[row]])}" for dtype, row in holders.items())
-        raise T7Error(f"the files disagree: {key!r} is {second}, but {first}.", path=spelled(key))
+
+class FileSource(Source):
+    """One field's item in each of the files."""
+
+    form = Form("file", as_loaded=True)
+
+    def __init__(self, files: SampleFiles, index: int) -> None:
+        self._files, self._index = files, index
+
+    def __len__(self) -> int:
+        return len(self._files.paths)
+
+    def _items(self, selection: Selection) -> list[Any]:
+        """Each file is read once for all fields, and once more for each time that the batch repeats it."""
+        samples, items = selection.shared.setdefault(self._files, {}), []
+        repeats: dict[int, int] = {}
+        for position in selection.positions.tolist():
+            repeat = repeats[position] = repeats.get(position, -1) + 1
+            if (position, repeat) not in samples:
+                samples[position, repeat] = self._files.sample(position)
+            items.append(samples[position, repeat][self._index])
+        return items
+
+    def has(self, selection: Selection) -> NDArray[np.bool_]:
+        return np.array([item is not MISSING for item in self._items(selection)], bool)
+
+    def read(self, selection: Selection, pad: Any) -> Any:
+        items = self._items(selection)
+        widen_numbers(items)
+        if "*" in spelled(self._files.fields[self._index]._source).split("/"):
+            return _widened_columns(items)
+        return items
+
+    def name_of_row(self, row: int) -> str:
+        return name_of(self._files.paths[row])
+
+
+def _widened_columns(items: list[Any]) -> list[Any]:
+    """A column of Lua's numbers is int64 or float64, by its values. Only a LongTensor's can be rounded by that."""
+    if {getattr(item, "dtype", None) for item in items} != {np.dtype(np.int64), np.dtype(np.float64)}:
+        return items
+    return [item.astype(np.float64) if np.abs(item).max(initial=0) <= 2**53 else item for item in items]
 
 
 def _find_by_names(navigator: Navigator, start: int, key: KeyPath, tables: dict[int, dict[Any, int]]) -> int | None:

@@ -2,21 +2,26 @@
 
 import os
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._base.errors import T7Error
 from .._base.options import Options
 from .._base.space import available_mappings
-from .._lazy.file import KeyPath
+from .._lazy.file import File
 from .._lazy.handles import Handle
 from .._unpack import KeptArchives
-from .collate import in_order, joined_batch
-from .fields import Field, checked_axis, fields_of
-from .samples import Positions, spelled
+from .collate import joined
+from .field import Field, spelled
+from .files import find
+from .forms import Form
+from .pairing import Named, require_same_keys, require_same_length
+from .selection import Positions, Selection
+from .sources import ColumnSource, RowKeys, Source, Unusable, source_of
 
 MAX_BYTES_HELD = 2 << 30
 MAPPINGS_PER_SHARD = 3  # Its own, and those of the cache for a large one.
@@ -29,114 +34,95 @@ class Shards:
     Threads share it without a lock, which a fork could leave held. At worst, two of them open the same file.
     """
 
-    def __init__(self, paths: list[Any], keys: tuple[KeyPath, ...], axis: Any, options: Options) -> None:
-        self._keys = keys
-        self._axis = checked_axis(axis, len(keys))
-        self._handles: list[Handle] = []  # These hold no memory. That belongs to the fields in `_open`.
-        self._open: OrderedDict[int, list[Field]] = OrderedDict()
+    def __init__(self, paths: list[Any], fields: list[Field], axis: int, options: Options) -> None:
+        """Each of the fields has a key path. `axis` is for the tensors of those that have none of their own."""
+        self._fields, self._axis = fields, axis
+        self.handles: list[Handle] = []  # These hold no memory. That belongs to the sources in `_open`.
+        self._open: OrderedDict[int, list[Source]] = OrderedDict()
         self._total_share = 0.0  # Of the means, for all shards together.
         self._max_mapped = max(available_mappings() // MAPPINGS_PER_SHARD, 1) if len(paths) > FEW_SHARDS else FEW_SHARDS
         self._archives = KeptArchives()
-        self._forms: list[Any] = []
-        self._first_filled: int | None = None
+        self.forms: list[Form] = []
+        self.first_filled: list[int | None] = [None] * len(fields)  # An empty shard has nothing to disagree with.
+        self.has_keys = False
         handles = (Handle.open(self._archives.open(path, options, "share"), options, "share") for path in paths)
-        self._starts = np.cumsum([0, *map(self._add, handles)], dtype=np.int64)
-        self._length = int(self._starts[-1])
-        for fields in self._open.values():
-            self._give_forms(fields)
+        self.starts = np.cumsum([[0] * len(fields), *map(self._add, handles)], 0, np.int64).T.copy()
+        for sources in self._open.values():
+            self._give_forms(sources)
 
-    def _add(self, handle: Handle) -> int:
-        shard, fields = len(self._handles), fields_of(handle, self._keys, self._axis)
-        length = min(map(len, fields))  # They differ in a cut file.
-        self._handles.append(handle.unopened())
+    def _add(self, handle: Handle) -> list[int]:
+        """Returns how many rows each field has in it."""
+        shard, sources = len(self.handles), self._sources_in(handle)
+        paired = [
+            Named(repr(field._source), spelled(field._source), source)
+            for field, source in zip(self._fields, sources, strict=True)
+            if field._rows is None
+        ]
+        lengths, prefix = sorted({len(each.source) for each in paired}), f"in {handle.name}, "
+        require_same_keys(paired, prefix)
+        if tuple(lengths) not in handle.reader.document.shortened:  # Else a cut has taken rows from one of them.
+            require_same_length(paired, prefix)
+        self.has_keys |= any(each.source.table is not None for each in paired)
+        self.handles.append(handle.unopened())
         self._total_share += max(_share_of_means(handle), 1 / self._max_mapped)
-        self._keep(shard, fields)
-        if self._first_filled is None:  # An empty shard has nothing to disagree with.
-            self._forms = [field.form for field in fields]
-            self._first_filled = shard if length else None
-        elif length:
-            self._join_forms(fields, handle, self._handles[self._first_filled])
-        return length
+        self._keep(shard, sources)
+        self.forms = self.forms or [source.form for source in sources]
+        counts = [
+            lengths[0] if field._rows is None else len(source)
+            for field, source in zip(self._fields, sources, strict=True)
+        ]
+        for index, source in enumerate(sources):
+            if counts[index] and not (isinstance(source, ColumnSource) and source.is_all_missing):
+                self._join_form(index, source.form, shard)
+        return counts
 
-    def _join_forms(self, fields: list[Field], handle: Handle, first: Handle) -> None:
-        for index, (key, form, field) in enumerate(zip(self._keys, self._forms, fields, strict=True)):
-            self._forms[index] = form.joined(field.form)
-            if self._forms[index] is None:
-                raise T7Error(
-                    f"the shards disagree: {key!r} is {field.form} in {handle.name}, but {form} in {first.name}.",
-                    path=spelled(key),
-                )
+    def _sources_in(self, handle: Handle) -> list[Source]:
+        root, name, sources = File(handle).root, handle.reader.document.source.name, []
+        for field in self._fields:
+            try:
+                sources.append(source_of(find(root, field._source, name), field, self._axis))
+            except Unusable as problem:
+                raise T7Error(f"in {name}, {field._source!r} {problem}.", path=spelled(field._source)) from None
+        return sources
 
-    def _give_forms(self, fields: list[Field]) -> None:
-        for field, form in zip(fields, self._forms, strict=True):
-            field.form = form
+    def _join_form(self, index: int, form: Form, shard: int) -> None:
+        key, first = self._fields[index]._source, self.first_filled[index]
+        if first is None:
+            self.forms[index], self.first_filled[index] = form, shard
+        elif (both := self.forms[index].joined(form)) is not None:
+            self.forms[index] = both
+        else:
+            raise T7Error(
+                f"the shards disagree: {key!r} is {form} in {self.handles[shard].name}, "
+                f"but {self.forms[index]} in {self.handles[first].name}.",
+                path=spelled(key),
+            )
 
-    def _keep(self, shard: int, fields: list[Field]) -> None:
-        self._open[shard] = fields
+    def _give_forms(self, sources: list[Source]) -> None:
+        for source, form in zip(sources, self.forms, strict=True):
+            source.form = form
+
+    def _keep(self, shard: int, sources: list[Source]) -> None:
+        self._open[shard] = sources
         with suppress(KeyError):  # Other threads have emptied it.
-            while len(self._open) > max(round(len(self._handles) / self._total_share), 1):
+            while len(self._open) > max(round(len(self.handles) / self._total_share), 1):
                 self._open.popitem(last=False)
 
-    def _fields(self, shard: int) -> list[Field]:
-        fields = self._open.get(shard)
-        if fields is None:
-            handle = self._handles[shard].unopened()
+    def sources(self, shard: int) -> list[Source]:
+        sources = self._open.get(shard)
+        if sources is None:
+            handle = self.handles[shard].unopened()
             self._archives.add(handle.reader.document.source)
-            fields = fields_of(handle, self._keys, self._axis)
-            self._give_forms(fields)
-            self._keep(shard, fields)
-        return fields
+            sources = self._sources_in(handle)
+            self._give_forms(sources)
+            self._keep(shard, sources)
+        return sources
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_open": OrderedDict()}
 
-    def __len__(self) -> int:
-        return self._length
-
-    def summary(self) -> tuple[str, list[str]]:
-        lines = [
-            f"{spelled(key) or 'the top level'}: {form}" for key, form in zip(self._keys, self._forms, strict=False)
-        ]
-        return self._handles[0].name if len(self._handles) == 1 else f"{len(self._handles):,} shards", lines
-
-    def sample(self, position: int) -> tuple[Any, ...]:
-        shard = 0
-        if len(self._handles) > 1:
-            shard = int(self._starts.searchsorted(position, "right")) - 1
-            position -= int(self._starts[shard])
-        return tuple([field.item(position) for field in self._fields(shard)])
-
-    def items(self, positions: Positions) -> Sequence[Sequence[Any]]:
-        return self._take(positions, lambda field, rows: field.items(rows), in_order)
-
-    def batch(self, positions: Positions, pad_value: Any) -> tuple[Any, ...]:
-        return self._take(
-            positions,
-            lambda field, rows: field.batch(rows, pad_value),
-            lambda parts, places: joined_batch(parts, places, pad_value),
-        )
-
-    def _take(
-        self,
-        positions: Positions,
-        read: Callable[[Field, Positions], Any],
-        join: Callable[[Sequence[Any], list[Positions]], Any],
-    ) -> tuple[Any, ...]:
-        """One read for each key and shard. `join` gets a key's parts, and the places in the result of their rows."""
-        if len(self._handles) == 1 or not len(positions):
-            return tuple([read(field, positions) for field in self._fields(self._first_filled or 0)])
-        order = positions.argsort()
-        ordered = positions[order]
-        shards = self._starts.searchsorted(ordered, "right") - 1
-        rows = ordered - self._starts[shards]
-        bounds = [0, *(np.flatnonzero(shards[1:] != shards[:-1]) + 1).tolist(), len(order)]
-        if len(bounds) == 2:
-            rows = positions - self._starts[shards[0]]
-            return tuple([read(field, rows) for field in self._fields(int(shards[0]))])
-        spans = list(map(slice, bounds, bounds[1:]))
-        parts = [[read(field, rows[span]) for field in self._fields(int(shards[span.start]))] for span in spans]
-        places = [order[span] for span in spans]
-        return tuple([join(of_key, places) for of_key in zip(*parts, strict=True)])
+    def __str__(self) -> str:
+        return self.handles[0].name if len(self.handles) == 1 else f"{len(self.handles):,} shards"
 
 
 def _share_of_means(handle: Handle) -> float:
@@ -146,3 +132,76 @@ def _share_of_means(handle: Handle) -> float:
         return 8 / (os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 2048)
     held = 0 if memory.mapped else memory.size if memory.origin is None else memory.filled_size
     return held / MAX_BYTES_HELD
+
+
+class _Part(NamedTuple):
+    """The rows of a batch that lie in one shard."""
+
+    shard: int
+    selection: Selection
+    places: Positions  # In the batch.
+
+
+class ShardedSource(Source):
+    """One field's rows in all of the shards."""
+
+    def __init__(self, shards: Shards, index: int) -> None:
+        self._shards, self._index, self._starts = shards, index, shards.starts[index]
+        self._length, self._is_single = int(self._starts[-1]), len(shards.handles) == 1
+        # Fields that have as many rows in each shard divide a batch in the same way.
+        self._first_alike = int((shards.starts == self._starts).all(1).argmax())
+        self.form = shards.forms[index]
+
+    def __len__(self) -> int:
+        return self._length
+
+    def read(self, selection: Selection, pad: Any) -> Any:
+        if self._is_single:
+            return self._shards.sources(0)[self._index].read(selection, pad)
+        return self._from_each(selection, lambda source, part: source.read(part, pad), pad)
+
+    def lengths(self, selection: Selection) -> Positions:
+        return self._from_each(selection, lambda source, part: source.lengths(part))  # type: ignore[no-any-return]
+
+    def has(self, selection: Selection) -> NDArray[np.bool_]:
+        return self._from_each(selection, lambda source, part: source.has(part))  # type: ignore[no-any-return]
+
+    def _from_each(self, selection: Selection, read: Callable[[Source, Selection], Any], pad: Any = None) -> Any:
+        if self._is_single or not len(selection.positions):
+            return read(self._shards.sources(self._shards.first_filled[self._index] or 0)[self._index], selection)
+        key = self._first_alike, selection
+        if (parts := selection.shared.get(key)) is None:
+            parts = selection.shared[key] = self._divided(selection.positions)
+        else:
+            parts.reverse()  # If not all shards stay open, those that were used last still are.
+        results = [read(self._shards.sources(part.shard)[self._index], part.selection) for part in parts]
+        return results[0] if len(parts) == 1 else joined(results, [part.places for part in parts], pad)
+
+    def _divided(self, positions: Positions) -> list[_Part]:
+        shards = self._starts.searchsorted(positions, "right") - 1
+        order = shards.argsort(kind="stable")
+        shards = shards[order]
+        rows = positions[order] - self._starts[shards]
+        bounds = [0, *(np.flatnonzero(shards[1:] != shards[:-1]) + 1).tolist(), len(order)]
+        return [
+            _Part(int(shards[span.start]), Selection(rows[span]), order[span])
+            for span in map(slice, bounds, bounds[1:])
+        ]
+
+    def name_of_row(self, row: int) -> str:
+        shard = int(self._starts.searchsorted(row, "right")) - 1
+        name = f"row {row - self._starts[shard]} of {self._shards.handles[shard].name}"
+        return f"{name} (row {row} of all the shards)" if shard else name
+
+    @property
+    def table(self) -> Hashable:
+        return id(self._shards) if self._shards.has_keys else None
+
+    def keys(self) -> RowKeys | None:
+        counts = np.diff(self._starts)
+        found = {shard: self._shards.sources(shard)[self._index].keys() for shard in np.flatnonzero(counts).tolist()}
+        if not any(found.values()):
+            return None
+        each = [keys or RowKeys([np.arange(1, counts[shard] + 1)], True) for shard, keys in found.items()]
+        by_star = zip(*(keys.by_star for keys in each), strict=False)
+        return RowKeys(list(map(np.concatenate, by_star)), all(keys.are_positions for keys in each))

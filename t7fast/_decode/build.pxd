@@ -29,6 +29,8 @@ cdef class Builder:
     cdef const Catalog* catalog
     cdef Cursor cursor
     cdef dict built
+    cdef dict reused
+    cdef dict large
     cdef dict python_classes
     cdef dict list_fields
     cdef list unfilled

@@ -93,6 +93,7 @@ cdef enum:
     LARGE_TABLE = 20000
     MAX_CACHED_KEY = 64
     VALUES_PER_PAUSE = 1 << 16
+    MIN_REUSED_SIZE = 8192  # In bytes of the file.
 
 
 cdef class Builder:
@@ -140,6 +141,11 @@ cdef class Builder:
             raise Failure(<int>UNDECODABLE, start, error.encoding) from None
         finally:
             end_hiding(&self.hidden)
+
+    def reuse(self, dict tables not None):
+        """Take large tables from these, by their numbers. Returns a dict that collects the other large ones."""
+        self.reused, self.large = tables, {}
+        return self.large
 
     def value_at(self, int64_t offset):
         """A value whose deeper parts are not filled in until `build` ends."""
@@ -293,6 +299,9 @@ cdef inline object numbered_object(Builder self, int64_t number, int depth):
         value = self.built.get(number)
         if value is not None:
             return value
+    cdef bint is_large = unlikely(self.reused is not None) and is_large_table(record, self.entry_point)
+    if unlikely(is_large) and (value := self.reused.get(number)) is not None:
+        return value
     self.upcoming = number + (2 if record.flags & WHOLE else 1)
     fetch_later_headers(self.catalog, number)
     if record.kind == TENSOR:
@@ -303,6 +312,8 @@ cdef inline object numbered_object(Builder self, int64_t number, int depth):
         value = empty_object(self, number, record)
     if unlikely(remember):
         self.built[number] = value
+    if unlikely(is_large):
+        self.large[number] = value
     if record.kind == INSTANCE:
         fill_instance(self, value, number, record, depth)
         hide(&self.hidden, value)
@@ -310,6 +321,11 @@ cdef inline object numbered_object(Builder self, int64_t number, int depth):
         fill_now_or_later(self, value, number, depth)
     self.cursor.at = resume
     return value
+
+
+cdef inline bint is_large_table(const Record* record, int64_t entry_point) noexcept:
+    return (record.end - record.start >= MIN_REUSED_SIZE and record.start != entry_point
+            and record.kind != TENSOR and record.kind != STORAGE)
 
 
 cdef inline void fetch_later_headers(const Catalog* catalog, int64_t number) noexcept:

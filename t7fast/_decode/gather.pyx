@@ -1,4 +1,7 @@
-"""Copies parts of a file into new arrays, touching and converting nothing else: rows of a tensor, or one value."""
+"""Copies parts of a file into new arrays, touching and converting nothing else: rows of a tensor, or one value.
+
+Where a method takes `windows`, it reads the tensor as cut into windows, once for each (size, step) of those.
+"""
 
 cimport cython
 cimport numpy as cnp
@@ -31,7 +34,7 @@ import numpy
 
 from .._format.cursor import Failure
 
-__all__ = ["Excerpt", "Gatherer"]
+__all__ = ["Excerpt", "Gatherer", "positions_within"]
 
 cnp.import_array()
 
@@ -70,11 +73,12 @@ cdef class Gatherer(Arrays):
         shape = tuple([strided.shape[axis] for axis in range(strided.rank)])
         return shape, cnp.PyArray_DescrFromType(strided.type_number)
 
-    def strides(self, int64_t number):
+    def strides(self, int64_t number, tuple windows=()):
         """In bytes of the dtype that is delivered. No element is read."""
         cdef Strided strided
         cdef Run run
         self.locate(number, &strided, &run)
+        cut_windows(&strided, windows)
         cdef int item_size = strided.conversion.target_width * strided.parts
         return tuple([strided.strides[axis] * item_size for axis in range(strided.rank)])
 
@@ -91,34 +95,56 @@ cdef class Gatherer(Arrays):
         view = new_array(ndarray, type_number, strided.rank, strided.shape, strides, strided.data, owner)
         return view.view(view.dtype.newbyteorder()) if strided.conversion.swap else view
 
-    # These four guard their own reads, which is quicker than a `with` strided.
+    def offset_of_elements(self, int64_t number):
+        """Where in the file a tensor's elements lie end to end at their own width, or None if they do not."""
+        cdef Strided strided
+        cdef Walk walk
+        if self.object_index.primitives.ascii:
+            return None
+        self.open(number, &strided)
+        if strided.data == NULL:
+            return None
+        strided.conversion.swap = False
+        plan_walk(&strided, 0, &walk)
+        return strided.data - self.object_index.catalog.base if is_verbatim(&strided, &walk) else None
 
-    def rows(self, int64_t number, cnp.ndarray positions not None, int axis=0):
+    # These four guard their own reads, which is quicker than a `with` block.
+
+    def rows(self, int64_t number, cnp.ndarray positions not None, int axis=0, tuple windows=()):
         """`moveaxis(tensor, axis, 0)[positions]` for a 1-D array of integers, or None if one is out of range."""
+        cdef Strided strided
+        cdef cnp.ndarray checked
         self.object_index.memory.begin_read()
         try:
-            return self.take_rows(number, positions, axis)
+            owner = self.open(number, &strided)
+            cut_windows(&strided, windows)
+            move_to_front(&strided, axis)
+            if (checked := positions_within(positions, strided.shape[0])) is None:
+                return None
+            request = self.request(&strided, <int64_t*>cnp.PyArray_DATA(checked), cnp.PyArray_SIZE(checked))
+            return self.copy(request, True, owner)
         finally:
             self.object_index.memory.end_read()
 
-    def row(self, int64_t number, int64_t position, int axis=0):
-        """`moveaxis(tensor, axis, 0)[position]` as an array, even of no dimensions."""
+    def row(self, int64_t number, int64_t position, tuple windows=()):
+        """`tensor[position]` as an array, even of no dimensions."""
         cdef Strided strided
         self.object_index.memory.begin_read()
         try:
             owner = self.open(number, &strided)
-            move_to_front(&strided, axis)
+            cut_windows(&strided, windows)
             if not 0 <= position < strided.shape[0]:
                 raise IndexError(position)
             return self.copy(self.request(&strided, &position, 1), False, owner)
         finally:
             self.object_index.memory.end_read()
 
-    def row_range(self, int64_t number, int64_t start, int64_t count):
+    def row_range(self, int64_t number, int64_t start, int64_t count, tuple windows=()):
         cdef Strided strided
         self.object_index.memory.begin_read()
         try:
             owner = self.open(number, &strided)
+            cut_windows(&strided, windows)
             if not (0 <= start <= strided.shape[0] and 0 <= count <= strided.shape[0] - start):
                 raise IndexError(start)
             request = self.request(&strided, NULL, 1)
@@ -184,19 +210,6 @@ cdef class Gatherer(Arrays):
 
     cdef object storage(self, Cursor* cursor, int64_t number, type kind):
         return self.tensor(cursor, record_of(&self.object_index.catalog, number)).view(kind)
-
-    cdef object take_rows(self, int64_t number, cnp.ndarray positions, int axis):
-        cdef Strided strided
-        owner = self.open(number, &strided)
-        move_to_front(&strided, axis)
-        cdef cnp.ndarray checked = positions.astype(numpy.int64)  # A copy, which no other thread can change.
-        cdef int64_t* rows = <int64_t*>cnp.PyArray_DATA(checked)
-        cdef int64_t i, count = cnp.PyArray_SIZE(checked)
-        for i in range(count):
-            if not -strided.shape[0] <= rows[i] < strided.shape[0]:
-                return None
-            rows[i] += strided.shape[0] if rows[i] < 0 else 0
-        return self.copy(self.request(&strided, rows, count), True, owner)
 
     cdef int64_t locate(self, int64_t number, Strided* strided, Run* run) except -2:
         cdef const Record* record = self.object_index.checked_record(number)
@@ -363,6 +376,34 @@ cdef const uint8_t* copy_interleaved_rows(
         first += band.shape[0]
         target += band.shape[0] * (row_size // walk.shape[0])
     return NULL
+
+
+cpdef cnp.ndarray positions_within(cnp.ndarray integers, int64_t length):
+    """Positions counted from the start, in a new array that no other thread can change. None if one is out of range."""
+    cdef int flags = cnp.NPY_ARRAY_CARRAY | cnp.NPY_ARRAY_ENSURECOPY | cnp.NPY_ARRAY_FORCECAST
+    cdef cnp.ndarray checked = cnp.PyArray_FROMANY(integers, cnp.NPY_INT64, 0, 0, flags | cnp.NPY_ARRAY_ENSUREARRAY)
+    cdef int64_t* rows = <int64_t*>cnp.PyArray_DATA(checked)
+    cdef int64_t i, lowest = 0 if cnp.PyArray_ISUNSIGNED(integers) else -length
+    for i in range(cnp.PyArray_SIZE(checked)):
+        if not lowest <= rows[i] < length:
+            return None
+        rows[i] += length if rows[i] < 0 else 0
+    return checked
+
+
+cdef int cut_windows(Strided* strided, tuple windows) except -1:
+    cdef int64_t size, step, count
+    cdef int axis
+    for size, step in windows:
+        if not (0 < size <= strided.shape[0] and step > 0 and strided.rank < MAX_RANK):
+            raise IndexError(size)
+        for axis in reversed(range(strided.rank)):
+            strided.shape[axis + 1], strided.strides[axis + 1] = strided.shape[axis], strided.strides[axis]
+        count = (strided.shape[0] - size) // step + 1
+        strided.rank += 1
+        strided.shape[0], strided.shape[1] = count, size
+        strided.strides[0] *= step if count > 1 else 1
+    return 0
 
 
 cdef int move_to_front(Strided* strided, int axis) except -1:

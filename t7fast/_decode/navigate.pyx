@@ -103,6 +103,9 @@ cdef class Navigator:
         cdef Token token
         return self.next_value(&cursor, &token, wrap)
 
+    def values_at(self, cnp.ndarray offsets not None, wrap):
+        return [self.value_at(offset, wrap) for offset in offsets.tolist()]
+
     def start(self, int64_t number):
         return self.object_index.checked_record(number).start
 
@@ -262,27 +265,54 @@ cdef class RowFinder(TableReader):
     def entries_by_key(self, int64_t number):
         """The offsets of a table's keys and of its values, in the order of the keys."""
         cdef int64_t count = self.object_index.entry_count(&self.cursor, self.object_index.checked_record(number))
-        cdef int64_t i, first, kept = 0
         result = numpy.empty((2, count), numpy.int64)
         cdef int64_t* offsets = <int64_t*>cnp.PyArray_DATA(result)
-        cdef KeyedRow* entries = <KeyedRow*>calloc(count + 1, sizeof(KeyedRow))
-        if entries == NULL:
-            raise MemoryError
-        try:
-            for first in range(0, count, ENTRIES_PER_SIGNAL_CHECK):
-                with nogil:
-                    for i in range(first, min(first + ENTRIES_PER_SIGNAL_CHECK, count)):
-                        self.read_entry(entries + i)
-                PyErr_CheckSignals()
-            sort_entries(entries, count, self.catalog.other_indices.seed)
-            with nogil:
-                for i in range(count):
-                    if i + 1 == count or compare_keys(entries + i, entries + i + 1):  # The last of equal keys counts.
-                        offsets[kept], offsets[count + kept] = entries[i].key_offset, entries[i].value_offset
-                        kept += 1
-        finally:
-            free(entries)
+        cdef int64_t kept = self.read_by_key(count, offsets, offsets + count)
         return result[0, :kept].copy(), result[1, :kept].copy()  # Callers keep only one.
+
+    def count_entries(self, cnp.ndarray rows not None):
+        """How many entries the value at each offset was written with, or -1 if it is missing or no table."""
+        result = numpy.full(len(rows), -1, numpy.int64)
+        cdef int64_t* counts = <int64_t*>cnp.PyArray_DATA(result)
+        cdef const int64_t* offsets = offsets_in(rows)
+        cdef const Record* table
+        cdef bint by_position
+        cdef int64_t row
+        for row in range(len(rows)):
+            if offsets[row] != MISSING and (table := self.table_at(offsets[row], &by_position)) != NULL:
+                counts[row] = enter(self, table)
+            if row % ROWS_PER_SIGNAL_CHECK == 0:
+                PyErr_CheckSignals()
+        return result
+
+    def entries_of_each(self, cnp.ndarray rows not None, int64_t total):
+        """The entries of the tables at these offsets, end to end, of which there are at most `total`.
+
+        Returns how many each table has, their keys, and the offsets of their values. A key is the offset of its token,
+        or in a list minus its number.
+        """
+        counts, keys, values = [numpy.full(size, -1, numpy.int64) for size in (len(rows), total, total)]
+        cdef const int64_t* offsets = offsets_in(rows)
+        cdef int64_t* next_key = offsets_in(keys)
+        cdef int64_t* next_value = offsets_in(values)
+        cdef const Record* table
+        cdef bint by_position
+        cdef int64_t row, i, count, done = 0
+        for row in range(len(rows)):
+            table = self.table_at(offsets[row], &by_position)
+            if table == NULL or (count := enter(self, table)) > total - done:
+                self.raise_changed()
+            if not by_position:
+                count = self.read_by_key(count, next_key + done, next_value + done)
+            elif index_items(self.catalog, &self.cursor, next_value + done, 0, count, count, table.kind != VEC):
+                for i in range(count):
+                    next_key[done + i] = -(i + 1)
+            else:
+                self.raise_changed()
+            offsets_in(counts)[row] = count
+            done += count
+            PyErr_CheckSignals()
+        return counts, keys[:done], values[:done]
 
     def follow(self, cnp.ndarray rows not None, bytes text, boolean, number):
         """Replace each row's offset with that of one of the value's entries, or with -1 if it has no such entry.
@@ -306,6 +336,38 @@ cdef class RowFinder(TableReader):
                         look_ahead(&self.cursor)
                         offsets[row] = self.take_step(&step)
             PyErr_CheckSignals()
+
+    cdef const Record* table_at(self, int64_t offset, bint* by_position) except? NULL:
+        cdef Token token
+        self.read_at(offset, &token)
+        if not is_object(&token):
+            return NULL
+        cdef const Record* record = passed_object(self, &token)
+        cdef const Record* table = table_in(self.catalog, &self.cursor, record)
+        by_position[0] = table != NULL and (table.kind == VEC or record.kind != INSTANCE and is_list(table))
+        return table
+
+    cdef int64_t read_by_key(self, int64_t count, int64_t* keys, int64_t* values) except -1:
+        """Note the `count` entries at the cursor in the order of their keys. Returns how many differ in key."""
+        cdef int64_t i, first, kept = 0
+        cdef KeyedRow* entries = <KeyedRow*>calloc(count + 1, sizeof(KeyedRow))
+        if entries == NULL:
+            raise MemoryError
+        try:
+            for first in range(0, count, ENTRIES_PER_SIGNAL_CHECK):
+                with nogil:
+                    for i in range(first, min(first + ENTRIES_PER_SIGNAL_CHECK, count)):
+                        self.read_entry(entries + i)
+                PyErr_CheckSignals()
+            sort_entries(entries, count, self.catalog.other_indices.seed)
+            with nogil:
+                for i in range(count):
+                    if i + 1 == count or compare_keys(entries + i, entries + i + 1):  # The last of equal keys counts.
+                        keys[kept], values[kept] = entries[i].key_offset, entries[i].value_offset
+                        kept += 1
+        finally:
+            free(entries)
+        return kept
 
     cdef int read_entry(self, KeyedRow* entry) except -1 nogil:
         cdef Token token

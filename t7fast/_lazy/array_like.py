@@ -17,6 +17,19 @@ PIECE_SIZE = 1 << 20  # In elements.
 Pieces = Iterator[NDArray[Any]]
 
 
+def is_byte_mask(index: NDArray[Any]) -> bool:
+    """Whether it may be a mask of Torch7's only kind, which NumPy would take for the rows 0 and 1."""
+    return index.dtype.char == "B" and index.ndim == 1 and len(index) > 0 and index.max() <= 1
+
+
+def refuse_byte_mask(index: NDArray[Any], length: int) -> None:
+    if is_byte_mask(index) and len(index) == length > 2:
+        raise TypeError(
+            "the index is a byte of 0 or 1 for each row, which Torch7 takes as a mask and NumPy as positions. "
+            "Say which, with astype(bool) or astype(int)"
+        )
+
+
 def _reduction(name: str) -> Callable[..., Any]:
     def method(self: Any, *arguments: Any, **options: Any) -> Any:
         return _reduce(self, name, arguments, options)

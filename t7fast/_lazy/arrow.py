@@ -32,7 +32,12 @@ def whole_array(rows: Rows) -> Any:
 
 def record_stream(rows: Rows) -> Any:
     """A RecordBatchReader. Whatever is wrong with the rows is raised here, where it is still a T7Error."""
-    stream = _stream(record_batches(rows, ahead=STREAM_BATCHES_AHEAD))
+    return stream_of(record_batches(rows, ahead=STREAM_BATCHES_AHEAD))
+
+
+def stream_of(batches: Iterator[Any]) -> Any:
+    """A RecordBatchReader of one batch or more, of which the first is read at once."""
+    stream = _stream(batches)
     return pa.RecordBatchReader.from_batches(next(stream), stream)
 
 

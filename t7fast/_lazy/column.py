@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from functools import cache
+from dataclasses import replace
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +13,16 @@ from .._base.errors import T7Error
 from .._base.text import printable, spell_key
 from .._columns.places import Problem
 from .._columns.schema import apply_float_places
-from .array_like import ArrayMethods
+from .._objects.values import is_tensor
+from .array_like import ArrayMethods, refuse_byte_mask
+from .padding import can_pad
 from .rows import Rows
 from .survey import Survey, survey_of
-from .tensor import LazyTensor
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+    from .tensor import LazyTensor
 
 MAX_FIELDS_LISTED = 30
 MIN_WIDE_ROW_BYTES = 256 << 10  # Finding a part of one row takes as long as copying this much.
@@ -65,7 +68,10 @@ class Column(ArrayMethods):
         return len(self._survey)
 
     def row_keys(self) -> list[Any]:
-        """List the key of each row: a list's positions from 0, or a table's keys, numbers before strings."""
+        """List the key of each row: a list's positions from 0, or a table's keys, numbers before strings.
+
+        For a path with several stars, each is a tuple.
+        """
         return self._rows.keys()
 
     def lengths(self) -> NDArray[np.int64]:
@@ -91,16 +97,14 @@ class Column(ArrayMethods):
         survey = self._arrays
         if survey.values is not None:
             self._rows.handle.reader  # noqa: B018  It raises if the file is closed.
+            if not isinstance(index, int | slice | list | tuple):
+                refuse_byte_mask(np.asarray(index), len(self))
             return survey.values[index].copy()
         if isinstance(index, tuple) or index is Ellipsis or index is None:
             return self._through_numpy(index)
         is_one = _is_position(index)
         positions = [self._checked(operator.index(index))] if is_one else self._positions(index)
-        with self._rows as reader:
-            if None in survey.row_shape:
-                rows: Any = survey.new_reader(reader).each(survey.index, positions)
-            else:
-                rows = survey.new_reader(reader).stack(survey.index, positions)
+        rows = self._read(positions)
         return rows[0] if is_one else rows
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -118,8 +122,7 @@ class Column(ArrayMethods):
         return Column, (self._rows,)
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
-        handle, steps = self._rows.handle, tuple(map(tuple, self._rows.steps))
-        return "t7fast", *handle.token(), self._rows.number, steps
+        return "t7fast", *self._rows.handle.token(), self._rows.number, self._rows.sought
 
     def __repr__(self) -> str:
         if self._rows.handle.is_closed:
@@ -136,31 +139,47 @@ class Column(ArrayMethods):
     def _is_array(self) -> bool:
         return self._survey.is_array
 
-    @property
-    def _float_places(self) -> dict[Any, Any]:
-        return self._survey.float_places
+    def _read(self, positions: ArrayLike, decodes: bool = True) -> Any:
+        """One array, or a list of them if the column is ragged."""
+        survey = self._arrays
+        if survey.values is not None:
+            return self[positions]
+        with self._rows as reader:
+            copier = survey.new_reader(reader, None, decodes)
+            return (copier.each if None in survey.row_shape else copier.stack)(survey.index, positions)
+
+    def _lengths(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+        survey = self._survey
+        return survey.index[positions, 1] if survey.is_array and survey.row_shape else self.lengths()[positions]
+
+    def _without_missing(self) -> tuple[Column, NDArray[np.int64]]:
+        """A column of the rows that have the field, and their positions in this one."""
+        with self._rows as reader:
+            present = np.flatnonzero(self._rows.kept_offsets(reader) >= 0)
+        return Column(replace(self._rows, skips_missing=True)), present
 
     def _items(self, rows: ArrayLike | slice, float_places: dict[Any, Any] | None = None) -> list[Any]:
         """Rows of any kind, built in full with arrays of their own. The numbers at one place have one type."""
         self._require_every_row()
         with self._rows as reader:
             items = reader.copy_each(self._row_offsets()[self._positions(rows)])
-        apply_float_places(items, self._float_places if float_places is None else float_places)
+        apply_float_places(items, self._survey.float_places if float_places is None else float_places)
         return items
 
     def _require_every_row(self) -> None:
         if (row := self._survey.first_missing_row) is not None:
             raise self._rows.error(Problem(row, [], -1, "is missing"))
 
-    def _padded(self, rows: ArrayLike | slice, value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    def _padded(self, rows: ArrayLike | slice, value: Any, dtype: np.dtype[Any], decodes: bool = True) -> NDArray[Any]:
         """Among other shards, `dtype` may be float64 where this column's is int64, or any if its rows are empty."""
         survey, positions = self._arrays, self._positions(rows)
         if None not in survey.row_shape:
-            return np.asarray(self[positions], dtype)
+            return np.asarray(self._read(positions, decodes), dtype)
         if not can_pad(value, dtype):
-            raise self._rows.refusal(f"is {dtype}, which cannot hold the padding {value!r}")
+            kind = "text" if dtype.kind == "O" else dtype
+            raise self._rows.refusal(f"is {kind}, which cannot hold the padding {value!r}")
         with self._rows as reader:
-            return survey.new_reader(reader, dtype).stack(survey.index, positions, value)
+            return survey.new_reader(reader, dtype, decodes).stack(survey.index, positions, value)
 
     # Its parts
 
@@ -169,7 +188,7 @@ class Column(ArrayMethods):
         if self._surveyed is None:
             rows = self._rows
             with rows as reader:
-                survey = reader.index(rows.number, rows.steps, lambda: survey_of(rows, reader))
+                survey = reader.index(rows.number, rows.sought, lambda: survey_of(rows, reader))
             self._surveyed = survey  # Only now is it known to come from the unchanged file.
         return self._surveyed
 
@@ -201,6 +220,7 @@ class Column(ArrayMethods):
         if isinstance(rows, slice):
             return np.arange(*rows.indices(len(self)))
         positions = np.asarray(rows)
+        refuse_byte_mask(positions, len(self))
         if positions.dtype == bool and positions.shape == (len(self),):
             return np.flatnonzero(positions)
         if positions.ndim != 1 or (positions.dtype.kind not in "iu" and positions.size):
@@ -244,7 +264,7 @@ class Column(ArrayMethods):
         if self._survey.leaf.kind != "element" or prod(sizes) * self.dtype.itemsize < MIN_WIDE_ROW_BYTES:
             return None
         value = self._rows.value_at(self._rows.handle, int(self._row_offsets()[self._checked(operator.index(row))]))
-        return value if isinstance(value, LazyTensor) and value.nbytes >= MIN_WIDE_ROW_BYTES else None
+        return value if is_tensor(value) and value.nbytes >= MIN_WIDE_ROW_BYTES else None
 
     def _row_offsets(self) -> NDArray[np.int64]:
         if self._offsets is None:
@@ -280,20 +300,3 @@ def _is_position(index: Any) -> bool:
     if isinstance(index, int):
         return not isinstance(index, bool)
     return getattr(index, "ndim", None) == 0 and np.asarray(index).dtype.kind in "iu"
-
-
-def can_pad(value: Any, dtype: np.dtype[Any]) -> bool:
-    """Whether the dtype holds the value. NumPy would turn a padding of 0.5 into 0, and one of -1 into 255."""
-    if dtype.kind == "O":
-        return True
-    if (given := np.asarray(value)).ndim or given.dtype.kind not in ("biufc" if dtype.kind == "c" else "biuf"):
-        return False
-    if dtype.kind in "fc":
-        return True
-    low, high = _limits_of(dtype)
-    return bool(low <= value <= high and value == int(value))
-
-
-@cache
-def _limits_of(dtype: np.dtype[Any]) -> tuple[int, int]:
-    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)

@@ -21,7 +21,7 @@ from .._read.document import Document
 from .base import Keys, Printable, key_paths
 from .column import Column
 from .handles import Handle
-from .rows import PathStep, Rows, are_all_missing
+from .rows import STAR, PathStep, Rows, are_all_missing
 from .values import LazyList, LazyObject, LazyTable, value_at
 
 KeyPath = str | int | tuple[Any, ...]
@@ -191,7 +191,7 @@ def _with_step(rows: Rows, step: Any, is_text: bool) -> Rows:
 
 def _step_in_rows(step: Any, is_text: bool, encoding: str) -> PathStep:
     if step is Ellipsis or (is_text and step == "*"):
-        raise KeyError("a key path can have only one *; in a tuple, the string '*' is an ordinary key")
+        return STAR
     keys = [plain_key(key) for key in _readings(step, is_text)]
     text = step
     with suppress(UnicodeEncodeError):  # No key in the file is spelled so.

@@ -11,6 +11,7 @@ from .._decode.arrays import Arrays
 from .._decode.build import Builder
 from .._decode.gather import Excerpt, Gatherer
 from .._decode.navigate import Navigator
+from .._objects.walk import objects_in
 from .._read.document import Document
 from .._sources import source as sources
 from .._sources.memory import Memory
@@ -22,6 +23,7 @@ Index = TypeVar("Index")
 # of tables leaves little behind. The latest few are kept whatever their size, and more within a budget.
 MIN_KEPT_ENTRIES = 64
 ALWAYS_KEPT, MAX_KEPT, MAX_KEPT_ENTRIES = 32, 256, 2_000_000
+MAX_COMMON_TABLES = 256
 
 
 class Reader:
@@ -36,6 +38,8 @@ class Reader:
         self.copier = self._new_gatherer()  # For reading whole tensors once.
         self.copier.parse_only_shared()
         self._indexes: dict[tuple[int, Hashable], Any] = {}
+        self._common_tables: dict[int, Any] = {}
+        self._first_holders: dict[int, int | None] = {}  # Of each large table: a row's offset; None if it has arrays.
 
     def _new_gatherer(self) -> Gatherer:
         long_width = self.document.options.long_width
@@ -66,7 +70,30 @@ class Reader:
         return Builder(self.copier, self.document.options.encoding).build(offset, nested=True)
 
     def copy_each(self, offsets: NDArray[np.int64]) -> list[Any]:
-        return self.navigator.read_each(offsets, self.copy)
+        """Rows with arrays of their own. A large table that they share, such as a vocabulary, is built only twice."""
+
+        def copy(offset: int) -> Any:
+            builder = Builder(self.copier, self.document.options.encoding)
+            large = builder.reuse(self._common_tables)
+            row = builder.build(offset, nested=True)
+            if large:
+                self._note_large_tables(large, offset)
+            return row
+
+        return self.navigator.read_each(offsets, copy)
+
+    def _note_large_tables(self, tables: dict[int, Any], row_offset: int) -> None:
+        """One with arrays is never reused, since an edit in place by a transform would build up over the epochs."""
+        for number, table in tables.items():
+            if self._first_holders.setdefault(number, row_offset) in (row_offset, None):
+                continue
+            if any(isinstance(each, np.ndarray) for each in objects_in(table)):
+                self._first_holders[number] = None
+                continue
+            self.derived.require_unchanged()
+            if len(self._common_tables) >= MAX_COMMON_TABLES:
+                self._common_tables = {}
+            self._common_tables[number] = table
 
     def index(self, number: int, kind: Hashable, make: Callable[[], Index]) -> Index:
         if self.navigator.size(number) < MIN_KEPT_ENTRIES:

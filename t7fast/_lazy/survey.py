@@ -43,8 +43,8 @@ class Survey:
     def __len__(self) -> int:
         return len(self.index)
 
-    def new_reader(self, reader: Reader, dtype: np.dtype[Any] | None = None) -> ColumnReader:
-        dtype, encoding = self.dtype if dtype is None else dtype, reader.document.options.encoding
+    def new_reader(self, reader: Reader, dtype: np.dtype[Any] | None = None, decodes: bool = True) -> ColumnReader:
+        dtype, encoding = self.dtype if dtype is None else dtype, reader.document.options.encoding if decodes else None
         return ColumnReader(reader.gatherer, self.row_shape, dtype, self.leaf.kind == "element", encoding)
 
 
@@ -74,7 +74,7 @@ def survey_of(rows: Rows, reader: Reader) -> Survey:
         )
         return survey
 
-    if not reader.derived.is_large(rows.number, reader.navigator.size(rows.number)):
+    if not reader.derived.is_large(rows.number, rows.estimated_count(reader)):
         return _survey(rows, reader)[0]
     survey: Survey = reader.derived.cached("column", (rows.number, rows.sought), restore, build)
     return survey

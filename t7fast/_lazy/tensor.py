@@ -10,13 +10,15 @@ import numpy as np
 
 from .._format.cursor import Failure
 from .._objects.values import describe
-from .array_like import ArrayMethods
+from .array_like import ArrayMethods, refuse_byte_mask
 from .base import Lazy
 from .handles import Handle
 from .reader import Reader
 
 if TYPE_CHECKING:
-    from numpy.typing import DTypeLike, NDArray
+    from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+    from .column import Column
 
 
 class LazyTensor(Lazy, ArrayMethods):
@@ -32,14 +34,20 @@ class LazyTensor(Lazy, ArrayMethods):
     """
 
     __module__ = "t7fast"
-    __slots__ = ("_is_storage", "_shape_and_dtype")
+    __slots__ = ("_is_storage", "_shape_and_dtype", "_windows")
 
     def __init__(
-        self, handle: Handle, number: int, is_storage: bool, shape_and_dtype: tuple[tuple[int, ...], np.dtype[Any]]
+        self,
+        handle: Handle,
+        number: int,
+        is_storage: bool,
+        shape_and_dtype: tuple[tuple[int, ...], np.dtype[Any]],
+        windows: tuple[tuple[int, int], ...] = (),
     ) -> None:
         super().__init__(handle, number)
         self._is_storage = is_storage
         self._shape_and_dtype = shape_and_dtype
+        self._windows = windows  # The size and the step of each cut that leads here from the file's tensor.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -55,9 +63,63 @@ class LazyTensor(Lazy, ArrayMethods):
     def strides(self) -> tuple[int, ...]:
         """The strides in bytes of the array that `load` gives."""
         with self.__t7_handle__.reader as reader:
-            if reader.gatherer.loads_compact(self.__t7_number__):
-                return tuple(self.dtype.itemsize * prod(self.shape[axis + 1 :]) for axis in range(self.ndim))
-            return reader.gatherer.strides(self.__t7_number__)
+            if not reader.gatherer.loads_compact(self.__t7_number__):
+                return reader.gatherer.strides(self.__t7_number__, self._windows)
+            shape = reader.gatherer.shape_and_dtype(self.__t7_number__)[0]
+        strides = tuple(self.dtype.itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        for _, step in self._windows:
+            strides = strides[0] * step, *strides
+        return strides
+
+    def windows(self, size: int, step: int = 1) -> LazyTensor:
+        """Cut the first axis into windows, without reading anything. Rows after the last whole window are in none.
+
+        Args:
+            size: The rows in each window.
+            step: The distance from one window's start to the next.
+
+        >>> t7fast.save("text.t7", np.arange(10))
+        >>> t7fast.open("text.t7").root.windows(4, step=3)[:].tolist()
+        [[0, 1, 2, 3], [3, 4, 5, 6], [6, 7, 8, 9]]
+        """
+        size, step = operator.index(size), operator.index(step)
+        if not 0 < size <= len(self):
+            raise ValueError(f"size must be from 1 to the tensor's {len(self):,} rows, not {size}")
+        if step < 1:
+            raise ValueError(f"step must be positive, not {step}")
+        shape = (len(self) - size) // step + 1, size, *self.shape[1:]
+        windows = *self._windows, (size, min(step, len(self)))
+        return LazyTensor(self.__t7_handle__, self.__t7_number__, False, (shape, self.dtype), windows)
+
+    def segments(self, starts: ArrayLike, lengths: ArrayLike) -> Column:
+        """Cut the first axis into runs of rows, without reading anything.
+
+        Args:
+            starts: Where each run begins, counted from 0.
+            lengths: The rows in each run.
+
+        Returns:
+            A ragged `Column` with a row for each run.
+
+        >>> t7fast.save("words.t7", np.arange(10))
+        >>> [row.tolist() for row in t7fast.open("words.t7").root.segments([0, 7], [2, 3])]
+        [[0, 1], [7, 8, 9]]
+        """
+        from .segments import Segments
+
+        return Segments(self, starts, lengths)
+
+    def load(self) -> Any:
+        """Give the whole array, as `t7fast.load` would. Edits to it show in no other read. Windows are read-only."""
+        return self._in_windows(super().load())
+
+    def __t7_load_among__(self, cache: dict[Any, Any]) -> Any:
+        return self._in_windows(super().__t7_load_among__(cache))
+
+    def _in_windows(self, array: Any) -> Any:
+        for size, step in self._windows:
+            array = np.moveaxis(np.lib.stride_tricks.sliding_window_view(array, size, 0)[::step], -1, 1)
+        return array
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -72,19 +134,22 @@ class LazyTensor(Lazy, ArrayMethods):
 
     def _whole_rows(self, reader: Reader, index: Any) -> Any:
         """The indices that training uses, in compiled code. None leaves an index, and any error, to `_select`."""
-        number, length = self.__t7_number__, self._shape_and_dtype[0][0]
+        number, length, windows = self.__t7_number__, self._shape_and_dtype[0][0], self._windows
+        if type(index) is LazyTensor:
+            index = index[:]
         if type(index) is list and index and (type(index[0]) is int or isinstance(index[0], np.integer)):
             index = np.asarray(index)
         if type(index) is np.ndarray:
+            refuse_byte_mask(index, length)
             is_rows = index.ndim == 1 and index.dtype.kind in "iu"
-            return reader.gatherer.rows(number, index) if is_rows else None
+            return reader.gatherer.rows(number, index, 0, windows) if is_rows else None
         if (type(index) is int or isinstance(index, np.integer)) and -length <= int(index) < length:
-            row = reader.gatherer.row(number, int(index) % length)
+            row = reader.gatherer.row(number, int(index) % length, windows)
             return row if row.ndim else row[()]
         if type(index) is slice:
             span = range(*index.indices(length))
             if span.step == 1:
-                return reader.gatherer.row_range(number, span.start, len(span))
+                return reader.gatherer.row_range(number, span.start, len(span), windows)
         return None
 
     def _select(self, reader: Reader, index: Any) -> Any:
@@ -92,8 +157,8 @@ class LazyTensor(Lazy, ArrayMethods):
         if not like_result.size:
             return np.empty(like_result.shape, self.dtype)
         with reader:
-            strides = [stride // self.dtype.itemsize for stride in reader.gatherer.strides(self.__t7_number__)]
-        starts, axes, place = _plan_index(index, self.shape, strides)
+            strides = reader.gatherer.strides(self.__t7_number__, self._windows)
+        starts, axes, place = _plan_index(index, self.shape, [stride // self.dtype.itemsize for stride in strides])
         backwards = [axis for axis, (_, stride) in enumerate(axes, starts.ndim) if stride < 0]
         if backwards:
             starts += sum((length - 1) * min(stride, 0) for length, stride in axes)
@@ -111,7 +176,16 @@ class LazyTensor(Lazy, ArrayMethods):
         return np.asarray(self[:], dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return LazyTensor, (self.__t7_handle__, self.__t7_number__, self._is_storage, self._shape_and_dtype)
+        return LazyTensor, (
+            self.__t7_handle__,
+            self.__t7_number__,
+            self._is_storage,
+            self._shape_and_dtype,
+            self._windows,
+        )
+
+    def __dask_tokenize__(self) -> tuple[Any, ...]:
+        return *super().__dask_tokenize__(), self._windows
 
     def __repr__(self) -> str:
         return f"<LazyTensor {describe(self)}>"

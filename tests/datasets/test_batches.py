@@ -47,7 +47,7 @@ def test_the_shuffle_is_numpys_permutation(numbers):
 
 def test_indices_are_shuffled_and_split_but_not_changed(numbers):
     indices = np.array([8, 8, 1, 5, 3])
-    assert listed(numbers.batches(2, indices=indices, rank=1, world_size=2, drop_last=True)) == [[8, 5]]
+    assert listed(numbers.batches(2, indices=indices, rank=1, world_size=2, drop_last=True)) == [[1, 5]]
     assert listed(numbers.batches(5, indices=indices, shuffle=True)) == [
         np.random.default_rng(0).permutation(indices).tolist()
     ]

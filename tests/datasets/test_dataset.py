@@ -9,7 +9,7 @@ from support.system import posix_only, run_python
 from support.writer import Instance, Store, Tensor, vec
 
 import t7fast
-from t7fast._datasets.dataset import read_ahead
+from t7fast._datasets.prefetch import read_ahead
 
 COUNT = 23
 IMAGES = np.arange(COUNT * 6, dtype=np.float32).reshape(COUNT, 2, 3)
@@ -81,9 +81,9 @@ def test_the_transform_gets_each_sample(path):
 
 def test_the_next_batch_is_read_ahead_and_the_thread_ends(path, monkeypatch):
     dataset, reads = t7fast.Dataset(path, "ids"), []
-    monkeypatch.setattr(dataset, "_read", lambda positions, _: reads.append(positions) or [positions])
-    monkeypatch.setattr("t7fast._datasets.dataset.MIN_PREFETCH_SECONDS", 0)
-    monkeypatch.setattr("t7fast._datasets.dataset.MAX_WAIT_SECONDS", 60)
+    monkeypatch.setattr(dataset._samples, "read", lambda positions, *_: reads.append(positions) or tuple)
+    monkeypatch.setattr("t7fast._datasets.prefetch.MIN_PREFETCH_SECONDS", 0)
+    monkeypatch.setattr("t7fast._datasets.prefetch.MAX_WAIT_SECONDS", 60)
     batches = dataset.batches(2)
     next(batches)
     deadline = time.monotonic() + 30
@@ -96,7 +96,7 @@ def test_the_next_batch_is_read_ahead_and_the_thread_ends(path, monkeypatch):
 
 @pytest.mark.parametrize("min_seconds", [0, 3600])
 def test_only_slow_reads_go_to_the_thread(monkeypatch, min_seconds):
-    monkeypatch.setattr("t7fast._datasets.dataset.MIN_PREFETCH_SECONDS", min_seconds)
+    monkeypatch.setattr("t7fast._datasets.prefetch.MIN_PREFETCH_SECONDS", min_seconds)
     reads = read_ahead(lambda each: (each, threading.current_thread().name == "MainThread"), "abc")
     assert list(reads) == [("a", True), ("b", min_seconds > 0), ("c", min_seconds > 0)]
 
@@ -118,7 +118,7 @@ def test_bad_keys_and_arguments(path):
 
 def test_it_pickles_without_its_data(path):
     pickled = pickle.dumps(t7fast.Dataset(path, "images", "ragged"))
-    assert len(pickled) < 1500
+    assert len(pickled) < 2500
     assert pickle.loads(pickled)[1][1].tolist() == [0, 1]
 
 
@@ -197,8 +197,8 @@ def test_a_subclass_may_change_only_the_length_or_only_whole_batches(t7_file):
 def test_started_batches_go_on_in_a_forked_child(t7_file):
     script = """
         import os, signal, sys, t7fast
-        from t7fast._datasets import dataset
-        dataset.MIN_PREFETCH_SECONDS = 0
+        from t7fast._datasets import prefetch
+        prefetch.MIN_PREFETCH_SECONDS = 0
         batches = t7fast.Dataset(sys.argv[1], "").batches(2)
         next(batches)
         if os.fork():
@@ -232,10 +232,10 @@ def test_a_subclass_that_adapts_samples_and_batches_alike_adapts_each_once(t7_fi
 def test_ctrl_c_does_not_wait_for_a_read_that_hangs():
     script = """
         import threading
-        from t7fast._datasets import dataset
-        dataset.MIN_PREFETCH_SECONDS = 0
+        from t7fast._datasets import prefetch
+        prefetch.MIN_PREFETCH_SECONDS = 0
         try:
-            for _ in dataset.read_ahead(lambda hangs: hangs and threading.Event().wait(), [False, True]):
+            for _ in prefetch.read_ahead(lambda hangs: hangs and threading.Event().wait(), [False, True]):
                 raise KeyboardInterrupt
         except KeyboardInterrupt:
             print("ended")
@@ -244,6 +244,6 @@ def test_ctrl_c_does_not_wait_for_a_read_that_hangs():
 
 
 def test_an_error_in_the_thread_reaches_the_caller(monkeypatch):
-    monkeypatch.setattr("t7fast._datasets.dataset.MIN_PREFETCH_SECONDS", 0)
+    monkeypatch.setattr("t7fast._datasets.prefetch.MIN_PREFETCH_SECONDS", 0)
     with pytest.raises(ZeroDivisionError):
         list(read_ahead(lambda each: 1 / each, [1, 0]))

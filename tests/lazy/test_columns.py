@@ -48,9 +48,10 @@ def test_a_column_equals_what_load_gives(data, kind, dialect, long_dtype):
     picked = draw(st.lists(st.integers(-len(wanted), len(wanted) - 1), max_size=4))
     assert plain(column[picked]) == [wanted[row] for row in picked]
     assert isinstance(column[picked], list) == (None in column.shape)
-    batch = column.padded(picked, value=1)
+    pad = "" if column.dtype == object else 1
+    batch = column.padded(picked, value=pad)
     assert batch.dtype == column.dtype
-    assert batch.tolist() == [padded(wanted[row], batch.shape[1:], 1) for row in picked]
+    assert batch.tolist() == [padded(wanted[row], batch.shape[1:], pad) for row in picked]
     longest = [max(sizes) for sizes in lengths_by_axis([wanted[row] for row in picked])]
     assert list(batch.shape[1 : 1 + len(longest)]) == longest
     if axes:
@@ -86,8 +87,7 @@ def test_paths():
     assert (f["stars/*"], list(f["stars", ...]), list(f["object/*"])) == (1, [1, 2], [1, 2])
     assert "rows/*/pair" in f
     assert "rows/*/pear" not in f
-    with pytest.raises(KeyError, match="only one"):
-        f["rows/*/pair/*"]
+    assert list(f["rows/*/pair/*"]) == [1, 10, 2, 20]
     with pytest.raises(KeyError, match="stars/a is 2"):
         f["stars/a/*"]
 

@@ -120,7 +120,10 @@ def test_a_dataset_says_what_it_holds():
     ]
     shards = t7fast.Dataset([TRAIN, TRAIN], "val/data", transform=tuple)
     assert repr(shards).startswith("<Dataset of 128 samples in 2 shards, with a transform>")
-    assert repr(t7fast.Dataset.from_files(["missing.t7"], "x")) == "<Dataset of 1 sample in 1 file>\n  x"
+    assert (
+        repr(t7fast.Dataset.from_files(["missing.t7"], "x"))
+        == "<Dataset of 1 sample in 1 file>\n  x: a value in each file"
+    )
     assert "Dataset object" in repr(t7fast.Dataset.__new__(t7fast.Dataset))
 
 

@@ -1,0 +1,158 @@
+"""Converts the numbers of a whole batch in one pass, without the GIL."""
+
+cimport numpy as cnp
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t
+
+import numpy
+
+__all__ = ["TYPES", "BadNumber", "as_integers", "normalized"]
+
+cnp.import_array()
+
+ctypedef fused Number:
+    uint8_t
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    float
+    double
+
+ctypedef fused Real:
+    float
+    double
+
+TYPES = frozenset(map(numpy.dtype, ["u1", "i1", "i2", "i4", "i8", "f4", "f8"]))
+
+cdef struct Batch:
+    const void* data
+    int64_t count
+    char kind  # As in a dtype.
+    int width
+
+
+class BadNumber(Exception):
+    """Its argument is the number's position in the flattened batch."""
+
+
+def as_integers(cnp.ndarray batch not None, int64_t shift, int64_t low, int64_t high):
+    """`batch - shift` as int64. Each number must be whole, and from `low` to `high` before the shift."""
+    cdef Batch source = numbers_in(batch)
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(cnp.PyArray_NDIM(batch), cnp.PyArray_DIMS(batch), cnp.NPY_INT64, 0)
+    cdef int64_t* target = <int64_t*>cnp.PyArray_DATA(result)
+    cdef int64_t done
+    with nogil:
+        if source.kind == b"u":
+            done = shift_each(target, <const uint8_t*>source.data, source.count, shift, low, high)
+        elif source.kind == b"f" and source.width == 4:
+            done = shift_each(target, <const float*>source.data, source.count, shift, low, high)
+        elif source.kind == b"f":
+            done = shift_each(target, <const double*>source.data, source.count, shift, low, high)
+        elif source.width == 1:
+            done = shift_each(target, <const int8_t*>source.data, source.count, shift, low, high)
+        elif source.width == 2:
+            done = shift_each(target, <const int16_t*>source.data, source.count, shift, low, high)
+        elif source.width == 4:
+            done = shift_each(target, <const int32_t*>source.data, source.count, shift, low, high)
+        else:
+            done = shift_each(target, <const int64_t*>source.data, source.count, shift, low, high)
+    if done < source.count:
+        raise BadNumber(done)
+    return result
+
+
+def normalized(cnp.ndarray batch not None, cnp.ndarray scales not None, bint as_doubles):
+    """`(batch - mean) / std` as floats or doubles.
+
+    `scales` has a row (mean, std) of doubles for each entry of the batch's second axis, or one row for all.
+    """
+    cdef Batch source = numbers_in(batch), factors = numbers_in(scales)
+    cdef int64_t channels = factors.count // 2
+    if factors.kind != b"f" or factors.width != 8 or not (channels == 1 or (<object>batch).shape[1] == channels):
+        raise ValueError("the scales do not fit the batch")
+    cdef int type_number = cnp.NPY_FLOAT64 if as_doubles else cnp.NPY_FLOAT32
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(cnp.PyArray_NDIM(batch), cnp.PyArray_DIMS(batch), type_number, 0)
+    cdef int64_t runs = 1 if channels == 1 else len(batch) * channels
+    cdef void* target = cnp.PyArray_DATA(result)
+    with nogil:
+        if as_doubles:
+            normalize(<double*>target, &source, runs, <const double*>factors.data, channels)
+        else:
+            normalize(<float*>target, &source, runs, <const double*>factors.data, channels)
+    return result
+
+
+cdef Batch numbers_in(cnp.ndarray array) except *:
+    cdef cnp.dtype dtype = array.dtype
+    cdef int width = cnp.PyArray_ITEMSIZE(array)
+    cdef bint is_known = width == 1 if dtype.kind == b"u" else width in (4, 8) if dtype.kind == b"f" else False
+    is_known |= dtype.kind == b"i"
+    if not (is_known and cnp.PyArray_ISCARRAY_RO(array)):
+        raise TypeError("numbers are a contiguous, aligned array of one of TYPES")
+    return Batch(cnp.PyArray_DATA(array), cnp.PyArray_SIZE(array), dtype.kind, width)
+
+
+cdef int64_t shift_each(
+    int64_t* target, const Number* source, int64_t count, int64_t shift, int64_t low, int64_t high
+) noexcept nogil:
+    """Returns how many were done before one that does not fit."""
+    cdef int64_t i, whole
+    cdef Number least, most
+    if Number is float or Number is double:
+        for i in range(count):
+            if not -(2.0**63) <= source[i] < 2.0**63:
+                return i
+            whole = <int64_t>source[i]
+            if <Number>whole != source[i] or not low <= whole <= high:
+                return i
+            target[i] = whole - shift
+        return count
+    else:
+        # Two loops without a branch, which the compiler turns into vector instructions.
+        least = most = source[0] if count else 0
+        for i in range(count):
+            least, most = min(least, source[i]), max(most, source[i])
+        for i in range(count if least < low or most > high else 0):
+            if not low <= source[i] <= high:
+                return i
+        for i in range(count):
+            target[i] = source[i] - shift
+        return count
+
+
+cdef void normalize(
+    Real* target, const Batch* batch, int64_t runs, const double* scales, int64_t channels
+) noexcept nogil:
+    cdef int64_t run, size = batch.count // max(runs, 1)
+    cdef const char* source = <const char*>batch.data
+    cdef double mean, std
+    for run in range(runs):
+        mean, std = scales[2 * (run % channels)], scales[2 * (run % channels) + 1]
+        if batch.kind == b"u":
+            scale_each(target, <const uint8_t*>source, size, mean, std)
+        elif batch.kind == b"f" and batch.width == 4:
+            scale_each(target, <const float*>source, size, mean, std)
+        elif batch.kind == b"f":
+            scale_each(target, <const double*>source, size, mean, std)
+        elif batch.width == 1:
+            scale_each(target, <const int8_t*>source, size, mean, std)
+        elif batch.width == 2:
+            scale_each(target, <const int16_t*>source, size, mean, std)
+        elif batch.width == 4:
+            scale_each(target, <const int32_t*>source, size, mean, std)
+        else:
+            scale_each(target, <const int64_t*>source, size, mean, std)
+        target += size
+        source += size * batch.width
+
+
+cdef inline void scale_each(Real* target, const Number* source, int64_t count, double mean, double std) noexcept nogil:
+    """Numbers that a float would round are worked on as doubles, so that a large mean costs no digits."""
+    cdef int64_t i
+    cdef Real real_mean = <Real>mean, real_std = <Real>std
+    if Number is int32_t or Number is int64_t or Number is double:
+        for i in range(count):
+            target[i] = <Real>((source[i] - mean) / std)
+    else:
+        for i in range(count):
+            target[i] = (source[i] - real_mean) / real_std
