@@ -22,6 +22,8 @@ WORKLOADS = {
         training.Padded,
         training.Tables,
         training.WholeBatches,
+        training.Normalized,
+        training.Windows,
         training.SampleFiles,
         remote.OpenOverHttp,
         remote.BatchOverHttp,

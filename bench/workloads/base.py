@@ -8,7 +8,7 @@ PEER_NAMES = {
     "bare": "t7fast, bare file", "tensordataset": "TensorDataset",
     "tofile": "tofile + fsync", "torch7": "Torch7", "tenfold": "t7fast, 10 times", "numpy": "import numpy",
     "arrow": "Arrow IPC, mapped", "npy": ".npy, mapped", "transposed": "NumPy, transposed once",
-    "uncached": "t7fast, cache=False",
+    "uncached": "t7fast, cache=False", "index_select": "index_select in RAM", "sliding": "NumPy's sliding view",
 }  # fmt: skip
 
 

@@ -137,6 +137,74 @@ class WholeBatches(Workload):
         assert np.array_equal(images, inputs.images(self.count)[labels])
 
 
+class Normalized(WholeBatches):
+    """Against whole batches from tensors in RAM, converted and then worked on in place."""
+
+    name = "images: loader, normalized"
+    targets = {"index_select": 1.3}
+    mean, std = (125, 123, 114), (63, 62, 67)
+    run_tensordataset = None
+
+    def columns(self):
+        return {"data": inputs.images(self.count), "labels": np.arange(1.0, self.count + 1)}
+
+    def file_for(self, contender):
+        return self.inputs.t7("labelled-from-one", self.columns)
+
+    def prepare(self, contender):
+        Workload.prepare(self, contender)
+        self.torch = pytest.importorskip("torch")
+        if contender == "t7fast":
+            fields = t7fast.Field("data", mean=self.mean, std=self.std), t7fast.Field("labels", from_one=True)
+            self.loader = t7fast.Dataset(self.path, *fields).loader(BATCH_SIZE, shuffle=True)
+        else:
+            self.images, labels = map(self.torch.from_numpy, self.columns().values())
+            self.labels = labels.long() - 1
+
+    def run_index_select(self):
+        mean, std = (self.torch.tensor(each, dtype=self.torch.float32).view(3, 1, 1) for each in (self.mean, self.std))
+        return last_of(
+            (self.images.index_select(0, rows).float().sub_(mean).div_(std), self.labels.index_select(0, rows))
+            for rows in self.torch.randperm(self.count).split(BATCH_SIZE)
+        )
+
+    def check(self, result, contender):
+        images, labels = (tensor.numpy() for tensor in result)
+        mean, std = (np.array(each, np.float32).reshape(3, 1, 1) for each in (self.mean, self.std))
+        np.testing.assert_array_equal(images, (inputs.images(self.count)[labels] - mean) / std, strict=True)
+
+
+class Windows(Workload):
+    """char-rnn's text, in windows of 50 characters and the one that follows."""
+
+    name = "text: shuffled windows"
+    targets = {"sliding": 0.5}
+    size, step = 51, 50
+
+    def text(self):
+        return np.random.default_rng(4).integers(1, 66, self.inputs.scaled(20_000_000), np.uint8)
+
+    def file_for(self, contender):
+        return self.inputs.t7("characters", self.text)
+
+    def prepare(self, contender):
+        super().prepare(contender)
+        if contender == "t7fast":
+            self.windows = t7fast.Dataset.from_fields(t7fast.open(self.path).root.windows(self.size, self.step))
+        else:
+            self.windows = np.lib.stride_tricks.sliding_window_view(self.text(), self.size)[:: self.step]
+
+    def run_t7fast(self):
+        return last_of(self.windows.batches(BATCH_SIZE, shuffle=True))[0]
+
+    def run_sliding(self):
+        return last_of(self.windows[rows] for rows in shuffled_batches(len(self.windows)))
+
+    def check(self, result, contender):
+        starts = shuffled_batches(len(self.windows))[-1] * self.step
+        np.testing.assert_array_equal(result, self.text()[starts[:, None] + np.arange(self.size)], strict=True)
+
+
 class SampleFiles(Workload):
     """A file for each sample, with the name of a picture and ten embeddings."""
 

@@ -22,8 +22,6 @@ from .survey import Survey, survey_of
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-    from .tensor import LazyTensor
-
 MAX_FIELDS_LISTED = 30
 MIN_WIDE_ROW_BYTES = 256 << 10  # Finding a part of one row takes as long as copying this much.
 
@@ -258,8 +256,8 @@ class Column(ArrayMethods):
             parts.append((self[row] if tensor is None else tensor)[index])
         return np.stack(parts) if parts else None
 
-    def _wide_tensor(self, row: int) -> LazyTensor | None:
-        """The row, if it is one tensor that is large enough to be worth reading in part."""
+    def _wide_tensor(self, row: int) -> Any:
+        """The row as a lazy tensor, if it is one that is large enough to be worth reading in part; or None."""
         sizes = [place.longest for place in self._survey.place.levels() if place.item is not None]
         if self._survey.leaf.kind != "element" or prod(sizes) * self.dtype.itemsize < MIN_WIDE_ROW_BYTES:
             return None

@@ -17,8 +17,6 @@ from .survey import Survey
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-    from .tensor import LazyTensor
-
 
 def whole_numbers(given: ArrayLike, name: str) -> NDArray[np.int64]:
     """A new array of int64. Torch7's default tensor is of doubles, so offsets and ids often are."""
@@ -47,7 +45,8 @@ class _Runs(Rows):
 class Segments(Column):
     """Its index is that of a column whose rows are tensors, so the same code reads them."""
 
-    def __init__(self, tensor: LazyTensor, starts: ArrayLike, lengths: ArrayLike) -> None:
+    def __init__(self, tensor: Any, starts: ArrayLike, lengths: ArrayLike) -> None:
+        """`tensor` is a LazyTensor, whose module imports this one."""
         starts, lengths = whole_numbers(starts, "starts"), whole_numbers(lengths, "lengths")
         if len(starts) != len(lengths):
             raise ValueError(f"there are {len(starts):,} starts, but {len(lengths):,} lengths")

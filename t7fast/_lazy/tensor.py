@@ -12,13 +12,13 @@ from .._format.cursor import Failure
 from .._objects.values import describe
 from .array_like import ArrayMethods, refuse_byte_mask
 from .base import Lazy
+from .column import Column
 from .handles import Handle
 from .reader import Reader
+from .segments import Segments
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
-
-    from .column import Column
 
 
 class LazyTensor(Lazy, ArrayMethods):
@@ -105,8 +105,6 @@ class LazyTensor(Lazy, ArrayMethods):
         >>> [row.tolist() for row in t7fast.open("words.t7").root.segments([0, 7], [2, 3])]
         [[0, 1], [7, 8, 9]]
         """
-        from .segments import Segments
-
         return Segments(self, starts, lengths)
 
     def load(self) -> Any:
