@@ -65,7 +65,7 @@ def test_a_line_for_each_field(lines, dialect):
 
 
 def test_each_field_is_a_key(lines, cli):
-    for line in (line for line in lines(RECORDS)[1:] if line.count("*") == 1):
+    for line in lines(RECORDS)[1:]:
         key = line.split()[0]
         assert key in t7fast.open(lines.path)
         assert cli("ls", lines.path, key)[0] == 0
@@ -214,3 +214,15 @@ def test_the_rows_of_a_column_have_their_own_paths(cli, t7_file):
     path = t7_file({"r": {1: {"s": "a"}, "1": {"s": "b"}, "x/y": {"s": "c"}, "z": {}}})
     entries = json.loads(cli("ls", path, "r/*/s", "--json")[1])["entries"][1:]
     assert {entry["path"]: entry["value"] for entry in entries} == {"r/%n1/s": "a", "r/1/s": "b", "r/x%2Fy/s": "c"}
+
+
+def test_the_rows_of_several_stars_have_their_own_paths(cli, t7_file):
+    path = t7_file({"a/b": [{"s": "x"}, {"s": "y"}], "c": {"*": {"s": "z"}}})
+    entries = json.loads(cli("ls", path, "*/*/s", "--json")[1])["entries"][1:]
+    assert {entry["path"]: entry["value"] for entry in entries} == {"a%2Fb/0/s": "x", "a%2Fb/1/s": "y", "c/%2A/s": "z"}
+
+
+def test_datasets_take_the_spelled_paths(t7_file):
+    path = t7_file({"a/b": [{"c/d": n} for n in range(5)], "": np.arange(3)})
+    assert t7fast.Dataset(path, "a%2Fb/*/c%2Fd")[4] == (4,)
+    assert t7fast.Dataset.from_files([path], "%")[0][0].tolist() == [0, 1, 2]
