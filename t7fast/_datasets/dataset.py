@@ -35,7 +35,7 @@ class Dataset:
         path: A file, or a list of shards, which are joined end to end.
         *keys: Key paths to tensors, lists or columns, or `Field`s, all of one length; or one dict of them.
         transform: Called with each sample's tuple or dict, and gives the sample.
-        axis: Where a tensor's samples lie: one number, or one for each key. The other keywords are those of `load`.
+        axis: Where a tensor's samples lie: one number, or one for each key. The other keywords are those of `open`.
 
     >>> dataset = t7fast.Dataset("fixtures/train.t7", "train/data", "train/labels")
     >>> image, label = dataset[0]
@@ -53,6 +53,7 @@ class Dataset:
         *keys: Key,
         transform: Transform | None = None,
         axis: int | Sequence[int] = 0,
+        all_objects: bool = False,
         mmap: bool | None = None,
         long_size: int | None = None,
         int_size: int = 4,
@@ -68,7 +69,7 @@ class Dataset:
         options = options_from(
             mmap, long_size, int_size, byteorder, long_dtype, encoding, max_depth, max_decompressed_size,
             storage_options, partial, cache,
-        )  # fmt: skip
+        ).with_all_objects(all_objects, otherwise="only")  # fmt: skip
         paths = [path] if isinstance(path, PATH_TYPES) or hasattr(path, "read") else _listed(path)
         self._samples, self._transform = Samples.in_shards(paths, keys, axis, options), transform
 
@@ -78,6 +79,7 @@ class Dataset:
         paths: Iterable[FilePath],
         *keys: Key,
         transform: Transform | None = None,
+        all_objects: bool = False,
         mmap: bool | None = None,
         long_size: int | None = None,
         int_size: int = 4,
@@ -95,7 +97,7 @@ class Dataset:
         Args:
             paths: The files, in order.
             *keys: Key paths to the sample's items in each file, or `Field`s; or one dict of them. "" is the top level.
-            transform: Called with each sample, and gives a new one. The other keywords are those of `load`.
+            transform: Called with each sample, and gives a new one. The other keywords are those of `open`.
 
         >>> t7fast.save("0.t7", {"name": "cat", "box": np.array([1, 2, 3, 4])})
         >>> t7fast.Dataset.from_files(["0.t7"], "name", "box")[0]
@@ -104,7 +106,7 @@ class Dataset:
         options = options_from(
             mmap, long_size, int_size, byteorder, long_dtype, encoding, max_depth, max_decompressed_size,
             storage_options, partial, cache,
-        )  # fmt: skip
+        ).with_all_objects(all_objects, otherwise="only")  # fmt: skip
         return cls._of(Samples.in_files(_listed(paths), keys, options), transform)
 
     @classmethod

@@ -134,6 +134,46 @@ def test_a_damaged_later_object_is_an_error():
     assert caught.value.offset == len(whole)
 
 
+# Datasets
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("write", [written, joined])
+def test_one_object_for_each_sample(t7_file, dialect, write):
+    """In ascii and `written`, this is neuralconvo's examples.t7."""
+    dataset = t7fast.Dataset(t7_file(write(samples(5), dialect)), "*/0", "*/1", all_objects=True)
+    for each in (dataset, pickle.loads(pickle.dumps(dataset))):
+        assert listing([list(each[row]) for row in range(len(each))]) == listing(samples(5))
+
+
+def test_shards_and_sample_files(t7_file):
+    paths = [t7_file(written(samples(2))), t7_file(joined(samples(2, shift=2))), t7_file(samples(1, shift=4)[0])]
+    assert t7fast.Dataset(paths, "*/1", all_objects=True)[:][0][:, 0].tolist() == [0, 1, 2, 3, 4]
+    assert t7fast.Dataset.from_files(paths, "1/1", all_objects=True)[1][0].tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("partial", [False, True])
+@pytest.mark.parametrize("cut", [None, -5])
+def test_a_dataset_refuses_several_objects_without_the_option(t7_file, cut, partial):
+    good, path = t7_file(samples(1)[0]), t7_file(written(samples(2))[:cut])
+    with pytest.raises(t7fast.T7Error, match=r"top-level objects.*all_objects=True"):
+        t7fast.Dataset([good, path], "1", partial=partial)
+    with pytest.raises(t7fast.T7Error, match=r"top-level objects.*all_objects=True"):
+        t7fast.Dataset.from_files([path], "1", partial=partial)[0]
+
+
+def test_junk_after_a_dataset_is_only_a_warning(t7_file):
+    with pytest.warns(t7fast.T7Warning, match="after its first object"):
+        assert len(t7fast.Dataset(t7_file(encode({"x": np.ones(3)}) + b"junk"), "x")) == 3
+
+
+def test_a_cut_tensor_keeps_its_rows_beside_an_earlier_object(t7_file):
+    path = t7_file(joined([np.arange(10.0), np.arange(10.0) + 10])[:-20])
+    with pytest.warns(t7fast.T7Warning, match="7 of the 10 rows"):
+        dataset = t7fast.Dataset(path, "0", "1", all_objects=True, partial=True)
+    assert (len(dataset), dataset[6]) == (7, (6, 16))
+
+
 # The cache
 
 
