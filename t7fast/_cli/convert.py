@@ -5,8 +5,6 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import ExitStack
 from typing import Any, BinaryIO
 
-import numpy as np
-
 from .._base.errors import import_extra
 from .._base.options import Options
 from .._base.progress import ProgressBar
@@ -14,15 +12,15 @@ from .._base.text import escape
 from .._convert.flat import write_npz, write_safetensors
 from .._convert.hdf5 import write_hdf5
 from .._convert.json_text import write_json
+from .._convert.one_array import write_csv, write_npy
 from .._convert.parquet import write_parquet
 from .._convert.plan import require_room
 from .._convert.programs.shapes import Axis, parse_shape
+from .._convert.selection import Part, as_tree
 from .._convert.t7 import Settings, least_output_size, transcode
 from .._convert.tree import Losses
 from .._convert.weights import WEIGHT_WRITERS
-from .._lazy.column import Column
-from .._lazy.file import File, file_of
-from .._objects.values import plain_key
+from .._lazy.file import file_of
 from .._read.document import Document
 from .._write.output import is_stream, replacing, require_local, writing
 from ..nn import state_dict, to_torch
@@ -30,15 +28,16 @@ from .common import CommandError, load_networks, look_up, read_whole, require_re
 from .process import report, tidy_on_signals
 from .read_options import options_of
 
-EXPORTERS = {
+TREE_WRITERS = {
     ".npz": write_npz,
     ".safetensors": write_safetensors,
     ".h5": write_hdf5,
     ".hdf5": write_hdf5,
     ".json": write_json,
-    ".parquet": write_parquet,
 }
-FORMATS = ".t7, .npz, .safetensors, .h5, .json or .parquet, or for a network .pth, .onnx or .pt2"
+ARRAY_WRITERS = {".npy": write_npy, ".csv": write_csv}
+ROW_WRITERS = {".parquet": write_parquet, **ARRAY_WRITERS}
+FORMATS = ".t7, .npz, .safetensors, .h5, .json, .parquet, .npy or .csv, or for a network .pth, .onnx or .pt2"
 PROGRAM_SUFFIXES = (".onnx", ".pt2")
 T7_SUFFIXES = (".t7", ".t7b", ".t7a", ".net", ".th", ".dat", ".bin", ".asc", ".ascii", ".model", "")
 
@@ -62,7 +61,9 @@ def add_parser(subparsers: Any) -> ArgumentParser:
     t7.add_argument("--contiguous", action="store_true", help="rewrite tensors that are not, so that rows read fast")
     t7.add_argument("--align", action="store_true", help="pad to align storages, which some other readers reject")
     export = parser.add_argument_group("to other formats")
-    export.add_argument("--key", help="export only this part, such as train/data")
+    export.add_argument(
+        "--key", action="append", default=[], help="export only this part, such as train/data; once for each part"
+    )
     _add_network_arguments(parser)
     parser.set_defaults(refuse=parser.error)
     return parser
@@ -73,14 +74,16 @@ def run(arguments: Namespace) -> int:
     suffix = os.path.splitext(arguments.output)[1].lower()
     settings = Settings(*(getattr(arguments, name) for name in Settings._fields))
     is_network = _check_network_arguments(arguments, suffix)
-    is_export = is_network or suffix in EXPORTERS
+    is_export = is_network or suffix in TREE_WRITERS or suffix in ROW_WRITERS
     if is_export and settings != Settings():
         flags = "--ascii, --long-size, --cpu, --strip-functions, --contiguous and --align"
         arguments.refuse(f"{flags} apply only to a .t7 output")
     if not is_export and suffix not in T7_SUFFIXES:
         arguments.refuse(f"OUT must end in {FORMATS}, not in {suffix!r}")
-    if not is_export and arguments.key is not None:
+    if not is_export and arguments.key:
         arguments.refuse("--key applies only to an export, not to a .t7 output")
+    if len(arguments.key) > 1 and (is_network or suffix in ARRAY_WRITERS):
+        arguments.refuse(f"this export holds one {'network' if is_network else 'array'}, so it takes one --key")
     if not is_export and arguments.read_encoding is not None:
         arguments.refuse("--encoding applies only to an export: a .t7 output keeps the bytes of every string")
     if arguments.output == "-":
@@ -126,26 +129,16 @@ def _transcode(document: Document, settings: Settings, file: BinaryIO) -> list[s
 
 
 def _export(document: Document, arguments: Namespace, suffix: str, target: str) -> list[str]:
-    key, losses = arguments.key or "", Losses()
+    losses = Losses()
     with file_of(document) as file:
-        name = key.strip("/").removesuffix("/*").rpartition("/")[2] or "data"  # For a lone value.
-        value = look_up(file, key, keep_columns=True)
-        if isinstance(value, Column) and suffix != ".parquet":
-            value = _rows_of(file, key, value, name)
-        with ProgressBar(None if key or file.format.ascii else document.source.memory.size) as bar:
-            EXPORTERS[suffix](value, escape(name), target, losses, bar.update)
+        parts = [Part(key, look_up(file, key, keep_columns=True)) for key in dict.fromkeys(arguments.key or [""])]
+        size = document.source.memory.size
+        with ProgressBar(None if arguments.key or file.format.ascii else size) as bar:
+            if suffix in ROW_WRITERS:
+                ROW_WRITERS[suffix](file, parts, target, losses, bar.update)
+            else:
+                TREE_WRITERS[suffix](as_tree(parts, size), escape(parts[0].steps[-1]), target, losses, bar.update)
     return losses.notes()
-
-
-def _rows_of(file: File, key: str, column: Column, name: str) -> Any:
-    """The rows of a column, beside their keys unless they are those of a list."""
-    rows = look_up(file, key)
-    if column._rows.is_list:
-        return rows
-    keys: Any = list(map(plain_key, column.row_keys()))
-    if all(type(each) in (int, float) for each in keys):
-        keys = np.array(keys)
-    return {"_key" if name == "key" else "key": keys, name: rows}
 
 
 def _add_network_arguments(parser: ArgumentParser) -> None:
@@ -187,7 +180,7 @@ def _export_network(
     document: Document, arguments: Namespace, suffix: str, target: str, outputs: ExitStack
 ) -> list[str]:
     with file_of(document) as file:
-        source = load_networks(file, arguments.key or "")
+        source = load_networks(file, arguments.key[0] if arguments.key else "")
         if not arguments.weights:
             return _export_program(source, arguments, suffix, target, outputs)
         WEIGHT_WRITERS[suffix](state_dict(source), target)

@@ -29,6 +29,7 @@ class Place:
     item: Place | None = None
     fields: list[tuple[bytes | float, Place]] = field(default_factory=list)  # With their keys in the file.
     by_position: bool = False  # Its tables are lists such as {input, target}, whose items differ in kind.
+    first_offset: int = field(default=-1, compare=False)  # Of the first value or tensor here. Not kept in JSON.
 
     # The values of some rows, laid out as Arrow does, if they were asked for.
     count: int = 0

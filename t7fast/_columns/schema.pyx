@@ -111,10 +111,11 @@ cdef class Schema(FastPath):
     cdef int64_t furthest  # The start of the last table in the file that has been entered.
     cdef bint is_outlining
     cdef readonly int64_t shared_size  # The bytes of the rows that the file names more than once, for an outline.
+    cdef dict first_offsets  # By a place's number.
 
     def __cinit__(self, arrays, allocate=bytearray):
         """`allocate(size)` gives the memory for kept values."""
-        self.allocate = allocate
+        self.allocate, self.first_offsets = allocate, {}
         self.fields.seed = self.visits.seed = self.catalog.other_indices.seed
         self.builders = <FieldBuilder**>calloc(MAX_PLACES, sizeof(FieldBuilder*))
         if self.builders == NULL:
@@ -373,8 +374,11 @@ cdef class Schema(FastPath):
         return skip_to(self, place, slot)
 
     cdef inline int note_kind(self, FieldBuilder* place, int kind, const uint8_t* start) except -1 nogil:
-        if likely(place.found.kinds & kind):
-            return 0
+        return 0 if likely(place.found.kinds & kind) else self.note_new_kind(place, kind, start)
+
+    cdef int note_new_kind(self, FieldBuilder* place, int kind, const uint8_t* start) except -1 nogil:
+        with gil:
+            self.first_offsets[place.number] = start - self.catalog.base
         cdef bint is_mixed = place.found.kinds or place.found.has_empty and kind & SCALARS
         place.found.kinds |= kind
         return self.note_mixed(place, start) if is_mixed else 0
@@ -575,6 +579,7 @@ cdef class Schema(FastPath):
         result = Place("mixed" if found.is_mixed else KINDS.get(kinds, "mixed"), None, found.has_float,
                        not found.beyond_utf8, found.size if found.size >= 0 else None)
         result.by_position, result.longest = place.positions > 0, found.longest
+        result.first_offset = self.first_offsets.get(place.number, -1)
         if kinds == ELEMENTS:
             result.dtype = cnp.PyArray_DescrFromType(found.type_number - 1)
         elif kinds == NUMBERS or kinds == BOOLEANS:

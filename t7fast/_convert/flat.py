@@ -3,7 +3,7 @@
 import json
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -47,12 +47,17 @@ def save_npz(values: Iterable[tuple[str, Any]], target: str, progress: Progress 
     with zipfile.ZipFile(target, "w") as archive:
         for name, value in values:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                if not is_tensor(value):
+                if is_tensor(value):
+                    write_array(member, value, progress)
+                else:
                     np.lib.format.write_array(member, _scalar_array(value), allow_pickle=False)
-                    continue
-                header = {"descr": value.dtype.newbyteorder("<").str, "fortran_order": False, "shape": value.shape}
-                np.lib.format.write_array_header_1_0(member, header)
-                member.writelines(little_endian_pieces(value, progress))
+
+
+def write_array(file: IO[bytes], tensor: Any, progress: Progress) -> None:
+    """Write a tensor as `numpy.save` does, but a piece at a time."""
+    header = {"descr": tensor.dtype.newbyteorder("<").str, "fortran_order": False, "shape": tensor.shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    file.writelines(little_endian_pieces(tensor, progress))
 
 
 def _scalar_array(value: Any) -> Any:
@@ -65,9 +70,9 @@ def _scalar_array(value: Any) -> Any:
 def write_safetensors(root: Any, root_name: str, target: str, losses: Losses, progress: Progress) -> None:
     tensors, metadata, metadata_size = {}, {}, 0
     for path, value in _leaves(plan(root, target, SAFETENSORS), root_name, losses):
-        if not is_tensor(value):
+        if not is_tensor(value) or value.dtype.kind == "U":
             losses.add("safetensors holds only tensors, so these values are JSON text in its metadata", path)
-            metadata["/".join(path)] = text = scalar_text(value, path, losses)
+            metadata["/".join(path)] = text = scalar_text(value.tolist() if is_tensor(value) else value, path, losses)
             metadata_size += len(text)
             _check_header_size(metadata_size)
         else:

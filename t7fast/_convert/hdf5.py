@@ -91,6 +91,8 @@ def write_hdf5(root: Any, root_name: str, target: str, losses: Losses, progress:
                 parent[name] = h5py.SoftLink("/" + "/".join(home))
                 if home.class_name != node.class_name:
                     losses.add("links to a table that several classes share show another's class name at", node)
+            elif is_tensor(value) and value.dtype.kind == "U":
+                parent.create_dataset(name, data=value.astype(object), dtype=h5py.string_dtype())
             elif is_tensor(value):
                 _write_tensor(parent, name, value, node, losses, advance)
             elif not isinstance(value, LuaFunction):

@@ -10,7 +10,9 @@ from .._base.errors import T7Error
 from .._base.space import require_space
 from .._base.text import byte_size, name_of_value
 from .._lazy.base import Lazy
+from .._lazy.column import Column
 from .._objects.values import is_tensor
+from .selection import Selection
 from .tree import Node, Tree
 
 # A view or a shared table costs a few bytes in the input however large it is, and a key is stored once however
@@ -32,8 +34,9 @@ class Capacity(NamedTuple):
 
 def plan(root: Any, target: str, capacity: Capacity) -> Tree:
     """The surveyed tree of `root`. Sizes are lower bounds, so what fits is never refused for lack of space."""
-    tree = Tree(root, escaped=not capacity.is_nested_text, linked=capacity.has_links)
-    input_size = root.__t7_handle__.size if isinstance(root, Lazy) else math.inf
+    has_paths = not capacity.is_nested_text
+    tree = Tree(root, escaped=has_paths, linked=capacity.has_links, packs=has_paths)
+    input_size = _input_size(root)
     size = paths = 0
     for kind, node, value, home in tree.survey():
         is_array = kind == "leaf" and is_tensor(value)
@@ -59,6 +62,14 @@ def plan(root: Any, target: str, capacity: Capacity) -> Tree:
     return tree
 
 
+def _input_size(root: Any) -> float:
+    if isinstance(root, Selection):
+        return root.input_size
+    if isinstance(root, Column):
+        return root._rows.handle.size
+    return root.__t7_handle__.size if isinstance(root, Lazy) else math.inf
+
+
 def excess_of(size: int, input_size: float) -> str:
     """Why an output of this size is refused, if it is."""
     if size <= OUTPUT_ALLOWANCE + OUTPUT_GROWTH * input_size:
@@ -76,5 +87,5 @@ def require_room(target: str, size: int) -> None:
 
 def _refusal(node: Node, capacity: Capacity, reason: str) -> T7Error:
     path = "/".join(node)
-    advice = "Use --key to export a part of the file."
-    return T7Error(f"cannot export {name_of_value(path)} to {capacity.name}: {reason}. {advice}", path=path)
+    advice = " Use --key to export a part of the file." if node.depth else ""
+    return T7Error(f"cannot export {name_of_value(path)} to {capacity.name}: {reason}.{advice}", path=path)

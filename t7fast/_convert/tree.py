@@ -19,10 +19,12 @@ from .._base.errors import T7Error
 from .._base.text import escape, name_of_value, printable, spell_key
 from .._decode.build import layout_of, read_items
 from .._lazy.base import Lazy
+from .._lazy.column import Column
 from .._lazy.tensor import LazyTensor
-from .._lazy.values import LazyObject, value_at
+from .._lazy.values import LazyList, LazyObject, value_at
 from .._objects.instances import FieldAccess, TorchObject
 from .._objects.values import SCALAR_TYPES, LuaFunction, entries, is_list, plain_key, table_of
+from .packing import Strings, packed
 
 # JSON takes any other name as it is.
 _UNSAFE_IN_JSON = re.compile(r"[\udc80-\udcff]|\A\$(class|ref|string)\Z")
@@ -30,7 +32,7 @@ _UNSAFE_IN_JSON = re.compile(r"[\udc80-\udcff]|\A\$(class|ref|string)\Z")
 MAX_PATHS_LISTED = 20
 
 MAX_REPEATED_CHILDREN = 32
-_LEAF_TYPES = (*SCALAR_TYPES, LazyTensor, np.ndarray)
+_LEAF_TYPES = (*SCALAR_TYPES, LazyTensor, Column, np.ndarray)
 
 
 class Child(NamedTuple):
@@ -125,6 +127,10 @@ class Node:
             node = node.parent
         return reversed(names)
 
+    @property
+    def is_outside_file(self) -> bool:
+        return isinstance(self.identity, tuple) and self.identity[0] == "loaded"
+
     def is_same_child(self, other: "Node") -> bool:
         if self.parent is None or other.parent is None:
             return self.parent is other.parent
@@ -140,13 +146,15 @@ class Event(NamedTuple):
 
 class Tree:
     """Unless the format can hold `linked` values, a shared tensor or small flat table occurs in full each time.
-    Other tables never do: they may be cyclic, or multiply without bound.
+    Other tables never do: they may be cyclic, or multiply without bound. If it `packs`, a list of numbers is an array.
     """
 
-    def __init__(self, root: Any, *, escaped: bool, linked: bool) -> None:
+    def __init__(self, root: Any, *, escaped: bool, linked: bool, packs: bool) -> None:
         self.root = root
         self._escaped = escaped
         self._linked = linked
+        self._packs = packs
+        self._arrays: dict[Hashable, Any] = {}  # What each list packs into, or None.
         self._homes: dict[Hashable, Node] = {}
         self._flat_tables: dict[tuple[Hashable, bool], list[Child] | None] = {}
         self._held: dict[int, Any] = {}  # Values that are known by their ids, or that are costly to read again.
@@ -209,16 +217,25 @@ class Tree:
                 yield Node(container.node, name), value
 
     def _event(self, node: Node, value: Any) -> Event:
+        stored, value = value, self._packed(value)
         is_leaf = _is_leaf(value)
         if isinstance(value, LuaFunction):
             self._held[id(value)] = value
-        if not is_leaf or (self._linked and isinstance(value, LazyTensor)):
-            home = self._home(node, value)
+        if not is_leaf or (self._linked and isinstance(stored, Lazy)):
+            home = self._home(node, stored)
             if not home.is_same_child(node):
                 can_link = self._linked and home.class_name == node.class_name
                 if can_link or not self.is_flat(node, value):
                     return Event("repeat", node, value, home)
         return Event("leaf" if is_leaf else "enter", node, value)
+
+    def _packed(self, value: Any) -> Any:
+        if not self._packs or not isinstance(value, LazyList | Strings):
+            return value
+        identity = value.__t7_number__ if isinstance(value, LazyList) else ("loaded", id(value))
+        if identity not in self._arrays:
+            self._arrays[identity] = packed(value)
+        return value if self._arrays[identity] is None else self._arrays[identity]
 
     def _home(self, node: Node, value: Any) -> Node:
         """The first node at which the survey met the contents of `value`. Only what may recur is remembered."""
@@ -227,17 +244,19 @@ class Tree:
         table, may_recur = table_of(value), True
         if isinstance(value, LuaFunction) and isinstance(value.upvalues, Lazy):
             node.identity = "function", value.upvalues.__t7_number__
-        elif not isinstance(value, Lazy):  # In the rows of a column.
+        elif not isinstance(value, Lazy):  # It holds the parts that were asked for.
             node.identity, self._held[id(table)] = ("loaded", id(table)), table
         elif table is not value and isinstance(table, Lazy):  # Distinct instances can have one table between them.
             node.identity = table.__t7_number__
             if hidden_items(value) and table.__t7_is_shared__():
                 raise _shared_fields_error(node)
         else:
-            node.identity, may_recur = value.__t7_number__, node.parent is None or value.__t7_is_shared__()
+            # A part that was asked for may also lie within itself or another, by the one reference that the file has.
+            is_asked_for = node.parent is None or node.parent.is_outside_file
+            node.identity, may_recur = value.__t7_number__, is_asked_for or value.__t7_is_shared__()
             if may_recur and table is not value:
                 self._held[id(value)] = value
-        return self._homes.setdefault(node.identity, node) if may_recur else node
+        return self._homes.setdefault(node.identity, node) if may_recur else self._homes.get(node.identity, node)
 
 
 def _is_leaf(value: Any) -> bool:

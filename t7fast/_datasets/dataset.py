@@ -182,16 +182,19 @@ class Dataset:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
         from .._lazy.arrow import stream_of
+
+        return stream_of(self._record_batches()).__arrow_c_stream__(requested_schema)
+
+    def _record_batches(self) -> Iterator[Any]:
+        """Arrow's C interface would keep only the words of a T7Error."""
         from .arrow import batch_of_samples, batches_of_fields
 
         samples, positions = self._samples, np.arange(len(self))
         if self._makes_own_samples:
-            batches = iter([batch_of_samples(self.__getitems__(positions.tolist()), samples.column_names())])
-        elif self._transform is not None:
-            batches = iter([batch_of_samples(samples.each(positions, self._transform), samples.column_names())])
-        else:
-            batches = batches_of_fields(samples.readers, samples.column_names(), samples.rows_at(positions))
-        return stream_of(batches).__arrow_c_stream__(requested_schema)
+            return iter([batch_of_samples(self.__getitems__(positions.tolist()), samples.column_names())])
+        if self._transform is not None:
+            return iter([batch_of_samples(samples.each(positions, self._transform), samples.column_names())])
+        return batches_of_fields(samples.readers, samples.column_names(), samples.rows_at(positions))
 
     def select(self, rows: Any) -> "Dataset":
         """Make a dataset of some of the samples, without reading any.

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from .._base.errors import import_extra
-from .._base.text import printable, spell_key, valid_unicode
+from .._base.text import printable, spell_key
 from .._columns.places import Place
 from .._columns.schema import Schema
-from .._objects.values import SCALAR_TYPES, plain_key
+from .._objects.encoded import encoding_of
 from .rows import Rows, are_all_missing
 
 pa = import_extra("pyarrow", "arrow", "Arrow")
@@ -75,42 +75,6 @@ def record_batches(rows: Rows, name: str | None = None, ahead: int = 1) -> Itera
             raise rows.refusal(f"holds {array.type} and not records. pyarrow.array takes that column")
 
 
-def with_keys(batches: Iterator[Any], rows: Rows) -> Iterator[Any]:
-    """Puts the keys that name a table's rows in the first field. Keys of several kinds are spelled as text."""
-    with rows as reader:
-        offsets, schema = rows.key_offsets(reader), Schema(reader.gatherer, pa.allocate_buffer)
-        schema.survey(offsets)
-        maker, count = _ArrayMaker(rows, reader.document.options.encoding or "utf-8", 0), len(offsets)
-        texts = None if schema.root().kind in ("string", "number") else _keys_as_text(rows)
-    start = 0
-    for batch in batches:
-        if texts is None:
-            with rows:
-                schema.keep(offsets[start : start + len(batch)], 0, NO_BUDGET)
-            keys = maker.array(schema.root(with_values=True), count)
-        else:
-            keys = pa.array(texts[start : start + len(batch)], pa.string())
-        start += len(batch)
-        name = "key"
-        while name in batch.schema.names:
-            name = f"_{name}"
-        yield pa.record_batch([keys, *batch.columns], [name, *batch.schema.names])
-
-
-def _keys_as_text(rows: Rows) -> list[str]:
-    keys = list(map(plain_key, rows.keys()))
-    texts = list(map(spell_key, keys))
-    if not all(isinstance(key, SCALAR_TYPES) for key in keys):
-        problem = "keys that are objects"
-    elif any(valid_unicode(text) != text for text in texts):
-        problem = "keys of several kinds, of which some are not UTF-8"
-    elif len(set(texts)) < len(texts):
-        problem = "two keys that are spelled alike, such as 1 and '1'"
-    else:
-        return texts
-    raise rows.refusal(f"has {problem}, which one field cannot hold. Export the table itself to .json or .h5")
-
-
 def arrays_of(rows: Rows, budget: int, ahead: int = 1) -> Iterator[Any]:
     """At least one array, all of one type. Each holds about `budget` bytes, or one row that is larger.
 
@@ -161,8 +125,11 @@ class _ArrayMaker:
             kind = pa.from_numpy_dtype(place.dtype)
             return pa.Array.from_buffers(kind, place.count, [_validity(place), pa.py_buffer(place.values)])
         if place.item is not None:
-            item = self.array(place.item, most_in_row * place.longest)
             is_large = self._largest_offset(place, most_in_row) > MAX_SMALL_OFFSET
+            if place.item.dtype == np.uint8 and self._begins_with_picture(place.item):
+                buffers = [_validity(place), _offsets(place, is_large), pa.py_buffer(place.item.values)]
+                return pa.Array.from_buffers(pa.large_binary() if is_large else pa.binary(), place.count, buffers)
+            item = self.array(place.item, most_in_row * place.longest)
             kind = (pa.large_list if is_large else pa.list_)(item.type)
             buffers = [_validity(place), _offsets(place, is_large)]
             return pa.Array.from_buffers(kind, place.count, buffers, children=[item])
@@ -175,6 +142,8 @@ class _ArrayMaker:
     def _strings(self, place: Place, most_in_row: int) -> Any:
         """Bytes that are not UTF-8 stay bytes, since Arrow has no escape for them."""
         encoding = self.encoding
+        if encoding not in (None, "utf-8") and self._begins_with_picture(place):  # No picture is valid UTF-8.
+            encoding = None
         growth = 1 if encoding in (None, "utf-8") else MAX_UTF8_GROWTH
         is_large = growth * self._largest_offset(place, most_in_row) > MAX_SMALL_OFFSET
         binary, string = (pa.large_binary(), pa.large_string()) if is_large else (pa.binary(), pa.string())
@@ -187,6 +156,11 @@ class _ArrayMaker:
         except UnicodeDecodeError as error:
             shown = printable(repr(error.object), 60)
             raise self.rows.refusal(f"has a string that is not valid {encoding}: {shown}") from None
+
+    def _begins_with_picture(self, place: Place) -> bool:
+        """Whether the first string or tensor of all rows is an encoded picture. So it is the same in every batch."""
+        first = self.rows.value_at(self.rows.handle, place.first_offset) if place.first_offset >= 0 else None
+        return encoding_of(first, self.encoding or "utf-8") is not None
 
     def _largest_offset(self, place: Place, most_in_row: int) -> int:
         """A bound that is the same in every batch, since the width of the offsets is a part of their type."""

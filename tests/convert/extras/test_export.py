@@ -381,3 +381,77 @@ def test_whole_rows_keep_their_keys(export):
         "key": ["a", "b"],
         "rows": [{"$class": "a.B", "n": [1]}, {"$class": "a.B", "n": [2]}],
     }
+
+
+def as_lists(exported):
+    return {name: np.asarray(each).tolist() for name, each in exported.items()}
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_keys_from_one_are_kept_too(export, suffix):
+    assert as_lists(export({"ids": [5, 6]}, suffix, "--key", "ids/*")) == {"ids": [5, 6], "key": [1, 2]}
+    exported = export({"key": {4: [5, 6], 9: [7]}}, suffix, "--key", "key/*/*")
+    assert as_lists(exported) == {"key": [5, 6, 7], "key0": [4, 4, 9], "key1": [1, 2, 1]}
+    assert as_lists(export([{"key": 5}], suffix, "--key", "*/key")) == {"key": [5], "_key": [1]}
+
+
+def test_a_column_of_strings_is_one_array(export):
+    value, wanted = {"b": "é.jpg", "a": "nan"}, {"data": ["nan", "é.jpg"], "key": ["a", "b"]}
+    assert as_lists(export(value, "npz", "--key", "*")) == wanted
+    assert [each.decode() for each in export(value, "h5", "--key", "*")["data"]] == wanted["data"]
+    assert export(value, "json", "--key", "*")["data"] == [{"$string": "nan"}, "é.jpg"]
+    export(value, "safetensors", "--key", "*")
+    with safetensors.safe_open(export.path, "numpy") as file:
+        assert {name: json.loads(text) for name, text in file.metadata().items()} == wanted
+
+
+@pytest.mark.parametrize("odd", ["a\0", b"\xff", "x" * 1000])
+def test_strings_that_an_array_would_change_or_bloat_stay_apart(export, odd):
+    assert export(["a", odd], "npz", "--key", "*").keys() == {"key", "data/0", "data/1"}
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_repeated_key_exports_each(export, suffix):
+    rows = [{"x": 5, "y": 6}]
+    value = {"a": {"x": np.arange(2), "y": np.arange(3), "z": 1}, "b": {"x": np.arange(1)}, "r": rows, "s": {7: 8}}
+
+    def exported(*keys):
+        return export(value, suffix, *(f"--key={key}" for key in keys))
+
+    assert as_lists(exported("a/x", "a/y", "a/x")) == {"x": [0, 1], "y": [0, 1, 2]}
+    assert as_lists(exported("r/*/x", "r/*/y")) == {"x": [5], "y": [6], "key": [1]}
+    both = {"a": {"x": [0, 1]}, "b": {"x": [0]}} if suffix == "json" else {"a/x": [0, 1], "b/x": [0]}
+    assert as_lists(exported("a/x", "b/x")) == both
+    assert as_lists(exported("r/*/x", "s/*"))["s_key"] == [7]
+
+
+def test_keys_that_overlap_are_refused(cli, t7_file, tmp_path):
+    code, _, message = cli("convert", t7_file({"a": {"x": 1}}), tmp_path / "out.npz", "--key", "a/x", "--key", "a")
+    assert (code, "'a/x' and 'a' overlap" in message) == (1, True)
+
+
+def test_parts_that_lead_back_to_themselves_end(export):
+    parent = {}
+    parent["child"] = {"parent": parent}
+    exported = export({"p": parent, "n": 1}, "json", "--key", "p/child", "--key", "n")
+    assert exported == {"p": {"child": {"parent": {"child": {"$ref": "p/child"}}}}, "n": 1}
+    assert export(parent, "json", "--key", "child") == {"parent": {"child": {"$ref": ""}}}
+    assert export([parent], "json", "--key", "*/child")["child"] == [{"parent": {"child": {"$ref": "child/0"}}}]
+
+
+@pytest.mark.parametrize("suffix", ["npz", "safetensors", "h5"])
+def test_a_list_of_numbers_is_one_array(export, suffix):
+    shared = list(range(100))
+    packed = {"whole": [1, -(2**53)], "real": [1, 0.5], "boxes": [[1, 2], [3, 4.5]], "a": shared, "b": shared}
+    exported = export(packed | {"ragged": [[1], [2, 3]], "mixed": [1, np.arange(2)]}, suffix)
+    for name, numbers in (packed | {"ragged/0": [1], "ragged/1": [2, 3], "mixed/1": [0, 1]}).items():
+        np.testing.assert_array_equal(exported.pop(name), np.array(numbers), strict=True)
+    assert exported.keys() <= {"mixed/0"}
+    assert as_lists(export([1, 2], suffix)) == {"data": [1, 2]}
+
+
+@pytest.mark.parametrize("keys", [["*"], ["0", "1"]])
+def test_the_limit_on_size_holds_for_several_parts(cli, t7_file, tmp_path, keys):
+    huge = Tensor(Store(np.ones(1)), (2**20, 2**10), (0, 0))
+    code, _, message = cli("convert", t7_file([huge, huge]), tmp_path / "out.npz", *(f"--key={key}" for key in keys))
+    assert (code, "the limit is 1 GB plus" in message) == (1, True)

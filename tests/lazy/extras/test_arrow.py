@@ -2,7 +2,6 @@ import io
 
 import duckdb
 import numpy as np
-import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -10,11 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.columns import draw_list, draw_value, plain, record_kinds
 from support.system import posix_only, run_python
-from support.writer import DIALECTS, Store, Table, Tensor, encode, write
+from support.writer import DIALECTS, Store, Table, Tensor, encode
 
 import t7fast
 from t7fast import T7Error
-from t7fast._cli import main
 from t7fast._lazy import arrow
 
 RECORDS = [
@@ -159,64 +157,31 @@ def test_what_arrow_cannot_hold(rows, message):
         pa.table(opened({"rows": rows})["rows"])
 
 
-def test_parquet(tmp_path, monkeypatch, capsys):
+JPEG, PNG = b"\xff\xd8\xff\xe0 rest", b"\x89PNG\r\n\x1a\n rest"
+
+
+@pytest.mark.parametrize("dialect", list(DIALECTS))
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1", "gbk"])
+@pytest.mark.parametrize("make", [bytes, lambda data: np.frombuffer(data, np.uint8)])
+@pytest.mark.parametrize("pictures", [[JPEG, PNG], [None, None, PNG, b"", b"damaged", JPEG]])
+def test_pictures_are_binary_in_every_batch(monkeypatch, pictures, make, encoding, dialect):
     monkeypatch.setattr(arrow, "BATCH_BYTES", 1)
-    named = {"b": {"key": 1}, "a": {"key": 2}}
-    source = write(tmp_path / "in.t7", {"records": RECORDS, "named": named, "words": [np.arange(2), np.arange(1)]})
-    output = tmp_path / "out.parquet"
-
-    def convert(key):
-        return main(["convert", str(source), str(output), "--key", key, "--force"])
-
-    assert convert("records") == 0
-    assert pl.read_parquet(output).to_dicts() == pa.table(t7fast.open(source)["records"]).to_pylist()
-    assert pd.read_parquet(output)["id"].tolist() == [1, 2, 3]
-    for key, wanted in [
-        ("named/*", {"_key": ["a", "b"], "key": [2, 1]}),
-        ("words", {"words": [[0, 1], [0]]}),
-        ("records/*/name", {"name": ["a", None, "é"]}),
-    ]:
-        assert convert(key) == 0
-        assert pl.read_parquet(output).to_dict(as_series=False) == wanted
-    assert convert("named") == 1
-    assert "named/*" in capsys.readouterr().err
+    rows = [{"name": "a"} | ({} if each is None else {"image": make(each)}) for each in pictures]
+    f = t7fast.open(io.BytesIO(encode(rows, dialect)), encoding=encoding)
+    schemas = {batch.schema for batch in arrow.record_batches(f["*"]._rows)}
+    assert schemas == {pa.schema({"name": pa.string(), "image": pa.binary()})}
+    assert pa.table(f.root)["image"].to_pylist() == pa.array(f["*/image"]).to_pylist() == pictures
 
 
-def test_a_column_goes_to_the_other_formats(tmp_path):
-    assert main(["convert", str(write(tmp_path / "in.t7", RECORDS)), str(tmp_path / "ids.npz"), "--key", "*/id"]) == 0
-    assert np.load(tmp_path / "ids.npz")["id"].tolist() == [1, 2, 3]
+def test_only_pictures_in_one_axis_of_bytes_are_binary():
+    jpeg = np.frombuffer(JPEG, np.uint8)
+    row = {"frames": [jpeg, jpeg[:4]], "matrix": jpeg[None], "mask": jpeg[1:], "wide": jpeg.astype(np.int16)}
+    types = [pa.binary(), pa.list_(pa.uint8()), pa.uint8(), pa.int16()]
+    assert pa.table(opened([row]).root).schema.types == list(map(pa.list_, types))
 
 
 def test_a_zero_byte_does_not_cut_a_fields_name_short():
     assert pa.table(opened([{"a\0b": 1, "a\0c": 2}]).root).to_pylist() == [{r"a\x00b": 1, r"a\x00c": 2}]
-
-
-@pytest.mark.parametrize(
-    ("keys", "wanted"),
-    [
-        ([0, 7], [0, 7]),
-        ([0, 7.5], [0.0, 7.5]),
-        (["a", b"\xff"], [b"a", b"\xff"]),
-        ([7, "a", True], ["7", "a", "true"]),
-        (["a", "b" * 200], ["a", "b" * 200]),
-    ],
-)
-def test_the_keys_have_one_type_in_all_of_parquets_batches(tmp_path, monkeypatch, keys, wanted):
-    monkeypatch.setattr(arrow, "KEYED_BATCH_BYTES", 1)
-    monkeypatch.setattr(arrow, "MAX_SMALL_OFFSET", 100)
-    source = write(tmp_path / "in.t7", Table([(key, {"n": n}) for n, key in enumerate(keys)][::-1]))
-    assert main(["convert", str(source), str(tmp_path / "out.parquet"), "--key", "*"]) == 0
-    rows = pl.read_parquet(tmp_path / "out.parquet").rows()
-    assert repr(rows) == repr([(key, n) for n, key in enumerate(wanted)])
-
-
-@pytest.mark.parametrize(
-    ("keys", "words"), [([7, "7"], "spelled alike"), ([7, b"\xff"], "not UTF-8"), ([7, [1]], "keys that are")]
-)
-def test_keys_that_parquet_would_lose_are_refused(cli, tmp_path, keys, words):
-    source = write(tmp_path / "in.t7", Table([(key, {"n": 1}) for key in keys]))
-    code, _, message = cli("convert", source, tmp_path / "out.parquet", "--key", "*")
-    assert (code, words in message, (tmp_path / "out.parquet").exists()) == (1, True, False)
 
 
 @posix_only
