@@ -2,22 +2,16 @@
 
 import sys
 
-import numpy as np
 import torch
-from torch.utils.data import DataLoader
 
-import t7fast
-
-
-def prepare(sample: tuple[np.ndarray, np.int64]) -> tuple[np.ndarray, np.int64]:
-    image, label = sample
-    return image.astype(np.float32) / 255, label - 1  # Torch7's labels count from 1.
+from t7fast import Dataset, Field
 
 
 def main(path: str) -> None:
     torch.manual_seed(0)
-    dataset = t7fast.Dataset(path, "train/data", "train/labels", transform=prepare)
-    loader = DataLoader(dataset, batch_size=32, shuffle=True, num_workers=2, persistent_workers=True)
+    dataset = Dataset(path, Field("train/data", mean=53, std=65), Field("train/labels", from_one=True))
+    train, val = dataset.split(0.1, seed=0)
+    loader = train.loader(32, shuffle=True, num_workers=2, persistent_workers=True)
     model = torch.nn.Sequential(
         torch.nn.Conv2d(1, 16, 3),
         torch.nn.ReLU(),
@@ -34,7 +28,9 @@ def main(path: str) -> None:
             loss.backward()
             optimizer.step()
             total += loss.item()
-        print(f"epoch {epoch}: loss {total / len(loader):.3f}")
+        with torch.no_grad():
+            right = sum((model(images).argmax(1) == labels).sum().item() for images, labels in val.loader(256))
+        print(f"epoch {epoch}: validation accuracy {right / len(val):.0%}, loss {total / len(loader):.3f}")
 
 
 if __name__ == "__main__":
