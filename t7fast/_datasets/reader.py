@@ -24,6 +24,7 @@ class FieldReader:
     def __init__(self, field: Field, named: Named) -> None:
         self.name, self.path, self._source = named.name, named.path, named.source
         self.pad, self._rows, self._default = field._pad, field._rows, field._default
+        self.gives_keys = field._key_of is not None
         self.form = form = self._source.form  # Of what `read` gives.
         self._conversion: Conversion | None = None
         if field._dtype is not None:
@@ -90,7 +91,9 @@ class FieldReader:
         return len(self._source if self._rows is None else self._rows)
 
     def __str__(self) -> str:
-        return f"{self.path or self.name.replace(repr(''), 'the top level')}: {self._source.form}"
+        name = self.path or self.name.replace(repr(""), "the top level")
+        what = f"the keys of {name}" if self.gives_keys else f"{name}: {self._source.form}"
+        return what if self._conversion is None else f"{what}, converted to {self._conversion.dtype}"
 
     # Reading
 

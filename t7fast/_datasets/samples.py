@@ -184,6 +184,7 @@ class Samples:
             return list(map(str, self._names))
         paths = [valid_unicode(reader.path) for reader in self.readers]
         names = [next((step for step in reversed(path.split("/")) if step not in ("", "*")), "") for path in paths]
+        names = ["key" if reader.gives_keys else name for reader, name in zip(self.readers, names, strict=True)]
         for others in (paths, map(str, range(len(paths)))):
             counts = Counter(names)
             names = [name if name and counts[name] == 1 else other for name, other in zip(names, others, strict=True)]

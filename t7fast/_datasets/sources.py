@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.errors import T7Error
 from .._cache import Work, only_array
 from .._format.cursor import Failure
 from .._lazy.base import Lazy
@@ -320,6 +321,9 @@ class ColumnSource(Source):
 
 def require_usable(column: Column) -> None:
     """Raise the error that names the row, if one lacks the field or is of another kind than the rest."""
-    column._require_every_row()
+    try:
+        column._require_every_row()
+    except T7Error as error:
+        raise T7Error(f"{error} If it is optional, use Field(..., default=...).", error.offset, error.path) from None
     if Form.of(column).kind == "mixed":
         column.dtype  # noqa: B018

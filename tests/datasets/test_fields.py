@@ -192,6 +192,17 @@ def test_optional_boxes(of_rows):
         assert dataset._lengths(0).tolist() == [2, 0, 1, 0]
 
 
+def test_a_missing_field_points_to_default(of_rows):
+    with pytest.raises(T7Error, match=r"hard is missing.*Field\(\.\.\., default=") as raised:
+        of_rows([{"hard": True}, {"id": 1}], "*/hard")
+    assert raised.value.path.endswith("/hard")
+
+
+def test_a_dataset_prints_what_its_fields_give(t7_file):
+    dataset = Dataset(t7_file({"a": 1, "b": 2}), Field("*", key_of=0), Field("*", dtype="f4"))
+    assert repr(dataset).splitlines()[1:] == ["  the keys of *", "  *: a list of numbers, converted to float32"]
+
+
 def test_a_field_that_no_record_has(of_rows):
     dataset = of_rows([{"id": 1}] * 3, Field("*/hard", default=False), Field("*/y", default=-1, from_one=True))
     assert [(part.dtype, part.tolist()) for part in dataset[:2]] == [(bool, [False] * 2), ("i8", [-1] * 2)]

@@ -65,6 +65,7 @@ def test_records_are_structs(paths):
 def test_the_columns_of_tuples_are_named_after_their_keys(t7_file):
     path = t7_file({"a": {"x": [1], "y": [2]}, "b": {"x": [3]}})
     assert pa.table(Dataset(path, "a/x", "a/y/*", "b/x", np.ones(1))).column_names == ["a/x", "y", "b/x", "3"]
+    assert pa.table(Dataset(path, "a/x/*", Field("a/x/*", key_of=0))).column_names == ["x", "key"]
 
 
 def test_no_rows_keep_their_types(paths):
