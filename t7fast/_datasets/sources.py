@@ -324,6 +324,6 @@ def require_usable(column: Column) -> None:
     try:
         column._require_every_row()
     except T7Error as error:
-        raise T7Error(f"{error} If it is optional, use Field(..., default=...).", error.offset, error.path) from None
+        raise T7Error(f"{error} A Dataset can fill it in: Field(..., default=...).", error.offset, error.path) from None
     if Form.of(column).kind == "mixed":
         column.dtype  # noqa: B018
