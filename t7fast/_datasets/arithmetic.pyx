@@ -149,10 +149,10 @@ cdef void normalize(
 cdef inline void scale_each(Real* target, const Number* source, int64_t count, double mean, double std) noexcept nogil:
     """Numbers that a float would round are worked on as doubles, so that a large mean costs no digits."""
     cdef int64_t i
-    cdef Real real_mean = <Real>mean, real_std = <Real>std
+    cdef Real real_mean = <Real>mean, factor = <Real>(1 / std)
     if Number is int32_t or Number is int64_t or Number is double:
         for i in range(count):
             target[i] = <Real>((source[i] - mean) / std)
     else:
         for i in range(count):
-            target[i] = (source[i] - real_mean) / real_std
+            target[i] = (source[i] - real_mean) * factor
