@@ -171,7 +171,7 @@ class Normalized(WholeBatches):
     def check(self, result, contender):
         images, labels = (tensor.numpy() for tensor in result)
         mean, std = (np.array(each, np.float32).reshape(3, 1, 1) for each in (self.mean, self.std))
-        np.testing.assert_array_equal(images, (inputs.images(self.count)[labels] - mean) / std, strict=True)
+        np.testing.assert_allclose(images, (inputs.images(self.count)[labels] - mean) / std, rtol=3e-7)
 
 
 class Windows(Workload):

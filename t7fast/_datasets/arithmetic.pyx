@@ -1,11 +1,12 @@
 """Converts the numbers of a whole batch in one pass, without the GIL."""
 
+cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t
 
 import numpy
 
-__all__ = ["TYPES", "BadNumber", "as_integers", "normalized"]
+__all__ = ["TYPES", "BadNumber", "Scales", "as_integers", "normalized"]
 
 cnp.import_array()
 
@@ -23,12 +24,6 @@ ctypedef fused Real:
     double
 
 TYPES = frozenset(map(numpy.dtype, ["u1", "i1", "i2", "i4", "i8", "f4", "f8"]))
-
-cdef struct Batch:
-    const void* data
-    int64_t count
-    char kind  # As in a dtype.
-    int width
 
 
 class BadNumber(Exception):
@@ -61,25 +56,41 @@ def as_integers(cnp.ndarray batch not None, int64_t shift, int64_t low, int64_t 
     return result
 
 
-def normalized(cnp.ndarray batch not None, cnp.ndarray scales not None, bint as_doubles):
-    """`(batch - mean) / std` as floats or doubles.
-
-    `scales` has a row (mean, std) of doubles for each entry of the batch's second axis, or one row for all.
-    """
-    cdef Batch source = numbers_in(batch), factors = numbers_in(scales)
-    cdef int64_t channels = factors.count // 2
-    if factors.kind != b"f" or factors.width != 8 or not (channels == 1 or (<object>batch).shape[1] == channels):
-        raise ValueError("the scales do not fit the batch")
-    cdef int type_number = cnp.NPY_FLOAT64 if as_doubles else cnp.NPY_FLOAT32
-    cdef cnp.ndarray result = cnp.PyArray_EMPTY(cnp.PyArray_NDIM(batch), cnp.PyArray_DIMS(batch), type_number, 0)
-    cdef int64_t runs = 1 if channels == 1 else len(batch) * channels
-    cdef void* target = cnp.PyArray_DATA(result)
+def normalized(cnp.ndarray batch not None, Scales scales not None):
+    cdef Batch source = numbers_in(batch)
+    cdef cnp.ndarray result = scales.new_result(cnp.PyArray_NDIM(batch), cnp.PyArray_DIMS(batch))
+    cdef int64_t rows = len(batch)
     with nogil:
-        if as_doubles:
-            normalize(<double*>target, &source, runs, <const double*>factors.data, channels)
-        else:
-            normalize(<float*>target, &source, runs, <const double*>factors.data, channels)
+        scales.normalize(cnp.PyArray_DATA(result), &source, rows)
     return result
+
+
+@cython.final
+cdef class Scales:
+    """`(x - mean) / std` as floats or doubles."""
+
+    def __cinit__(self, pairs, bint as_doubles):
+        """`pairs` has a (mean, std) for each entry of a sample's first axis, or one for all."""
+        self.pairs, self.as_doubles = numpy.array(pairs, numpy.float64).reshape(-1, 2), as_doubles
+        self.channels, self.numbers = len(self.pairs), <const double*>cnp.PyArray_DATA(self.pairs)
+
+    def __reduce__(self):
+        return Scales, (self.pairs, self.as_doubles)
+
+    def __len__(self):
+        return self.channels
+
+    cdef cnp.ndarray new_result(self, int rank, cnp.npy_intp* shape):
+        if self.channels != 1 and (rank < 2 or shape[1] != self.channels):
+            raise ValueError("the scales do not fit the batch")
+        return cnp.PyArray_EMPTY(rank, shape, cnp.NPY_FLOAT64 if self.as_doubles else cnp.NPY_FLOAT32, 0)
+
+    cdef void normalize(self, void* target, const Batch* batch, int64_t rows) noexcept nogil:
+        cdef int64_t runs = 1 if self.channels == 1 else rows * self.channels
+        if self.as_doubles:
+            normalize_runs(<double*>target, batch, runs, self.numbers, self.channels)
+        else:
+            normalize_runs(<float*>target, batch, runs, self.numbers, self.channels)
 
 
 cdef Batch numbers_in(cnp.ndarray array) except *:
@@ -120,7 +131,7 @@ cdef int64_t shift_each(
         return count
 
 
-cdef void normalize(
+cdef void normalize_runs(
     Real* target, const Batch* batch, int64_t runs, const double* scales, int64_t channels
 ) noexcept nogil:
     cdef int64_t run, size = batch.count // max(runs, 1)

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._objects.values import describe
-from .arithmetic import TYPES, BadNumber, as_integers, normalized
+from .arithmetic import TYPES, BadNumber, Scales, as_integers, normalized
+from .located import Located
 
 INT64_MAX = 2**63 - 1
 
@@ -17,7 +18,8 @@ class Unfit(Exception):
 
 class Conversion:
     def __init__(self, dtype: np.dtype[Any], from_one: bool = False, scales: NDArray[np.float64] | None = None) -> None:
-        self.dtype, self._from_one, self._scales = dtype, from_one, scales
+        self.dtype, self._from_one = dtype, from_one
+        self._scales = None if scales is None else Scales(scales, dtype.itemsize > 4)
         self._is_whole = from_one or dtype.kind in "biu"
         low, high = -INT64_MAX - 1, INT64_MAX
         if dtype.kind in "biu":
@@ -33,6 +35,12 @@ class Conversion:
                 f"has the shape {row_shape}, but mean and std have {len(self._scales)} numbers, which are for the "
                 "entries of its first axis. Give one number, or use a transform",
             )
+
+    def gathered(self, located: Located, positions: NDArray[np.int64]) -> NDArray[Any]:
+        """Each row is normalized as it is read, while the next is on its way from the memory."""
+        if self._scales is None or located.dtype not in TYPES:
+            return self._of_batch(located.take(positions))
+        return self._in_dtype(located.take(positions, self._scales))
 
     def __call__(self, rows: Any) -> Any:
         if isinstance(rows, np.ndarray) and rows.dtype != object:
@@ -70,7 +78,10 @@ class Conversion:
                 raise self._unfit(batch, bad.args[0]) from None
         elif self._scales is not None:
             self.check_shape(batch.shape[1:])
-            batch = normalized(_compiled_type(batch), self._scales, self.dtype.itemsize > 4)
+            batch = normalized(_compiled_type(batch), self._scales)
+        return self._in_dtype(batch)
+
+    def _in_dtype(self, batch: NDArray[Any]) -> NDArray[Any]:
         if self._is_whole or batch.dtype == self.dtype:
             return batch.astype(self.dtype, copy=False)
         with np.errstate(over="raise"):

@@ -49,6 +49,8 @@ class Form(NamedTuple):
             fits &= lesser.kind != "element" or lesser.dtype == fuller.dtype
         if not fits:
             return None
+        if lesser.kind == "nothing" and len(lesser.row_shape) > len(fuller.row_shape):  # `{}` is an empty table there.
+            return both._replace(kind=fuller.kind, dtype=fuller.dtype, row_shape=fuller.row_shape)
         dtype = np.result_type(lesser.dtype, fuller.dtype) if lesser.kind == "number" else fuller.dtype
         sizes = zip_longest(lesser.row_shape, fuller.row_shape, fillvalue=-1)
         return both._replace(

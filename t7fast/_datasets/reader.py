@@ -104,7 +104,7 @@ class FieldReader:
         if self.transforms:
             pad = None
         if self._default is MISSING:
-            return self._source.read(selection, pad) if self._conversion is None else self._converted(selection, pad)
+            return self._converted(selection, pad)
         form, has = self.form, self._source.has(selection)
         count = len(has) - int(has.sum())
         if form.is_array and (pad is not None or None not in form.row_shape):
@@ -121,10 +121,13 @@ class FieldReader:
         return joined([rows, defaults], [np.flatnonzero(has), np.flatnonzero(~has)], pad)
 
     def _converted(self, selection: Selection, pad: Any) -> Any:
-        source, form = self._source, self._source.form
+        source, located = self._source, self._source.located()
         if self._conversion is None:
-            return source.read(selection, pad)
+            return source.read(selection, pad) if located is None else located.take(selection.positions)
         try:
+            if located is not None:
+                return self._conversion.gathered(located, selection.positions)
+            form = source.form
             if pad is None or not form.is_array or None not in form.row_shape:
                 return self._conversion(source.read(selection, None))
             if not can_pad(pad, self.form.dtype):

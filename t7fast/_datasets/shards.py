@@ -2,7 +2,7 @@
 
 import os
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from .collate import joined
 from .field import Field, spelled
 from .files import find
 from .forms import Form
+from .located import Located
 from .pairing import Named, require_same_keys, require_same_length
 from .selection import Positions, Selection
 from .sources import ColumnSource, RowKeys, Source, Unusable, source_of
@@ -118,6 +119,15 @@ class Shards:
             self._keep(shard, sources)
         return sources
 
+    @property
+    def all_stay_open(self) -> bool:
+        return self._total_share <= 1 or len(self.handles) == 1
+
+    def all_sources(self, index: int) -> Iterator[Source | None]:
+        """One field's, in each shard where it has rows. None is for one that is not open yet."""
+        for shard in np.flatnonzero(np.diff(self.starts[index])).tolist():
+            yield sources[index] if (sources := self._open.get(shard)) else None
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_open": OrderedDict()}
 
@@ -151,9 +161,28 @@ class ShardedSource(Source):
         # Fields that have as many rows in each shard divide a batch in the same way.
         self._first_alike = int((shards.starts == self._starts).all(1).argmax())
         self.form = shards.forms[index]
+        self._last_unlocated: Source | None = None
 
     def __len__(self) -> int:
         return self._length
+
+    def located(self) -> Located | None:
+        """A worker opens a shard only for its rows, so there this comes with the first batches."""
+        if self._located is None and self._shards.all_stay_open:
+            if self._last_unlocated is not None and self._last_unlocated.located() is None:
+                return None
+            parts = []
+            for source in self._shards.all_sources(self._index):
+                if source is None or (part := source.located()) is None:
+                    self._last_unlocated = source
+                    return None
+                parts.append(part)
+            counts = np.diff(self._starts)
+            self._located = Located.end_to_end(parts, counts[counts > 0].tolist()) if parts else None
+        return self._located
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_last_unlocated": None}
 
     def read(self, selection: Selection, pad: Any) -> Any:
         if self._is_single:

@@ -20,6 +20,7 @@ from .._lazy.values import LazyList, LazyTable, value_at
 from .._objects.values import describe, is_storage
 from .field import MISSING, Field, spelled
 from .forms import Form
+from .located import Located
 from .selection import Positions, Selection
 
 # Samples *interleave* if they lie closer together than this many bytes, and each is spread over the whole tensor.
@@ -39,9 +40,17 @@ class RowKeys(NamedTuple):
 class Source:
     form: Form  # A shard's is replaced by that of all the shards, and it then gives its rows in that form.
     entries: Rows | None = None  # That its stars take, unless they are simply those of one list.
+    _located: Located | None = None
 
     def __len__(self) -> int:
         raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_located"}
+
+    def located(self) -> Located | None:
+        """Where the rows lie, if all are in memory with one shape. Taking them from there is faster than `read`."""
+        return None
 
     def read(self, selection: Selection, pad: Any) -> Any:
         """One array if the rows have one shape or can be padded to one. Otherwise a list."""
@@ -124,10 +133,13 @@ class ArraySource(Source):
     def __len__(self) -> int:
         return len(self._array)
 
+    def located(self) -> Located | None:
+        if self._located is None and self._array.dtype == self.form.dtype:
+            self._located = Located.of_array(self._array)
+        return self._located
+
     def read(self, selection: Selection, pad: Any) -> Any:
-        array = self._array
-        rows = array.take(selection.positions, 0) if array.flags.carray else array[selection.positions]
-        return np.ascontiguousarray(rows, self.form.dtype)
+        return np.ascontiguousarray(self._array[selection.positions], self.form.dtype)
 
 
 class ItemSource(Source):
@@ -181,14 +193,14 @@ class TensorSource(Source):
 
     def __init__(self, tensor: LazyTensor, axis: int) -> None:
         # Torch7's empty tensor has no rank of its own.
-        axis = 0 if tensor.shape == (0,) else _checked_axis(tensor, axis)
+        given, axis = axis, 0 if tensor.shape == (0,) else _checked_axis(tensor, axis)
         self._handle, self._number, self._windows = tensor.__t7_handle__, tensor.__t7_number__, tensor._windows
         if axis and self._number == self._handle.reader.document.cut_tensor:
-            raise Unusable(f"is cut along its first axis, so none of its samples along axis {axis} is whole")
+            raise Unusable(f"is cut along its first axis, so none of its samples along axis {given} is whole")
         self.form = Form("tensor", tensor.dtype, tensor.shape[:axis] + tensor.shape[axis + 1 :])
         self.shape, self._axis, self._size = tensor.shape, axis, tensor.nbytes
         self._copy: Any = None
-        self._rows_read = 0
+        self._rows_read, self._is_tried = 0, False
         self._rows_before_copy = self._rows_that_cost_one_pass()
 
     def _rows_that_cost_one_pass(self) -> int | None:
@@ -204,10 +216,20 @@ class TensorSource(Source):
         return max(len(self) * min(between, CACHE_LINE) // (4 * CACHE_LINE), 1)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_copy": None, "_rows_read": 0}
+        return super().__getstate__() | {"_copy": None, "_rows_read": 0, "_is_tried": False}
 
     def __len__(self) -> int:
         return self.shape[self._axis]
+
+    def located(self) -> Located | None:
+        reader = self._handle.reader  # It raises if the file is closed.
+        if self._located is None and self._copy is not None:
+            self._located = Located.of_array(self._copy, reader.document.source.memory)
+        elif not self._is_tried and self._rows_before_copy is None:
+            with reader:
+                located = Located.of_tensor(reader.gatherer, self._number, self._axis, self._windows)
+            self._located, self._is_tried = located, True
+        return self._located
 
     def read(self, selection: Selection, pad: Any) -> Any:
         if self._rows_before_copy is not None and (copy := self._row_major(len(selection.positions))) is not None:

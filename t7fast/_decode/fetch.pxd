@@ -4,7 +4,7 @@ The kernel is *advised* of what a mapping will be asked for. From a memory with 
 into a buffer, and not kept. A *run* is a stretch of a strided row that is worth one read.
 """
 
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from .._format.tokens cimport MAX_RANK
@@ -16,6 +16,8 @@ from .strided cimport PAGE_SIZE, Strided, Walk, is_thin
 
 cdef enum:
     MANY_RUNS = 4096
+    MAX_UNADVISED_BYTES = 64 * 1024
+    WARM_STREAK = 16
 
 cdef struct Span:
     const uint8_t* start
@@ -41,6 +43,17 @@ cdef inline void advise(Memory memory, SpanOf span_of, void* batch, int64_t coun
         for i in range(count):
             span = span_of(batch, i)
             memory.request(span.start, span.size)
+
+
+cdef inline bint is_worth_advice(uint64_t* warm_reads, int64_t size) noexcept nogil:
+    """Finding out whether pages are cached takes four system calls, which cost more than a small copy.
+
+    So once they have been cached many times running, such copies find out only now and then.
+    """
+    if warm_reads[0] > WARM_STREAK and warm_reads[0] % WARM_STREAK and size <= MAX_UNADVISED_BYTES:
+        warm_reads[0] += 1
+        return False
+    return True
 
 
 cdef inline Span span_of_value(const Catalog* catalog, int64_t offset) noexcept nogil:

@@ -11,21 +11,24 @@ from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
 from .._base.compiler cimport likely, prefetch, unlikely
 from .._base.ndarrays cimport new_array
 from .._format.cursor cimport CHANGED, Cursor
-from .._format.elements cimport STORAGE, TENSOR, load_integer
+from .._format.elements cimport TENSOR, load_integer
 from .._format.tokens cimport LONG_RUN, MAX_RANK, Run
 from .._scan.object_index cimport SHARED, Record, record_of
 from .._sources.memory cimport Memory
 from .arrays cimport Arrays, can_be_viewed
-from .fetch cimport Runs, Span, advise, needs_staging, plan_runs, row_start, run_at, stage
+from .fetch cimport Runs, Span, advise, is_worth_advice, needs_staging, plan_runs, row_start, run_at, stage
 from .strided cimport (
     MAX_PART_BYTES,
     Strided,
     Walk,
     attach_storage,
     copy_row,
+    cut_windows,
     is_thin,
     is_verbatim,
-    locate_strided,
+    locate_numbered,
+    move_to_front,
+    open_strided,
     plan_walk,
     span_of,
 )
@@ -41,10 +44,6 @@ cnp.import_array()
 cdef enum:
     MAX_BYTES_WITH_GIL = 16 * 1024  # Handing the GIL over costs more than such a copy.
     PREFETCHED_BYTES = 512
-    # Finding out whether pages are cached takes four system calls, which cost more than a copy of this size. So once
-    # they have been cached many times running, such copies find out only now and then.
-    MAX_UNADVISED_BYTES = 64 * 1024
-    WARM_STREAK = 16
     BAND_ELEMENTS = 32  # Of each row, so that the pages of one band stay in the processor's caches.
     MIN_ROW_COST = 64  # In bytes: a short row still costs a line of the cache.
 
@@ -69,7 +68,7 @@ cdef class Gatherer(Arrays):
         """The shape and the dtype of a tensor or a storage."""
         cdef Strided strided
         cdef Run run
-        self.locate(number, &strided, &run)
+        locate_numbered(self, number, &strided, &run)
         shape = tuple([strided.shape[axis] for axis in range(strided.rank)])
         return shape, cnp.PyArray_DescrFromType(strided.type_number)
 
@@ -77,7 +76,7 @@ cdef class Gatherer(Arrays):
         """In bytes of the dtype that is delivered. No element is read."""
         cdef Strided strided
         cdef Run run
-        self.locate(number, &strided, &run)
+        locate_numbered(self, number, &strided, &run)
         cut_windows(&strided, windows)
         cdef int item_size = strided.conversion.target_width * strided.parts
         return tuple([strided.strides[axis] * item_size for axis in range(strided.rank)])
@@ -85,7 +84,7 @@ cdef class Gatherer(Arrays):
     def stored_view(self, int64_t number):
         """A view on the elements as they are stored, perhaps unaligned, byte-swapped or of another width."""
         cdef Strided strided
-        owner = self.open(number, &strided)
+        owner = open_strided(self, number, &strided)
         cdef int type_number = strided.type_number
         if strided.in_file and strided.data != NULL:
             self.object_index.memory.require(strided.data, span_of(&strided))
@@ -101,7 +100,7 @@ cdef class Gatherer(Arrays):
         cdef Walk walk
         if self.object_index.primitives.ascii:
             return None
-        self.open(number, &strided)
+        open_strided(self, number, &strided)
         if strided.data == NULL:
             return None
         strided.conversion.swap = False
@@ -116,7 +115,7 @@ cdef class Gatherer(Arrays):
         cdef cnp.ndarray checked
         self.object_index.memory.begin_read()
         try:
-            owner = self.open(number, &strided)
+            owner = open_strided(self, number, &strided)
             cut_windows(&strided, windows)
             move_to_front(&strided, axis)
             if (checked := positions_within(positions, strided.shape[0])) is None:
@@ -131,7 +130,7 @@ cdef class Gatherer(Arrays):
         cdef Strided strided
         self.object_index.memory.begin_read()
         try:
-            owner = self.open(number, &strided)
+            owner = open_strided(self, number, &strided)
             cut_windows(&strided, windows)
             if not 0 <= position < strided.shape[0]:
                 raise IndexError(position)
@@ -143,7 +142,7 @@ cdef class Gatherer(Arrays):
         cdef Strided strided
         self.object_index.memory.begin_read()
         try:
-            owner = self.open(number, &strided)
+            owner = open_strided(self, number, &strided)
             cut_windows(&strided, windows)
             if not (0 <= start <= strided.shape[0] and 0 <= count <= strided.shape[0] - start):
                 raise IndexError(start)
@@ -172,7 +171,7 @@ cdef class Gatherer(Arrays):
             rows[i] //= unit
         self.object_index.memory.begin_read()
         try:
-            owner = self.open(number, &strided)
+            owner = open_strided(self, number, &strided)
             item_size = strided.conversion.source_width * strided.parts
             last = furthest + sum([(length - 1) * stride for length, stride in axes])
             if strided.data == NULL or len(axes) >= MAX_RANK or last * item_size >= span_of(&strided):
@@ -191,7 +190,7 @@ cdef class Gatherer(Arrays):
         cdef Walk walk
         if self.object_index.memory.filled == NULL or self.object_index.primitives.ascii:
             return False
-        self.open(number, &strided)
+        open_strided(self, number, &strided)
         if strided.data == NULL:
             return False
         plan_walk(&strided, 0, &walk)
@@ -203,39 +202,13 @@ cdef class Gatherer(Arrays):
 
     cdef object tensor(self, Cursor* cursor, const Record* record):
         cdef Strided strided
-        owner = self.open(record - record_of(&self.object_index.catalog, 0), &strided)
+        owner = open_strided(self, record - record_of(&self.object_index.catalog, 0), &strided)
         request = self.request(&strided, NULL, 1)
         request.is_advised = False  # The builder's caller knows more of what will be read.
         return self.copy(request, False, owner)
 
     cdef object storage(self, Cursor* cursor, int64_t number, type kind):
         return self.tensor(cursor, record_of(&self.object_index.catalog, number)).view(kind)
-
-    cdef int64_t locate(self, int64_t number, Strided* strided, Run* run) except -2:
-        cdef const Record* record = self.object_index.checked_record(number)
-        cdef Cursor cursor = self.object_index.cursor_at(record.start)
-        if record.kind not in (TENSOR, STORAGE):
-            raise TypeError("not a tensor")
-        return locate_strided(self, &cursor, record, strided, run)
-
-    cdef object open(self, int64_t number, Strided* strided):
-        """Returns what keeps their memory alive. `strided.data` is NULL if there are no elements."""
-        cdef Run run
-        cdef int64_t storage = self.locate(number, strided, &run)
-        cdef int axis
-        cdef object owner = self.object_index.memory
-        cdef const uint8_t* elements = run.data
-        strided.data = NULL
-        strided.in_file = not run.is_text
-        for axis in range(strided.rank):
-            if strided.shape[axis] == 0:
-                return owner
-        if run.is_text:
-            owner = self.storage_elements(storage, &run)
-            elements = <const uint8_t*>cnp.PyArray_DATA(owner)
-            strided.conversion.source_width = strided.conversion.target_width
-        attach_storage(strided, elements)
-        return owner
 
     cdef inline Request request(self, const Strided* strided, const int64_t* rows, int64_t count) noexcept:
         cdef bint has_gaps = self.object_index.memory.filled != NULL and strided.in_file and strided.data != NULL
@@ -289,10 +262,7 @@ cdef class Gatherer(Arrays):
         plan_walk(strided, request.rows != NULL, &walk)
         if unlikely(request.whole.start != NULL) and self.copy_staged(target, request, &walk, row_size):
             return 0
-        if (is_advised and self.warm_reads > WARM_STREAK and self.warm_reads % WARM_STREAK
-                and size <= MAX_UNADVISED_BYTES):
-            self.warm_reads += 1
-            is_advised = False
+        is_advised = is_advised and is_worth_advice(&self.warm_reads, size)
         if is_advised:
             request.advised_size = 0 if is_thin(strided, &walk) else walk.span  # Ordinary readahead suits thin rows.
             with nogil:
@@ -391,31 +361,6 @@ cpdef cnp.ndarray positions_within(cnp.ndarray integers, int64_t length):
     return checked
 
 
-cdef int cut_windows(Strided* strided, tuple windows) except -1:
-    cdef int64_t size, step, count
-    cdef int axis
-    for size, step in windows:
-        if not (0 < size <= strided.shape[0] and step > 0 and strided.rank < MAX_RANK):
-            raise IndexError(size)
-        for axis in reversed(range(strided.rank)):
-            strided.shape[axis + 1], strided.strides[axis + 1] = strided.shape[axis], strided.strides[axis]
-        count = (strided.shape[0] - size) // step + 1
-        strided.rank += 1
-        strided.shape[0], strided.shape[1] = count, size
-        strided.strides[0] *= step if count > 1 else 1
-    return 0
-
-
-cdef int move_to_front(Strided* strided, int axis) except -1:
-    if not 0 <= axis < strided.rank:
-        raise IndexError(axis)
-    while axis:
-        strided.shape[axis - 1], strided.shape[axis] = strided.shape[axis], strided.shape[axis - 1]
-        strided.strides[axis - 1], strided.strides[axis] = strided.strides[axis], strided.strides[axis - 1]
-        axis -= 1
-    return 0
-
-
 @cython.final
 cdef class Excerpt(Arrays):
     """The arrays of one value inside a file. They share no memory with the file's reader, nor with another excerpt.
@@ -459,7 +404,7 @@ cdef class Excerpt(Arrays):
         cdef Run run
         cdef int64_t storage, item_size, number = record - record_of(&self.object_index.catalog, 0)
         if self.object_index.memory.filled != NULL and self.gatherer.loads_compact(number):
-            storage = self.gatherer.locate(number, &strided, &run)
+            storage = locate_numbered(self.gatherer, number, &strided, &run)
             if self.is_taken_in_part(storage) and self.only_users.setdefault(storage, record.start) == record.start:
                 attach_storage(&strided, run.data)
                 item_size = strided.conversion.source_width * strided.parts

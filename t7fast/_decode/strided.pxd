@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
 from .._format.cursor cimport Cursor
-from .._format.elements cimport TENSOR, Conversion, convert, is_plain_copy, parts_of
+from .._format.elements cimport STORAGE, TENSOR, Conversion, convert, is_plain_copy, parts_of
 from .._format.tokens cimport MAX_RANK, Run, View
 from .._scan.object_index cimport Record, record_of
 from .arrays cimport Arrays, conversion_for
@@ -56,6 +56,59 @@ cdef inline int64_t locate_strided(
     for axis in range(strided.rank):
         strided.shape[axis], strided.strides[axis] = view.sizes[axis], view.strides[axis]
     return number
+
+
+cdef inline int64_t locate_numbered(Arrays arrays, int64_t number, Strided* strided, Run* run) except -2:
+    cdef const Record* record = arrays.object_index.checked_record(number)
+    cdef Cursor cursor = arrays.object_index.cursor_at(record.start)
+    if record.kind not in (TENSOR, STORAGE):
+        raise TypeError("not a tensor")
+    return locate_strided(arrays, &cursor, record, strided, run)
+
+
+cdef inline object open_strided(Arrays arrays, int64_t number, Strided* strided):
+    """Returns what keeps the elements' memory alive. `strided.data` is NULL if there are none."""
+    cdef Run run
+    cdef int64_t storage = locate_numbered(arrays, number, strided, &run)
+    cdef int axis
+    cdef object owner = arrays.object_index.memory
+    cdef const uint8_t* elements = run.data
+    strided.data = NULL
+    strided.in_file = not run.is_text
+    for axis in range(strided.rank):
+        if strided.shape[axis] == 0:
+            return owner
+    if run.is_text:
+        owner = arrays.storage_elements(storage, &run)
+        elements = <const uint8_t*>cnp.PyArray_DATA(owner)
+        strided.conversion.source_width = strided.conversion.target_width
+    attach_storage(strided, elements)
+    return owner
+
+
+cdef inline int cut_windows(Strided* strided, tuple windows) except -1:
+    cdef int64_t size, step, count
+    cdef int axis
+    for size, step in windows:
+        if not (0 < size <= strided.shape[0] and step > 0 and strided.rank < MAX_RANK):
+            raise IndexError(size)
+        for axis in reversed(range(strided.rank)):
+            strided.shape[axis + 1], strided.strides[axis + 1] = strided.shape[axis], strided.strides[axis]
+        count = (strided.shape[0] - size) // step + 1
+        strided.rank += 1
+        strided.shape[0], strided.shape[1] = count, size
+        strided.strides[0] *= step if count > 1 else 1
+    return 0
+
+
+cdef inline int move_to_front(Strided* strided, int axis) except -1:
+    if not 0 <= axis < strided.rank:
+        raise IndexError(axis)
+    while axis:
+        strided.shape[axis - 1], strided.shape[axis] = strided.shape[axis], strided.shape[axis - 1]
+        strided.strides[axis - 1], strided.strides[axis] = strided.strides[axis], strided.strides[axis - 1]
+        axis -= 1
+    return 0
 
 
 cdef inline void attach_storage(Strided* strided, const uint8_t* storage) noexcept nogil:

@@ -1,6 +1,6 @@
 """The types of element, of object and of layout item; and copies that change elements' width or byte order."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
 from libc.string cimport memcpy
 
 from .._base.compiler cimport load32, load64, saturating_multiply, swap16, swap32, swap64
@@ -63,12 +63,9 @@ cdef inline int64_t convert(
     uint8_t* target, const uint8_t* source, int64_t count, const Conversion* conversion
 ) noexcept nogil:
     """Copy `count` numbers into native order. Returns how many were copied before one that does not fit."""
-    cdef int64_t i, wide
+    cdef int64_t i
     cdef uint16_t bits16
-    cdef uint32_t bits32
-    cdef uint64_t bits64
     cdef int width = conversion.source_width
-    cdef bint swap = conversion.swap
     if is_plain_copy(conversion):
         memcpy(target, source, count * width)
     elif width == 2:
@@ -76,17 +73,33 @@ cdef inline int64_t convert(
             memcpy(&bits16, source + 2 * i, 2)
             bits16 = swap16(bits16)
             memcpy(target + 2 * i, &bits16, 2)
+    elif not conversion.swap:
+        return (convert_each(target, source, count, 4, 8, False) if width == 4
+                else convert_each(target, source, count, 8, 4, False))
     elif conversion.target_width == 8:
-        for i in range(count):
-            bits64 = load_integer(source + width * i, width, swap)
-            memcpy(target + 8 * i, &bits64, 8)
+        return (convert_each(target, source, count, 4, 8, True) if width == 4
+                else convert_each(target, source, count, 8, 8, True))
     else:
-        for i in range(count):
-            wide = load_integer(source + width * i, width, swap)
-            if wide != <int32_t>wide:
-                return i
-            bits32 = <uint32_t>wide
-            memcpy(target + 4 * i, &bits32, 4)
+        return (convert_each(target, source, count, 4, 4, True) if width == 4
+                else convert_each(target, source, count, 8, 4, True))
+    return count
+
+
+cdef inline int64_t convert_each(
+    uint8_t* target, const uint8_t* source, int64_t count, int source_width, int target_width, bint swap
+) noexcept nogil:
+    """Called with constant widths and order, so that the loop tests none of them."""
+    cdef int64_t i, wide
+    cdef int32_t narrow
+    for i in range(count):
+        wide = load_integer(source + source_width * i, source_width, swap)
+        narrow = <int32_t>wide
+        if target_width == 8:
+            memcpy(target + 8 * i, &wide, 8)
+        elif source_width == 4 or wide == narrow:
+            memcpy(target + 4 * i, &narrow, 4)
+        else:
+            return i
     return count
 
 

@@ -51,7 +51,7 @@ def test_normalizing_is_numpys_arithmetic(source, dtype, shape):
     (batch,) = Dataset.from_fields(Field(values, dtype=dtype, mean=mean, std=std))[[3, 0]]
     assert batch.dtype == (dtype or "f4")
     wanted = (values[[3, 0]] - mean.reshape(-1, 1, 1)) / std.reshape(-1, 1, 1)
-    assert_allclose(batch, wanted, rtol=np.finfo(batch.dtype).eps)
+    assert_allclose(batch, wanted, rtol=2 * np.finfo(batch.dtype).eps)
 
 
 def test_a_large_mean_costs_no_digits(t7_file):

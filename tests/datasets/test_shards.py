@@ -3,6 +3,7 @@ import io
 import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from support.system import linux_only, run_python
+from support.system import linux_only, posix_only, run_python
 from support.writer import DIALECTS, Store, Tensor, encode
 
 import t7fast
@@ -174,3 +175,31 @@ def test_more_shards_than_descriptors(t7_file, mmap):
         print(t7fast.Dataset([sys.argv[1]] * 100, "", mmap={mmap})[:][0].sum())
     """
     assert run_python(script, t7_file(np.arange(3))) == "300"
+
+
+@pytest.mark.parametrize("key", ["", "*"])
+def test_a_shard_of_empty_records_fits_anywhere(t7_file, key):
+    for order in permutations([[{"box": 1}], [{"box": 2}], [[]]]):
+        (records,) = t7fast.Dataset(map(t7_file, order), key)[:]
+        assert [record or None for record in records] == [rows[0] or None for rows in order]
+
+
+def test_a_batch_over_shards_of_several_dialects_and_orders(t7_file):
+    whole = np.arange(3000 * 6).reshape(3000, 2, 3)
+    parts = zip(np.split(whole, 5), DIALECTS, [(0, 1, 2), (2, 1, 0), (1, 0, 2), (0, 2, 1), (0, 1, 2)], strict=True)
+    paths = [t7_file(tensor_in_order(part, order), dialect) for part, dialect, order in parts]
+    dataset, rows = t7fast.Dataset(paths, "", t7fast.Field("", mean=(1, 2))), np.random.default_rng(0).permutation(3000)
+    for each in (dataset, *[pickle.loads(pickle.dumps(dataset))] * 2):
+        assert_array_equal(each[rows][0], whole[rows], strict=True)
+        assert_array_equal(each[rows][1], whole[rows] - [[1], [2]])
+
+
+@posix_only
+def test_any_shard_of_a_batch_that_is_rewritten_is_noticed(t7_file):
+    paths = [t7_file(np.arange(3000)) for _ in range(3)]
+    dataset = t7fast.Dataset(paths, "")
+    assert dataset[[0, 3001, 8999]][0].tolist() == [0, 1, 2999]
+    os.truncate(paths[2], 0)
+    assert dataset[[0, 3001]][0].tolist() == [0, 1]
+    with pytest.raises(t7fast.T7Error, match=r"2\.t7 has changed"):
+        dataset[[0, 3001, 8999]]
