@@ -10,6 +10,7 @@ from .._base.errors import T7Error, import_extra
 from .._base.pieces import Progress
 from .._base.text import escape, join_path, name_of_value, printable, spell_key, valid_unicode
 from .._datasets.dataset import Dataset
+from .._datasets.field import Field
 from .._lazy.column import Column
 from .._lazy.file import File
 from .._lazy.tensor import LazyTensor
@@ -73,7 +74,14 @@ def _batches_of(fields: dict[str, Any]) -> Iterator[Any]:
     tensors = [value for value in fields.values() if isinstance(value, LazyTensor)]
     if tensors:  # One row of a view may not fit in memory.
         _require_within_limit(sum(tensor.nbytes for tensor in tensors), tensors[0].__t7_handle__.size)
-    return Dataset.from_fields(fields)._record_batches()
+    with_nulls = {name: Field(value, default=None) if _is_optional(value) else value for name, value in fields.items()}
+    return Dataset.from_fields(with_nulls)._record_batches()
+
+
+def _is_optional(value: Any) -> bool:
+    return (
+        isinstance(value, Column) and value._survey.first_missing_row is not None and not value._survey.is_all_missing
+    )
 
 
 def _require_within_limit(size: int, input_size: int) -> None:

@@ -123,6 +123,7 @@ cdef class Located:
 
     def take(self, cnp.ndarray positions not None, Scales scales=None):
         """The rows at these positions, none of which is negative, as a new array. `scales` needs a type of TYPES."""
+        positions = cnp.PyArray_GETCONTIGUOUS(positions)
         cdef const int64_t* wanted = offsets_in(positions)
         cdef cnp.npy_intp[MAX_RANK] shape = self.parts.strided.shape
         cdef int rank = self.parts.strided.rank

@@ -35,6 +35,10 @@ class FieldReader:
         if field._gives_bytes and form.kind != "string":
             self.transforms.insert(0, as_bytes)
         if self._default is not MISSING:
+            if (key := self._source.likely_key()) is not None:
+                raise self._error(
+                    f"is in no record, so every sample would be the default. The first has the key {key!r}"
+                )
             self._fit_default(field._gives_bytes)
         if self._rows is not None and len(self._rows) and self._rows.max() >= len(self._source):
             sample = int(self._rows.argmax())

@@ -217,6 +217,11 @@ class ShardedSource(Source):
             for span in map(slice, bounds, bounds[1:])
         ]
 
+    def likely_key(self) -> str | None:
+        if self._shards.first_filled[self._index] is not None or not self._length:
+            return None
+        return self._shards.sources(int(self._starts.searchsorted(0, "right")) - 1)[self._index].likely_key()
+
     def name_of_row(self, row: int) -> str:
         shard = int(self._starts.searchsorted(row, "right")) - 1
         name = f"row {row - self._starts[shard]} of {self._shards.handles[shard].name}"

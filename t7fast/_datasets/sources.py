@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -63,6 +63,10 @@ class Source:
     def has(self, selection: Selection) -> NDArray[np.bool_]:
         """For a field with a default: which rows can be read."""
         return np.ones(len(selection.positions), bool)
+
+    def likely_key(self) -> str | None:
+        """If no row has the field, a key like its own that the first has. A default would hide such a misspelling."""
+        return None
 
     def name_of_row(self, row: int) -> str:
         return f"row {row}"
@@ -303,6 +307,15 @@ class ColumnSource(Source):
     @property
     def is_all_missing(self) -> bool:
         return self._present is not None and not len(self._present)
+
+    def likely_key(self) -> str | None:
+        if not self.is_all_missing:
+            return None
+        from difflib import get_close_matches
+
+        step, holder = self._column._rows.where_missing(0)
+        keys = [key for key in holder if isinstance(key, str)] if isinstance(holder, Mapping) else []
+        return next(iter(get_close_matches(step, keys, 1, 0.75)), None)
 
     def has(self, selection: Selection) -> NDArray[np.bool_]:
         if self._present is None:

@@ -193,19 +193,24 @@ class Rows:
         return steps
 
     def _what_the_row_has(self, problem: Problem) -> str:
-        if problem.offset >= 0 or problem.reason != "is missing" or (entries := self.entries()).steps == self.steps:
+        if problem.offset >= 0 or problem.reason != "is missing" or self.entries().steps == self.steps:
             return ""
+        step, holder = self.where_missing(problem.row)
+        if isinstance(holder, Mapping):
+            return f": {missing_key(step, holder, 'its table').args[0]}"
+        return f": {printable(step, 60)} is looked for in {describe(holder)}"
+
+    def where_missing(self, row: int) -> tuple[str, Any]:
+        """The step that leads nowhere in a missing row, and the value in which it is looked for."""
+        entries = self.entries()
         with self.handle.reader as reader:
-            finder, offsets = RowFinder(reader.arrays()), entries.offsets(reader)[[problem.row]]
+            finder, offsets = RowFinder(reader.arrays()), entries.offsets(reader)[[row]]
             for step in self.steps[len(entries.steps) :]:
                 holder = self._value_at(offsets[0])
                 finder.follow(offsets, step.text, step.boolean, step.number)
                 if offsets[0] < 0:
                     break
-        holder = holder.__t7_fields__ if is_instance(holder) else holder
-        if isinstance(holder, Mapping):
-            return f": {missing_key(step.shown, holder, 'its table').args[0]}"
-        return f": {printable(step.shown, 60)} is looked for in {describe(holder)}"
+        return step.shown, holder.__t7_fields__ if is_instance(holder) else holder
 
     def _value_at(self, offset: int) -> Any:
         return self.value_at(self.handle, offset)

@@ -208,6 +208,12 @@ def test_a_field_that_no_record_has(of_rows):
     assert [(part.dtype, part.tolist()) for part in dataset[:2]] == [(bool, [False] * 2), ("i8", [-1] * 2)]
 
 
+def test_a_default_hides_no_misspelling(of_rows):
+    with pytest.raises(T7Error, match=r"'\*/box' is in no record.*'boxes'"):
+        of_rows([{"boxes": [1]}] * 3, Field("*/box", default=[]))
+    assert items_of(of_rows([{"boxes": 1}, {"boxes": 1}, {"box": 2}], Field("*/box", default=0))) == [0, 0, 2]
+
+
 def test_editing_a_default_changes_no_other_sample(of_rows):
     dataset = of_rows([{"x": [1]}, {"id": 1}, {"x": [1, 2]}], Field("*/x", default=[0]))
     dataset[1][0][0] = 5

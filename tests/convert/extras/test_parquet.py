@@ -74,6 +74,10 @@ def test_several_columns_are_paired_by_key(convert):
     assert convert(value, "x/*", "list") is None
 
 
+def test_an_optional_field_among_several_keys_is_null(convert):
+    assert convert([{"x": 1, "y": 2}, {"x": 3}], "*/x", "*/y") == {"key": [1, 2], "x": [1, 3], "y": [2, None]}
+
+
 def test_odd_keys_are_escaped(convert):
     assert convert({b"\xff": [1], "a\0": [2], "%FF": [3]}) == {"%FF": [1], "a%00": [2], "%25FF": [3]}
 
