@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import sys
 from contextlib import suppress
 
@@ -30,23 +29,37 @@ def available_memory() -> int:
     if sys.platform == "win32":
         return sys.maxsize
     sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    if free := re.findall(r"(?:MemAvailable|SwapFree): *(\d+) kB", _text_of("/proc/meminfo")):
-        sizes = [sum(map(int, free)) * 1024]
+    # Every process that maps an entry of the cache comes here, and compiling a pattern would take longer than the rest.
+    words = system_text("/proc/meminfo").split()
+    if free := [int(words[words.index(name) + 1]) for name in ("MemAvailable:", "SwapFree:") if name in words]:
+        sizes = [sum(free) * 1024]
     # A container or a batch job has a limit of its own, in either version of Linux's control groups.
-    for controller, group in re.findall(r"(?m)^\d+:(|memory):(.*)$", _text_of("/proc/self/cgroup")):
+    for line in system_text("/proc/self/cgroup").splitlines():
+        controller, _, group = line.partition(":")[2].partition(":")
+        if controller not in ("", "memory"):
+            continue
         steps, name = group.split("/"), "memory.limit_in_bytes" if controller else "memory.max"
-        limits = (_text_of(f"/sys/fs/cgroup/{controller}{'/'.join(steps[: i + 1])}/{name}") for i in range(len(steps)))
+        limits = (
+            system_text(f"/sys/fs/cgroup/{controller}{'/'.join(steps[: i + 1])}/{name}") for i in range(len(steps))
+        )
         sizes += [int(limit) for limit in limits if limit.strip().isdecimal()]
     return min(sizes)
 
 
 def available_mappings() -> int:
     """How many more mappings this process can make. Only Linux has a limit, but no system is asked for more."""
-    limit = _text_of("/proc/sys/vm/max_map_count").strip() or 65_530
-    return int(limit) - _text_of("/proc/self/maps").count("\n")
+    limit = system_text("/proc/sys/vm/max_map_count").strip() or 65_530
+    return int(limit) - system_text("/proc/self/maps").count("\n")
 
 
-def _text_of(path: str) -> str:
-    with suppress(OSError), open(path, "rb") as file:
-        return os.fsdecode(file.read())
-    return ""
+def system_text(path: str) -> str:
+    """What a file in /proc or /sys says, or nothing. A file object would take longer to make than the read does."""
+    data = b""
+    with suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            while more := os.read(descriptor, 1 << 16):
+                data += more
+        finally:
+            os.close(descriptor)
+    return os.fsdecode(data)

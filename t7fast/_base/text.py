@@ -37,8 +37,10 @@ def byte_size(count: float) -> str:
 
 def parse_size(text: str) -> int | None:
     """The bytes in a size such as 5000000 or 200GB."""
-    match = re.fullmatch(r"([0-9]{1,20}) ?([kmgt]?)b?", text.lower())
-    return None if match is None else int(match[1]) * int(1000 ** " kmgt".index(match[2] or " "))
+    text = text.lower().removesuffix("b")
+    power = "kmgt".find(text[-1:] or " ") + 1
+    digits = (text[:-1] if power else text).removesuffix(" ")
+    return int(digits) * int(1000**power) if digits.isascii() and digits.isdigit() and len(digits) <= 20 else None
 
 
 def counted(count: int, noun: str) -> str:

@@ -2,8 +2,9 @@
 
 import os
 import sys
-from contextlib import suppress
 from functools import cache, lru_cache
+
+from .._base.space import system_text
 
 if sys.platform == "linux":
     import fcntl
@@ -49,8 +50,8 @@ def is_on_own_disk(folder: str) -> bool:
 def _file_system(device: int) -> str:
     """The type of the one with this device number, as Linux names it. It is empty on other systems."""
     if sys.platform == "linux":
-        with suppress(OSError), open("/proc/self/mountinfo", errors="replace", newline="\n") as mounts:
-            for fields in (line.split(" ") for line in mounts):
-                if fields[2] == f"{os.major(device)}:{os.minor(device)}":
-                    return fields[fields.index("-") + 1]
+        number = f"{os.major(device)}:{os.minor(device)}"
+        for line in system_text("/proc/self/mountinfo").split("\n"):
+            if number in line and (fields := line.split(" "))[2] == number:
+                return fields[fields.index("-") + 1]
     return ""
