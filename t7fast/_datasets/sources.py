@@ -25,7 +25,7 @@ from .selection import Positions, Selection
 
 # Samples *interleave* if they lie closer together than this many bytes, and each is spread over the whole tensor.
 MAX_INTERLEAVED_STRIDE, CACHE_LINE = 256, 64
-MIN_COPIED_SIZE, COPIED_PART_SIZE = 1 << 20, 8 << 20
+MIN_COPIED_SIZE, COPIED_PART_SIZE = 1 << 20, 2 << 20
 
 
 class Unusable(Exception):
@@ -206,6 +206,9 @@ class TensorSource(Source):
         self._copy: Any = None
         self._rows_read, self._is_tried = 0, False
         self._rows_before_copy = self._rows_that_cost_one_pass()
+        if (reader := self._handle.reader).document.object_index.dialect.ascii:
+            with reader:
+                reader.gatherer.parse_ahead(self._number)  # Or every worker would wait for the first to do it.
 
     def _rows_that_cost_one_pass(self) -> int | None:
         """None if a copy would gain nothing. A tensor that is far larger than its file only repeats its elements."""
@@ -248,12 +251,14 @@ class TensorSource(Source):
             raise reader.document.error(failure) from None
 
     def _row_major(self, count: int) -> Any:
-        """The copy to read `count` rows from, or None. The first read only looks for one."""
-        derived, due = self._handle.reader.derived, self._rows_before_copy or 0
-        if self._copy is None and (self._rows_read >= due or not self._rows_read):
-            build = self._make_copy if self._rows_read >= due else lambda work: None
+        """The copy to read `count` rows from, or None. Until it is due, only the first read looks for one."""
+        derived = self._handle.reader.derived
+        # A batch is a sign of more to come, but a read of most of the rows is not.
+        is_due = self._rows_read + (count if 2 * count < len(self) else 0) >= (self._rows_before_copy or 0)
+        if self._copy is None and (is_due or not self._rows_read):
+            build = self._make_copy if is_due else lambda work: None
             self._copy = derived.cached("samples first", (self._number, self._axis), only_array, build)
-            if self._copy is None and self._rows_read >= due:
+            if self._copy is None and is_due:
                 self._rows_before_copy = None
         self._rows_read += count
         if self._copy is not None:

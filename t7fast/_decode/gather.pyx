@@ -21,6 +21,7 @@ from .strided cimport (
     MAX_PART_BYTES,
     Strided,
     Walk,
+    are_consecutive,
     attach_storage,
     copy_row,
     cut_windows,
@@ -31,6 +32,8 @@ from .strided cimport (
     open_strided,
     plan_walk,
     span_of,
+    t7_transpose,
+    tile_side,
 )
 
 import numpy
@@ -196,6 +199,15 @@ cdef class Gatherer(Arrays):
         plan_walk(&strided, 0, &walk)
         return is_thin(&strided, &walk)
 
+    def parse_ahead(self, int64_t number):
+        """If a tensor's storage is text that `parse` can give, have it do so now."""
+        cdef Strided strided
+        cdef Run run
+        cdef int64_t storage = self.locate(number, &strided, &run)
+        if storage >= 0 and run.is_text and storage not in self.parsed:
+            if (elements := self.parse(self, storage, run.count)) is not None:
+                self.parsed.setdefault(storage, elements)
+
     def parse_only_shared(self):
         """For a reader of whole tensors, which gains nothing from keeping a text storage that only one uses."""
         self.min_parsed_count = INT64_MAX
@@ -332,17 +344,24 @@ cdef const uint8_t* copy_interleaved_rows(
 ) noexcept nogil:
     """Each row runs through the whole tensor, so take a band of every row before moving on, and pass over it once."""
     cdef int64_t i, first = 0, row_size = walk.elements * strided.parts * strided.conversion.target_width
+    cdef int side = tile_side(strided, walk)
     cdef int64_t band_length = max(BAND_ELEMENTS * walk.shape[0] // walk.elements, 1)
     cdef const uint8_t* source
     cdef const uint8_t* overflow
     cdef Walk band = walk[0]
     while first < walk.shape[0]:
         band.shape[0] = min(band_length, walk.shape[0] - first)
-        for i in range(count):
+        i = 0
+        while i < count:
             source = row_start(strided, rows, i) + first * walk.strides[0]
+            if 1 < side <= count - i and are_consecutive(rows + i, side):
+                t7_transpose(target + i * row_size, row_size, source, walk.strides[0], band.shape[0], 8 // side)
+                i += side
+                continue
             overflow = copy_row(target + i * row_size, source, strided, &band)
             if overflow != NULL:
                 return overflow
+            i += 1
         first += band.shape[0]
         target += band.shape[0] * (row_size // walk.shape[0])
     return NULL

@@ -4,12 +4,16 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
+from .._base.compiler cimport BIG_ENDIAN_HOST
 from .._format.cursor cimport Cursor
 from .._format.elements cimport STORAGE, TENSOR, Conversion, convert, is_plain_copy, parts_of
 from .._format.tokens cimport MAX_RANK, Run, View
 from .._scan.object_index cimport Record, record_of
 from .arrays cimport Arrays, conversion_for
 
+
+cdef extern from "transpose.h" nogil:
+    void t7_transpose(uint8_t* target, int64_t row_size, const uint8_t* source, int64_t stride, int64_t count, int size)
 
 cdef enum:
     PAGE_SIZE = 4096
@@ -152,6 +156,22 @@ cdef inline bint is_verbatim(const Strided* strided, const Walk* walk) noexcept 
     """Whether a row's span is already what a copy would be."""
     return (walk.rank == 1 and walk.strides[0] == strided.conversion.source_width * strided.parts
             and is_plain_copy(&strided.conversion))
+
+
+cdef inline int tile_side(const Strided* strided, const Walk* walk) noexcept nogil:
+    """How many consecutive rows `t7_transpose` copies at once, or 1 if it is of no use for these."""
+    cdef int size = strided.conversion.source_width * strided.parts
+    if BIG_ENDIAN_HOST or size > 4 or strided.strides[0] != size or walk.rank > 1:
+        return 1
+    return 8 // size if is_plain_copy(&strided.conversion) else 1
+
+
+cdef inline bint are_consecutive(const int64_t* rows, int count) noexcept nogil:
+    cdef int i
+    for i in range(1, count):
+        if rows[i] != rows[0] + i:
+            return False
+    return True
 
 
 cdef inline const uint8_t* copy_row(

@@ -39,6 +39,30 @@ def test_a_worker_finds_the_work_done(file, tmp_path):
     assert run_python(script, tmp_path / "dataset.pickle") == str(file.wanted)
 
 
+@pytest.mark.parametrize("cache", [True, False])
+def test_making_a_dataset_parses_the_text_that_it_uses_if_that_can_be_kept(t7_file, cache):
+    values = np.arange(200_000).reshape(-1, 2)
+    dataset = t7fast.Dataset(t7_file({"x": values, "unused": values + 1}, "ascii"), "x", cache=cache)
+    assert kinds_kept() == ["parsed text"] * cache
+    assert dataset[-1][0].tolist() == [199_998, 199_999]
+
+
+@pytest.mark.parametrize(("count", "is_copied"), [(1, False), (100, True), (1000, False)])
+def test_the_first_batch_makes_the_row_major_copy(tmp_path, count, is_copied):
+    t7fast.Dataset(CachedFile("last axis", tmp_path).path, "x", axis=1)[:count]
+    assert kinds_kept() == ["samples first"] * is_copied
+
+
+@pytest.mark.parametrize("dialect", ["b64", "be"])
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+@pytest.mark.parametrize("shape", [(33, 8), (203, 61), (5, 21, 30)])
+def test_consecutive_samples_on_the_last_axis(t7_file, dialect, dtype, shape):
+    values = np.random.default_rng(0).integers(0, 30_000, shape).astype(dtype)
+    dataset = t7fast.Dataset(t7_file(values, dialect), "", axis=-1)
+    for rows in (slice(None), slice(3, None), [0, 1, 2, 3, 5, 4, 6, 7, *range(8), 7, 6]):
+        assert np.array_equal(dataset[rows][0], np.moveaxis(values, -1, 0)[rows])
+
+
 def test_without_the_cache_nothing_is_written_and_a_dataset_still_pickles(file, cache_folder):
     assert rows_of(pickle.loads(pickle.dumps(file.dataset(cache=False)))) == file.wanted
     assert not cache_folder.exists()
