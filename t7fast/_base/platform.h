@@ -35,6 +35,11 @@ static inline void t7_unmap(void *region, size_t size) {
     UnmapViewOfFile(region);
 }
 
+/* The written pages of a view go to the paging file, so they need no other. */
+static inline int t7_back_with(intptr_t file, int64_t offset, size_t size, void *start) {
+    return (void)file, (void)offset, (void)size, (void)start, 0;
+}
+
 static inline int t7_reserve(size_t size, void **region) {
     *region = VirtualAlloc(NULL, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
     return *region == NULL ? (int)GetLastError() : 0;
@@ -115,6 +120,12 @@ static inline int t7_map(intptr_t file, int64_t offset, size_t size, void **regi
 }
 
 static inline void t7_unmap(void *region, size_t size) { munmap(region, size); }
+
+/* Puts part of a file in the place of part of a mapping, so that what is written there can go to the disk. */
+static inline int t7_back_with(intptr_t file, int64_t offset, size_t size, void *start) {
+    void *mapped = mmap(start, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, (int)file, (off_t)offset);
+    return mapped == MAP_FAILED ? errno : 0;
+}
 
 /* Address space that takes memory only where it is written to. */
 static inline int t7_reserve(size_t size, void **region) {

@@ -16,6 +16,7 @@ cdef extern from "platform.h" nogil:
     int t7_map(intptr_t file, int64_t offset, size_t size, void** region)
     int t7_make_writable(const void* start, size_t size)
     void t7_unmap(void* region, size_t size)
+    int t7_back_with(intptr_t file, int64_t offset, size_t size, void* start)
     int t7_reserve(size_t size, void** region)
     void t7_unreserve(void* region, size_t size)
     int t7_reopen(intptr_t file, intptr_t* reopened)

@@ -22,7 +22,7 @@ from .._sources.descriptors import READ_FLAGS, WatchedFile
 from .._sources.memory import Memory
 from .._sources.origin import CHUNK_SIZE, Identity, OpenFile
 from .._sources.source import lend
-from .folder import StoredEntry, cache_folder, ledger_of, stem_of
+from .folder import StoredEntry, cache_folder, ledger_of, stem_of, stored_size
 
 ALIGNMENT = 64
 MIN_MAPPED_SIZE = 256 << 10  # Less is not worth a mapping and a descriptor.
@@ -41,18 +41,21 @@ class Entry:
         self.size: int = file.status.st_size
         self.facts: dict[str, Any] = note["facts"]
 
-    def origin(self, label: Any, start: int = 0) -> OpenFile:
-        return OpenFile(self._file, start, self.size, label)
+    def origin(self, label: Any) -> OpenFile:
+        return OpenFile(self._file, 0, self.size, label)
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
-        """Read-only arrays on one mapping, which all processes share."""
+    def memory(self) -> Memory:
+        """A new private mapping, whose pages all processes share; or a copy of a small entry."""
         if self.size < MIN_MAPPED_SIZE:
-            memory = Memory.read_file(self._file, 0, self.size)
-        else:
-            memory = Memory.map(file := self._file.duplicate(), 0, self.size)
-            file.keep(needs_descriptor=False)
-            lend(memory, insist=True)
-        data: Any = memory
+            return Memory.read_file(self._file, 0, self.size)
+        memory = Memory.map(file := self._file.duplicate(), 0, self.size)
+        file.keep(needs_descriptor=False)
+        lend(memory, insist=True)
+        return memory
+
+    def arrays(self, memory: Memory | None = None) -> dict[str, NDArray[Any]]:
+        """Read-only arrays on one `memory` of this entry."""
+        data: Any = self.memory() if memory is None else memory
         return {name: np.ndarray(shape, dtype, data, start) for name, (dtype, shape, start) in self._layout.items()}
 
 
@@ -74,7 +77,7 @@ class Slot:
             raise ValueError("the entry has been changed")
         entry = Entry(file, note)
         if note["boot"] is not None and abs(note["boot"] - _boot_time()) > MAX_CLOCK_DRIFT:
-            if _sum_of(entry.origin(None).chunks()) != note["sum"]:
+            if _sum_of(file) != note["sum"]:
                 raise ValueError("the entry did not reach the disk whole")
             # It may have been only the clock. Windows syncs only for a writer, who on Linux would break the leases.
             with suppress(OSError), open(path, "r+b" if sys.platform == "win32" else "rb") as data:
@@ -132,6 +135,8 @@ class Draft:
         self._file = open(os.open(self._path, _NEW_FILE, 0o600), "r+b", buffering=0)  # noqa: SIM115
         self._layout: dict[str, tuple[str, tuple[int, ...], int]] = {}
         self._sum = self.size = 0
+        self._holes = 0  # The bytes that are skipped and take no room.
+        self._has_holes = False
         self._is_published = False
 
     def begin_array(self, name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
@@ -142,10 +147,24 @@ class Draft:
         self.begin_array(name, array.dtype, array.shape)
         self.append(np.ascontiguousarray(array))
 
+    def expect_holes(self, size: int) -> None:
+        """Before anything is written: so many bytes will be skipped. Some file systems store those as zeros."""
+        self._file.truncate(CHUNK_SIZE)
+        self._has_holes = stored_size(os.fstat(self._file.fileno())) < CHUNK_SIZE
+        self._file.truncate(0)
+        self._require_room(0 if self._has_holes else size)
+
+    def skip_to(self, offset: int) -> None:
+        if self._has_holes:
+            self._holes += offset - self.size
+        else:
+            self._ledger.free_disk(offset - self.size)
+        self.size = self._file.seek(offset)
+
     def append(self, data: bytes | NDArray[Any]) -> None:
         """After an error, `size` still counts only the earlier data."""
         flat = data.reshape(-1).view(np.uint8) if isinstance(data, np.ndarray) else np.frombuffer(data, np.uint8)
-        self._require_room(self.size + flat.size)
+        self._require_room(self.size - self._holes + flat.size)
         self._ledger.free_disk(flat.size)
         done = 0
         while done < flat.size:
@@ -169,7 +188,8 @@ class Draft:
             "kind": kind, "source": source, "facts": facts, "arrays": self._layout, "suffix": self._suffix,
             "seal": file.state(), "sum": self._sum % 2**64, "boot": _boot_time(),
         }  # fmt: skip
-        self._ledger.admit(self._slot.stem, self._path, self.size + max(NOTE_ALLOWANCE, len(json.dumps(note))))
+        size = max(stored_size(file.status), self.size - self._holes)
+        self._ledger.admit(self._slot.stem, self._path, size + max(NOTE_ALLOWANCE, len(json.dumps(note))))
         self._slot.write_note(note)
         self._is_published = True
         self._file.close()
@@ -195,8 +215,15 @@ def _word_sum(data: NDArray[np.uint8], offset: int) -> int:
     return (head << offset % 8 * 8) + int(data[start:end].view("<u8").sum()) + tail
 
 
-def _sum_of(chunks: Iterator[bytes]) -> int:
-    return sum(_word_sum(np.frombuffer(chunk, np.uint8), 0) for chunk in chunks) % 2**64
+def _sum_of(file: WatchedFile) -> int:
+    data, total, offset = OpenFile(file, 0, file.status.st_size, None), 0, 0
+    while offset < data.size:
+        if hasattr(os, "SEEK_DATA"):
+            with suppress(OSError):  # Holes add nothing, and may be far larger than the rest.
+                offset = os.lseek(file.fileno(), offset, os.SEEK_DATA)
+        total += _word_sum(np.frombuffer(data.read(offset, CHUNK_SIZE), np.uint8), offset)
+        offset += CHUNK_SIZE
+    return total % 2**64
 
 
 def _boot_time() -> float:

@@ -22,7 +22,7 @@ from .._base.text import parse_size
 from .._sources.disks import is_on_own_disk
 from .._sources.origin import Identity, host_name
 
-FORMAT = 3  # Raise it with any change to what an entry holds or to what a scan or a survey finds.
+FORMAT = 4  # Raise it with any change to what an entry holds or to what a scan or a survey finds.
 DEFAULT_SIZE = "32GB"
 # On a network, a file that one machine removes vanishes under the mappings of the others.
 FOREIGN_LIFETIME = 30 * 24 * 3600
@@ -83,6 +83,11 @@ class StoredEntry:
                 os.unlink(path)
 
 
+def stored_size(status: os.stat_result) -> int:
+    """Without a file's holes, where the system tells of them."""
+    return min(status.st_size, getattr(status, "st_blocks", status.st_size) * 512)
+
+
 def stored_entries(folder: str) -> list[StoredEntry]:
     """The least recently used first."""
     entries: dict[str, StoredEntry] = {}
@@ -93,7 +98,7 @@ def stored_entries(folder: str) -> list[StoredEntry]:
                     status = file.stat(follow_symlinks=False)
                     entry = entries.setdefault(match[1], StoredEntry(folder, match[1]))
                     entry.paths.append(file.path)
-                    entry.size += status.st_size
+                    entry.size += stored_size(status)
                     entry.last_used = max(entry.last_used, status.st_mtime)
     return sorted(entries.values(), key=lambda entry: entry.last_used)
 

@@ -18,7 +18,7 @@ from .._format.classes import ClassSpec, class_spec
 from .._format.dialects import Dialect
 from .._read.document import Document, read_document
 from .._scan.object_index import ObjectIndex
-from .._sources.memory import FILL_BLOCK_SIZE, Memory
+from .._sources.memory import FILL_BLOCK_SIZE
 from .._sources.origin import CHUNK_SIZE, Identity, Span
 from .._sources.source import Source, memory_of
 
@@ -72,18 +72,16 @@ def _needs_no_remark(document: Document) -> bool:
 
 
 def _costs(object_index: ObjectIndex, least: int) -> bool:
-    if object_index.object_count * 24 >= least:  # Each has a tag, an index, a count and something that leads to it.
-        return True
-    return (
-        object_index.end - sum(max(end - start - HOP_COST, 0) for start, end in object_index.long_storages()) >= least
-    )
+    # Each object has a tag, an index, a count and something that leads to it.
+    return object_index.object_count * 24 >= least or object_index.scan_cost(HOP_COST) >= least
 
 
 def _keep_index(work: Work, object_index: ObjectIndex, is_remote: bool) -> None:
     """Readers take a file's headers to be at hand. So for a URL, all but the long storages is kept too."""
     records, memory = object_index.records(), object_index.memory
     spans = _between(object_index.long_storages(), memory.size) if is_remote else []
-    if not records or (draft := work.draft(len(records) + sum(size for _, size in spans))) is None:
+    kept_size = sum(size for _, size in spans)
+    if not records or (draft := work.draft(len(records) + kept_size)) is None:
         return
     facts = {
         "dialect": vars(object_index.dialect),
@@ -91,18 +89,18 @@ def _keep_index(work: Work, object_index: ObjectIndex, is_remote: bool) -> None:
         "first_index": object_index.first_index,
         "roots": [object_index.root(position) for position in range(object_index.root_count)],
         "end": object_index.end,
+        "kept_size": kept_size,
     }
-    pieces = [
-        (at, min(CHUNK_SIZE, start + size - at))
-        for start, size in spans
-        for at in range(start, start + size, CHUNK_SIZE)
-    ]
     with suppress(OSError):
+        if is_remote:  # The entry begins as the file does, with holes for what is left out.
+            draft.expect_holes(memory.size - kept_size)
+            for start, size in spans:
+                draft.skip_to(start)
+                for at in range(start, start + size, CHUNK_SIZE):
+                    draft.append(memory.read(at, min(CHUNK_SIZE, start + size - at)))
+            draft.skip_to(memory.size)
+            draft.add_array("spans", np.array(spans, np.int64))
         draft.add_array("records", np.frombuffer(records, np.uint8))
-        draft.add_array("pieces", np.array(pieces, np.int64).reshape(-1, 2))
-        draft.begin_array("bytes", np.dtype(np.uint8), (sum(size for _, size in pieces),))
-        for start, size in pieces:
-            draft.append(memory.read(start, size))
         work.publish(draft, facts)
 
 
@@ -114,26 +112,20 @@ def _between(storages: list[tuple[int, int]], size: int) -> list[Span]:
 
 
 def _restored_document(entry: Entry, source: Source, options: Options) -> Document | None:
-    facts, arrays = entry.facts, entry.arrays()
+    facts = entry.facts
     names = [name.encode("utf-8", "surrogateescape") for name, *_ in facts["classes"]]
     if [_class_facts(class_spec(name)) for name in names] != facts["classes"]:  # `register_class` has changed one.
         return None
-    if len(arrays["bytes"]) == source.memory.size:
-        source = source.moved_to(
-            memory_of(entry.origin(source.label, entry.size - source.memory.size), options, "share")
-        )
-    else:
-        _fill(source.memory, arrays["pieces"], arrays["bytes"])
+    arrays = entry.arrays(kept := entry.memory())
+    if "spans" in arrays:
+        if facts["kept_size"] == source.memory.size:
+            whole = entry.origin(source.label).slice(0, source.memory.size, source.label)
+            source = source.moved_to(memory_of(whole, options, "share"))
+        else:
+            source = source.moved_to(source.memory.laid_over(kept, arrays["spans"].tolist()))
     object_index = ObjectIndex(source.memory, Dialect(**facts["dialect"]))
     object_index.restore(arrays["records"], facts["first_index"], names, facts["roots"], facts["end"])
     return Document(source, [object_index], options)
-
-
-def _fill(memory: Memory, pieces: NDArray[np.int64], data: NDArray[np.uint8]) -> None:
-    done = 0
-    for start, size in pieces.tolist():
-        memory.fill(start, data[done : done + size].tobytes())
-        done += size
 
 
 def _class_facts(spec: ClassSpec) -> list[Any]:

@@ -148,6 +148,16 @@ cdef class ObjectIndex:
                 spans.append((start, record.end))
         return spans
 
+    def scan_cost(self, int64_t hop_cost):
+        """The bytes that were scanned, where the elements of a binary storage count for at most `hop_cost`."""
+        cdef const Record* record
+        cdef int64_t number, cost = self.end
+        for number in range(0 if self.primitives.ascii else self.catalog.records.size):
+            record = record_of(&self.catalog, number)
+            if record.kind == STORAGE:
+                cost -= max(record.end - record.start - record.header_size - self.primitives.long_size - hop_cost, 0)
+        return cost
+
     def final_storage(self):
         """The offset of the storage that the scanned bytes end with, or None."""
         if self.catalog.records.size == 0:

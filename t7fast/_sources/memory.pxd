@@ -30,14 +30,14 @@ cdef class Memory:
     cdef tuple lent_with  # The strings that the protection points to. None until it is lent.
     # For a memory that is filled on demand:
     cdef readonly object origin
-    cdef readonly object spill  # Lends the region, unless it is None.
+    cdef readonly object spill  # Lends the region or its large gaps, unless it is None.
     cdef uint8_t* filled  # For each block, whether it has been read. NULL for any other memory.
     cdef readonly int64_t filled_size
     cdef int64_t window_size
     cdef int64_t window_end
 
     cdef bint hand_out(self, bint insist, int64_t spare_memory) except -1
-    cdef int fill_in(self, int64_t first, int64_t count, const uint8_t* known) except -1
+    cdef int fill_in(self, int64_t first, int64_t count) except -1
     cdef void begin_read(self) noexcept
     cdef int end_read(self) except -1
     cdef void expect(self, Access access) noexcept nogil

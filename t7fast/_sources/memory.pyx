@@ -22,6 +22,7 @@ from .._base.platform cimport (
     T7_RANDOM,
     T7_WILL_NEED,
     t7_advise,
+    t7_back_with,
     t7_disk_reads,
     t7_is_resident,
     t7_make_writable,
@@ -56,6 +57,8 @@ cdef enum:
     BLOCK_SIZE = 4096
     MIN_HUGE_READ = 4 * 1024 * 1024  # From here on, a fault for each small page costs more than the read.
     MAP_ALIGNMENT = 64 * 1024  # What Windows demands of a mapping's offset, and the largest page elsewhere.
+    MIN_SPILLED_GAP = 1024 * 1024
+    MAX_SPILLED_GAPS = 64  # Each takes two of the mappings that a process may have.
     MAX_WINDOW_SIZE = 16 * 1024 * 1024
     MIN_SPARE_SIZE = 128 * 1024
     MAX_SPARE_SIZE = 16 * 1024 * 1024
@@ -141,10 +144,39 @@ cdef class Memory:
             if code:
                 t7_set_os_error(code)
             memory.reserved, memory.data, memory.size = True, memory.region, origin.size
-        memory.filled = <uint8_t*>calloc(memory.size // BLOCK_SIZE + 1, 1)
-        if memory.filled == NULL:
-            raise MemoryError
-        memory.origin = origin
+        return with_gaps(memory, origin)
+
+    def laid_over(self, Memory known not None, list spans):
+        """Another memory for this origin, which starts with the (offset, size) `spans` of whole blocks filled in.
+
+        It takes over the beginning of `known`, which is lent and has them at their own offsets. So only the pages that
+        are touched are read, and processes share them.
+        """
+        if self.filled == NULL or known.region == NULL or known.region != known.data or known.size < self.size:
+            raise ValueError("the known bytes do not cover the memory")
+        cdef Memory memory = Memory.__new__(Memory)
+        PyObject_GetBuffer(known, &memory.borrowed, PyBUF_SIMPLE)
+        memory.data = memory.region = known.region
+        memory.size = self.size
+        with_gaps(memory, self.origin)
+        cdef int64_t start, size, end = 0, known_size = 0
+        cdef list gaps = []
+        for start, size in [*spans, (self.size, 0)]:
+            if not (end <= start and 0 <= size <= self.size - start):
+                raise ValueError("the spans lie outside the memory, or out of order")
+            if start - end >= MIN_SPILLED_GAP:
+                gaps.append((start - end, end))
+            memset(memory.filled + start // BLOCK_SIZE, True, (size + BLOCK_SIZE - 1) // BLOCK_SIZE)
+            end, known_size = start + size, known_size + size
+        if known_size < min(len(spans) * REQUEST_SIZE, self.size // 2):  # Readahead would bring in mostly gaps.
+            known.expect(HOPPING)
+        if gaps and known.mapped and self.spill is not None:  # What is filled in there must not take RAM.
+            memory.spill = self.spill
+            for size, start in sorted(gaps)[-MAX_SPILLED_GAPS:]:
+                end = (start + size) // MAP_ALIGNMENT * MAP_ALIGNMENT
+                start = (start + MAP_ALIGNMENT - 1) // MAP_ALIGNMENT * MAP_ALIGNMENT
+                if code := t7_back_with(native_handle(self.spill.fileno()), start, end - start, memory.region + start):
+                    t7_set_os_error(code)
         return memory
 
     def __dealloc__(self):
@@ -155,7 +187,7 @@ cdef class Memory:
             t7_unmap(self.region, self.data + self.size - self.region)
         elif self.reserved:
             t7_unreserve(self.region, self.size)
-        elif self.spill is None:
+        elif self.borrowed.buf == NULL:
             release(self.region, self.capacity)
         PyBuffer_Release(&self.borrowed)
         free(self.filled)
@@ -255,15 +287,6 @@ cdef class Memory:
             self.request(self.data + offset, min(size, self.size - offset))
         return self.read(offset, size)
 
-    def fill(self, int64_t offset, bytes data not None):
-        """Fill in whole blocks that are known from an earlier reading."""
-        cdef int64_t end = offset + len(data)
-        if self.filled == NULL or not 0 <= offset <= end <= self.size:
-            raise ValueError("the bytes lie outside the memory")
-        if offset % BLOCK_SIZE or end % BLOCK_SIZE and end < self.size:
-            raise ValueError("the bytes are not whole blocks")
-        self.fill_in(offset // BLOCK_SIZE, (len(data) + BLOCK_SIZE - 1) // BLOCK_SIZE, data)
-
     def __enter__(self):
         self.begin_read()
 
@@ -328,21 +351,17 @@ cdef class Memory:
             while first + count <= last and not self.filled[first + count]:
                 count += 1
             if count:
-                self.fill_in(first, count, NULL)
+                self.fill_in(first, count)
             first += count + 1
         return 0
 
-    cdef int fill_in(self, int64_t first, int64_t count, const uint8_t* known) except -1:
-        """Fill `count` blocks: with `known` bytes, or else from the origin."""
+    cdef int fill_in(self, int64_t first, int64_t count) except -1:
         cdef int64_t offset = first * BLOCK_SIZE, size = min(count * BLOCK_SIZE, self.size - offset)
         if self.spill is not None:
             self.spill.make_room(offset, size)
         if self.reserved and size >= MIN_HUGE_READ:
             t7_advise(self.region + offset, size, T7_HUGE_PAGES)
-        if known == NULL:
-            self.read_spans(self.region + offset, [(offset, size)], size)
-        else:
-            memcpy(self.region + offset, known, size)
+        self.read_spans(self.region + offset, [(offset, size)], size)
         memset(self.filled + first, True, count)
         self.filled_size += size
         return 0
@@ -382,6 +401,14 @@ cdef class Memory:
         with PyMemoryView_FromMemory(<char*>target, size, PyBUF_WRITE) as view:  # A traceback must not keep it usable.
             self.origin.read_into(spans, view)
         return 0
+
+
+cdef Memory with_gaps(Memory memory, origin):
+    memory.filled = <uint8_t*>calloc(memory.size // BLOCK_SIZE + 1, 1)
+    if memory.filled == NULL:
+        raise MemoryError
+    memory.origin = origin
+    return memory
 
 
 cdef Memory allocate(int64_t size):

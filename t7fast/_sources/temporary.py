@@ -24,6 +24,9 @@ class Spill:
             self.buffer = mmap.mmap(file.fileno(), size)
             self._file = WatchedFile(os.dup(file.fileno()), None, None, is_private=True)
 
+    def fileno(self) -> int:
+        return self._file.fileno()
+
     def make_room(self, offset: int, size: int) -> None:
         """Claim the disk's blocks first, since writing to a mapping on a full disk would kill the process."""
         require_temporary_space(size)

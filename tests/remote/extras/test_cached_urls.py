@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import sys
 import time
 from email.utils import formatdate
 
@@ -9,9 +10,11 @@ import numpy as np
 import pytest
 from support.cached_files import KINDS, CachedFile, contents, kinds_kept, rows_of
 from support.http_server import Answer, well
+from support.system import linux_only
 
 import t7fast
-from t7fast._cache import stored_entries
+from t7fast._cache import entries, stored_entries
+from t7fast._lazy import kept
 
 
 def with_headers(**changes):
@@ -44,7 +47,8 @@ def test_pictures_are_fetched_and_not_kept(server, t7_file, cache_folder, count)
     dataset = t7fast.Dataset(url, "*/jpeg", "*/label")
     assert np.array_equal(dataset[77][0], pictures[77])
     assert sum(server.sizes) < 200_000
-    assert sum(entry.size for entry in stored_entries(str(cache_folder))) < path.stat().st_size / 6
+    size = sum(entry.size for entry in stored_entries(str(cache_folder)))
+    assert size < path.stat().st_size / 6 or sys.platform != "linux"  # Holes differ from system to system.
     for row, record in enumerate(t7fast.open(url).root.load()):
         assert record["label"] == row
         assert np.array_equal(record["jpeg"], pictures[row])
@@ -126,3 +130,61 @@ def test_the_list_of_all_objects_is_fetched_once(server, t7_file):
     server.forget()
     assert pickle.loads(pickle.dumps(column))[:][:, -1].tolist() == [0, 1, 2, 3]
     assert sum(server.sizes) < 100_000
+
+
+@pytest.fixture
+def gappy(server, t7_file, monkeypatch):
+    """The URL of a file with an index in the cache, and its values. Its storages leave small and large gaps."""
+    random = np.random.default_rng(0)
+    values = {
+        "rows": [random.integers(0, 255, 25_000 + 100 * row, np.uint8) for row in range(200)],
+        "thin": random.integers(0, 255, (3000, 6001), np.uint8),
+    }
+    url = server.url(t7_file(values))
+    t7fast.open(url)
+    monkeypatch.setattr(kept, "read_document", None)
+    return url, values
+
+
+def assert_all_is_read(file, values):
+    assert np.array_equal(file["thin"][:, 7], values["thin"][:, 7])  # It fills in the whole tensor.
+    assert np.array_equal(file["thin"][::2], values["thin"][::2])
+    assert all(map(np.array_equal, file["rows/*"][:], values["rows"]))
+    assert all(map(np.array_equal, file["rows"].load(), values["rows"]))
+
+
+@linux_only
+def test_kept_blocks_are_mapped_and_large_gaps_are_filled_on_the_disk(gappy):
+    url, values = gappy
+    file = t7fast.open(url)
+    memory = file.root.__t7_handle__.reader.document.source.memory
+    assert memory.filled_size < 200_000
+    assert_all_is_read(file, values)
+    assert memory.filled_size > 0.9 * values["thin"].size
+    assert memory.spill.buffer[:].count(0) < memory.size - 0.9 * values["thin"].size
+    assert_all_is_read(t7fast.open(url), values)
+
+
+@linux_only
+def test_kept_blocks_survive_damage(gappy, cache_folder):
+    url, values = gappy
+    file = t7fast.open(url)
+    for path in cache_folder.iterdir():
+        path.write_bytes(b"")
+    assert_all_is_read(file, values)
+
+
+def test_kept_blocks_are_found_after_a_reboot(gappy, monkeypatch):
+    url, values = gappy
+    monkeypatch.setattr(entries, "_boot_time", lambda: 0)
+    assert_all_is_read(t7fast.open(url), values)
+
+
+@pytest.mark.parametrize("has_holes", [pytest.param(True, marks=linux_only), False])
+def test_gaps_count_only_where_they_take_room(server, t7_file, monkeypatch, has_holes):
+    monkeypatch.setenv("T7FAST_CACHE_SIZE", "2MB")
+    if not has_holes:
+        monkeypatch.setattr(entries, "stored_size", lambda status: status.st_size)
+    url = server.url(t7_file([np.full(100_000, row, np.uint8) for row in range(50)]))
+    assert [t7fast.open(url)[49][-1] for _ in range(2)] == [49, 49]
+    assert kinds_kept() == ["index"] * has_holes
