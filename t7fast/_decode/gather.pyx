@@ -203,7 +203,7 @@ cdef class Gatherer(Arrays):
         """If a tensor's storage is text that `parse` can give, have it do so now."""
         cdef Strided strided
         cdef Run run
-        cdef int64_t storage = self.locate(number, &strided, &run)
+        cdef int64_t storage = locate_numbered(self, number, &strided, &run)
         if storage >= 0 and run.is_text and storage not in self.parsed:
             if (elements := self.parse(self, storage, run.count)) is not None:
                 self.parsed.setdefault(storage, elements)
