@@ -68,7 +68,7 @@ SIGNATURES = {
     t7fast.LazyTensor.segments: "(self, starts, lengths)",
     t7fast.Dataset.batches: "(self, batch_size, *, shuffle=False, seed=0, drop_last=False, rank=0, world_size=1, "
     "indices=None, pad_value=None, start=0)",
-    t7fast.nn.to_torch: "(source)",
+    t7fast.nn.to_torch: "(source, *, mode=None, instance_norm=None)",
     t7fast.nn.state_dict: "(source)",
     t7fast.nn.register: "(name)",
     t7fast.nn.sample: "(source, start='', *, length=200, temperature=1.0, seed=None)",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from .._base.errors import import_extra
 from ._network.carried import carry_state
@@ -23,27 +23,40 @@ __all__ = ["carry_state", "register", "sample", "state_dict", "to_torch"]
 _Converter = TypeVar("_Converter", bound=Callable[[Any], Any])
 
 
-def to_torch(source: Any) -> torch.nn.Module:
+def to_torch(
+    source: Any,
+    *,
+    mode: Literal["eval", "train"] | None = None,
+    instance_norm: Literal["normalize", "scale"] | None = None,
+) -> torch.nn.Module:
     """Convert a Torch7 network to a PyTorch module that computes the same.
 
     Args:
         source: A path, a loaded or lazy module, or a table that holds exactly one network.
+        mode: The mode to leave the module in. None is "eval", except for a generator that was saved in training mode,
+            which is refused: the scripts of pix2pix and DCGAN run theirs in "train".
+        instance_norm: What `InstanceNormalization` does: "normalize", or only "scale" and shift, as under nn from
+            August 2017 on. None goes by the evidence in the file.
 
     Returns:
-        A trainable module, in eval mode. A Lua table goes in and out of it as a list.
+        A trainable module. A Lua table goes in and out of it as a list.
 
     Raises:
-        T7Error: Some layers have no converter. It lists them all.
+        T7Error: Some layers have no converter. It lists them all. Or the file leaves `mode` or `instance_norm` open.
 
     >>> import torch
     >>> layer = t7fast.torch_class("nn.Linear")(weight=np.float32([[1, 2]]), bias=np.float32([3]))
     >>> t7fast.nn.to_torch(layer)(torch.ones(2)).tolist()
     [6.0]
     """
+    if mode not in (None, "eval", "train"):
+        raise ValueError(f"mode must be 'eval', 'train' or None, not {mode!r}")
+    if instance_norm not in (None, "normalize", "scale"):
+        raise ValueError(f"instance_norm must be 'normalize', 'scale' or None, not {instance_norm!r}")
     import_extra("torch", "torch", "t7fast.nn.to_torch")
     from ._layers.conversion import convert_model
 
-    return convert_model(*find_model(source))
+    return convert_model(*find_model(source), mode, instance_norm)
 
 
 def state_dict(source: Any) -> dict[str, NDArray[Any]]:

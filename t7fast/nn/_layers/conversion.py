@@ -17,6 +17,7 @@ from .._network.catalogue import key_of, why_uncatalogued
 from .._network.catalogue.classes import CLASSES
 from .._network.fields import MALFORMED, USER_CONVERTERS, Layer, Unsupported, converting, get, malformation
 from .._network.limits import TooLarge
+from .._network.mode import require_evident_mode
 from .._network.overwriting import Overwriting
 from .._network.structure import Structure
 from .binding import Binder
@@ -36,11 +37,15 @@ t7fast.nn.state_dict reads the weights without any converter. If a class is no l
 that network itself, as in to_torch(trainer.model)."""
 
 
-def convert_model(model: Layer, path: str) -> torch.nn.Module:
+def convert_model(
+    model: Layer, path: str, mode: str | None = "eval", instance_norm: str | None = None
+) -> torch.nn.Module:
     outer = _calling_user.get(None)
     if outer is not None:  # A user's converter is converting a part, which must keep its ties to the rest.
+        if mode not in (None, outer.mode or "eval") or instance_norm not in (None, outer.instance_norm):
+            raise ValueError("mode and instance_norm hold for a whole network, so give them to the outermost to_torch")
         return outer.convert_part(model)
-    return Conversion().run(model, path).eval()
+    return Conversion(mode=mode, instance_norm=instance_norm).run(model, path).train(mode == "train")
 
 
 class NoConverter(Unsupported):
@@ -57,7 +62,8 @@ class _UserFault(Exception):
 class Conversion:
     """It is the Context of the built-in converters."""
 
-    def __init__(self, copy_weights: bool = True) -> None:
+    def __init__(self, copy_weights: bool = True, mode: str | None = "eval", instance_norm: str | None = None) -> None:
+        self.mode, self.instance_norm = mode, instance_norm
         self.converted: dict[int, tuple[Layer, torch.nn.Module]] = {}
         self._structure = Structure()
         self.overwriting = Overwriting(self._structure)
@@ -79,6 +85,8 @@ class Conversion:
                 raise fault.error from fault.error.__cause__
         if self._problems:
             raise self._error()
+        if self.mode is None:
+            require_evident_mode(self._structure, model, path)
         return module
 
     def convert_part(self, layer: Layer) -> torch.nn.Module:

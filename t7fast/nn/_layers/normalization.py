@@ -66,7 +66,8 @@ def _ran_without_normalizing(layer: Layer) -> bool:
 @converts("nn.InstanceNormalization")
 def instance_norm(layer: Layer, context: Context) -> nn.Module:
     eps, is_affine = get(layer, "eps", 1e-5), "weight" in own_weights(layer)
-    if is_affine and _ran_without_normalizing(layer):
+    scales = _ran_without_normalizing(layer) if context.instance_norm is None else context.instance_norm == "scale"
+    if is_affine and scales:
         return UnnormalizedInstanceNorm(weight=placeholder(layer, "weight"), bias=placeholder(layer, "bias"), eps=eps)
     return nn.InstanceNorm2d(layer["nOutput"], eps, affine=is_affine, device=META)
 

@@ -13,6 +13,8 @@ class Context(Protocol):
     """What a converter may ask of the conversion that calls it. A layer asked for twice gives the same module."""
 
     overwriting: Overwriting
+    mode: str | None
+    instance_norm: str | None
 
     def convert_children(self, layer: Layer) -> dict[str, nn.Module]:
         """The modules for the children of the layer being converted, by their names in the state dict."""
