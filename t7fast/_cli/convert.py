@@ -15,7 +15,7 @@ from .._convert.json_text import write_json
 from .._convert.one_array import write_csv, write_npy
 from .._convert.parquet import write_parquet
 from .._convert.plan import require_room
-from .._convert.programs.shapes import Axis, parse_shape
+from .._convert.programs.shapes import Axis, names_in, parse_shape
 from .._convert.selection import Part, as_tree
 from .._convert.t7 import Settings, least_output_size, transcode
 from .._convert.tree import Losses
@@ -154,6 +154,15 @@ def _add_network_arguments(parser: ArgumentParser) -> None:
         help="for .onnx and .pt2, such as 1,3,224,224; once for each input. The batch axis is dynamic, or else "
         "those that have names, as in batch=1,3,height=224,width=224",
     )
+    group.add_argument("--fixed", action="store_true", help="make no axis dynamic, as OpenCV and Core ML prefer")
+    group.add_argument(
+        "--mode", choices=("eval", "train"), help="train uses each batch's own statistics, and dropout (default: eval)"
+    )
+    group.add_argument(
+        "--instance-norm",
+        choices=("normalize", "scale"),
+        help="what InstanceNormalization did in training, where the file does not show it",
+    )
 
 
 def _shape(text: str) -> tuple[Axis, ...]:
@@ -173,6 +182,12 @@ def _check_network_arguments(arguments: Namespace, suffix: str) -> bool:
         arguments.refuse(f"{suffix} needs the shape of the network's input, as in --input-shape 1,3,224,224")
     if arguments.input_shape and suffix not in PROGRAM_SUFFIXES:
         arguments.refuse("--input-shape applies only to an OUT that ends in .onnx or .pt2")
+    if (arguments.mode or arguments.instance_norm) and not arguments.input_shape:
+        arguments.refuse("--mode and --instance-norm apply only to a whole network, which takes --input-shape")
+    if arguments.fixed and suffix not in (".onnx", ".pt2"):
+        arguments.refuse("--fixed applies only to an OUT that ends in .onnx or .pt2")
+    if arguments.fixed and (names := names_in(arguments.input_shape)):
+        arguments.refuse(f"--fixed leaves no axis dynamic, so --input-shape cannot name {names[0]}")
     return bool(arguments.weights or arguments.input_shape)
 
 
@@ -203,4 +218,5 @@ def _export_program(source: Any, arguments: Namespace, suffix: str, target: str,
         notes.append(f"the weights are in {path}, which must stay beside the {suffix} file")
         return outputs.enter_context(replacing(path, arguments.force)), os.path.basename(path)
 
-    return export_program(to_torch(source), arguments.input_shape, suffix, target, side_file) + notes
+    module = to_torch(source, mode=arguments.mode, instance_norm=arguments.instance_norm)
+    return export_program(module, arguments.input_shape, suffix, target, side_file, arguments.fixed) + notes

@@ -47,6 +47,7 @@ _ARGUMENTS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 FLAGS = {keyword: flag for keyword, (flag, _) in _ARGUMENTS.items()}
 FLAGS |= {"partial": "`t7fast convert --partial`", "all_objects": "--all-objects"}
+FLAGS |= {"mode": "--mode", "instance_norm": "--instance-norm"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:

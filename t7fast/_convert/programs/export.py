@@ -14,13 +14,15 @@ from ..._base.errors import MissingExtraError, T7Error
 from ..._base.text import printable
 from .formats import SideFile, written_onnx, written_pt2
 from .shapes import Shapes, as_traced, enlarged, names_in, spell
-from .tracing import Runner, accepts, find_inputs, runner_of, trace
+from .tracing import Runner, _trace, accepts, find_inputs, runner_of, trace
 
 # As a share of an output's largest value. Runtimes add in different orders, and deep networks magnify that.
 TOLERANCE = 1e-3
 
 
-def export_program(module: torch.nn.Module, shapes: Shapes, suffix: str, target: str, side_file: SideFile) -> list[str]:
+def export_program(
+    module: torch.nn.Module, shapes: Shapes, suffix: str, target: str, side_file: SideFile, is_fixed: bool
+) -> list[str]:
     """Returns notes for the user. It takes the module over, and changes it."""
     is_onnx = suffix == ".onnx"
     module = module.float() if is_onnx else module
@@ -29,8 +31,8 @@ def export_program(module: torch.nn.Module, shapes: Shapes, suffix: str, target:
         with _explained(f"the network does not take an input of the shape {spell(shapes)}"):
             inputs = find_inputs(module, shapes)
         with _explained(f"cannot export the network to {suffix}"):
-            program, found = trace(module, inputs, shapes)
-            notes = _notes_on_axes(shapes, found)
+            program, found = (_trace if is_fixed else trace)(module, inputs, shapes)
+            notes = [] if is_fixed else _notes_on_axes(shapes, found)
             if inputs.takes_ids:
                 notes.append("token ids count from 1, as in Torch7")
             # The second size shows a size from the trace that has stayed in the export.
