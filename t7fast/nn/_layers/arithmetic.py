@@ -40,8 +40,8 @@ class Sqrt(nn.Module):
 def sqrt(layer: Layer, context: Context) -> nn.Module:
     """cunn adds `eps`. On a CPU, nn stopped doing so in September 2015, before layers had the field `_type`."""
     module = Sqrt()
-    if get(layer, "_type") not in _CPU_TYPES:
-        module.eps = float(option(layer, "eps", 0))
+    if get(layer, "_type") not in _CPU_TYPES and option(layer, "eps") and not context.evidence.ignored_eps(layer):
+        module.eps = float(layer["eps"])
     return module
 
 

@@ -1,5 +1,6 @@
-"""Gives converted modules their weights, and keeps tied ones tied."""
+"""Gives converted modules their weights, in one dtype, and keeps tied ones tied."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from .._network.weights import memory_key, view_key
 
 class Binder:
     def __init__(self, copy_weights: bool) -> None:
-        self._copy_weights = copy_weights
+        self.copies_weights = copy_weights
         # Holds each original too, so that its address stays its own.
         self._tensors: dict[tuple[Any, ...], tuple[Array, torch.Tensor]] = {}
 
@@ -32,7 +33,7 @@ class Binder:
         """One tensor for each weight, however many layers use it. A transposed use is a view on the same memory."""
         view, memory = (view_key(weight), is_parameter), memory_key(weight)
         if view not in self._tensors:
-            if not self._copy_weights:
+            if not self.copies_weights:
                 tensor = torch.from_numpy(weight)
             elif memory in self._tensors:
                 original, first = self._tensors[memory]
@@ -47,6 +48,22 @@ class Binder:
             self._tensors[view] = weight, torch.nn.Parameter(tensor) if is_parameter else tensor
             self._tensors.setdefault(memory, self._tensors[view])
         return self._tensors[view][1]
+
+
+def widen(module: torch.nn.Module) -> None:
+    """Where the weights have several dtypes, give them the widest. Unlike `module.to`, it keeps transposed ties."""
+    dtypes = {tensor.dtype for tensor in [*module.parameters(), *module.buffers()] if tensor.numel()}
+    dtypes = {dtype for dtype in dtypes if dtype.is_floating_point}
+    if len(dtypes) < 2:
+        return
+    widest = reduce(torch.promote_types, dtypes)
+    storages: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}  # Holds the old one too, for its address.
+    for tensor in [*module.parameters(), *module.buffers()]:
+        if tensor.is_floating_point() and tensor.dtype != widest:
+            old = tensor.new_empty(0).set_(tensor.untyped_storage())
+            if old.data_ptr() not in storages:
+                storages[old.data_ptr()] = old, old.to(widest)
+            tensor.data = storages[old.data_ptr()][1].as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
 
 def _aligned_copy(weight: Array) -> torch.Tensor:

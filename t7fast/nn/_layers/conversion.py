@@ -9,18 +9,18 @@ from typing import Any
 
 import torch
 
-from ..._base.errors import T7Error
+from ..._base.errors import T7Error, option
 from ..._base.text import join_path, printable
 from ..._objects.instances import TorchObject, typename
 from ..._objects.values import LuaFunction, describe
 from .._network.catalogue import key_of, why_uncatalogued
 from .._network.catalogue.classes import CLASSES
+from .._network.evidence import Evidence
 from .._network.fields import MALFORMED, USER_CONVERTERS, Layer, Unsupported, converting, get, malformation
 from .._network.limits import TooLarge
-from .._network.mode import require_evident_mode
 from .._network.overwriting import Overwriting
 from .._network.structure import Structure
-from .binding import Binder
+from .binding import Binder, widen
 from .overwriting import with_duty
 from .registry import BUILT_IN_CONVERTERS
 
@@ -76,6 +76,7 @@ class Conversion:
     @converting()
     def run(self, model: Layer, path: str = "") -> torch.nn.Module:
         self._structure.measure(model)
+        self.evidence = Evidence(self._structure, model)
         try:
             with suppress(*MALFORMED):  # The converters meet the same fault, and report it with its path.
                 self.overwriting.trace(model)
@@ -85,8 +86,10 @@ class Conversion:
                 raise fault.error from fault.error.__cause__
         if self._problems:
             raise self._error()
-        if self.mode is None:
-            require_evident_mode(self._structure, model, path)
+        if self.mode is None and self.evidence.is_generator_in_training():
+            raise _open_mode_error(path)
+        if self._binder.copies_weights:
+            widen(module)
         return module
 
     def convert_part(self, layer: Layer) -> torch.nn.Module:
@@ -169,6 +172,16 @@ class Conversion:
         unconverted = set(self._unconverted)
         advice = [_HOW_TO_REGISTER.format(name=name) for _, name, _ in problems if name in unconverted][:1]
         return T7Error("\n".join([f"{count} cannot be converted:", *lines, *advice]), None, problems[0][0])
+
+
+def _open_mode_error(path: str) -> T7Error:
+    return T7Error(
+        f"the network{path and f' at {printable(path, 200)}'} is a generator that was saved in training mode, and its "
+        f"images depend on the mode. Pass {option('mode', 'train')} to use dropout and each batch's own statistics, as "
+        f"the scripts of pix2pix and DCGAN do, or {option('mode', 'eval')} if its authors call evaluate().",
+        None,
+        path,
+    )
 
 
 def _child_path(path: str, name: str) -> str:

@@ -35,6 +35,16 @@ def _geometry(layer: Layer) -> dict[str, Any]:
     }
 
 
+class BinaryConv2d(nn.Conv2d):
+    """XNOR-Net's. Each filter acts as its signs times its mean size, and the gradient passes straight through that."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        real = self.weight.detach()
+        binary = real.sign() * real.abs().mean((1, 2, 3), keepdim=True)
+        weight = binary + (self.weight - real)
+        return nn.functional.conv2d(input, weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+
+
 @converts(
     "nn.SpatialConvolution",
     "nn.SpatialConvolutionMM",
@@ -47,7 +57,13 @@ def _geometry(layer: Layer) -> dict[str, Any]:
     "cudnn.VolumetricDilatedConvolution",
 )
 def convolution(layer: Layer, context: Context) -> nn.Module:
-    kind = nn.Conv3d if "Volumetric" in typename(layer) else nn.Conv2d
+    is_binary = context.evidence.binary_weights.get(id(layer), False)
+    if is_binary is None:
+        raise Unsupported(
+            "it follows a BinActiveZ, but not as in XNOR-Net, so its weights may be meant as binary or as real. Set "
+            "each filter to its signs times its mean size, or keep them by registering a converter for nn.BinActiveZ"
+        )
+    kind = nn.Conv3d if "Volumetric" in typename(layer) else BinaryConv2d if is_binary else nn.Conv2d
     return kind(**_geometry(layer), dilation=spatial(layer, "dilation", 1))
 
 

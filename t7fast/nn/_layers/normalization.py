@@ -6,9 +6,11 @@ from collections import OrderedDict
 import torch
 from torch import Tensor, nn
 
+from ..._base.errors import option
 from ..._objects.instances import typename
-from .._network.fields import Layer, get
+from .._network.fields import Layer, Unsupported, get
 from .._network.weights import own_weights
+from .arithmetic import MulConstant
 from .common import META, Configured, in_batch, placeholder
 from .registry import Context, converts
 from .shape import Replicate
@@ -22,6 +24,15 @@ def batch_of_one(module: nn.Module, arguments: tuple[Tensor]) -> tuple[Tensor] |
     return (arguments[0].unsqueeze(0),) if is_sample else None
 
 
+class TrainingBatchNorm2d(nn.BatchNorm2d):
+    """Also trains on one value for each channel, which leaves only the bias. The first pix2pix generators do that."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.training and input.shape[0] * input.shape[2] * input.shape[3] == 1:
+            return input * 0 if self.bias is None else input * 0 + self.bias.reshape(-1, 1, 1)
+        return super().forward(input)
+
+
 @converts(
     "nn.BatchNormalization",
     "nn.SpatialBatchNormalization",
@@ -32,7 +43,8 @@ def batch_of_one(module: nn.Module, arguments: tuple[Tensor]) -> tuple[Tensor] |
 )
 def batch_norm(layer: Layer, context: Context) -> nn.Module:
     name, weights = typename(layer), own_weights(layer)
-    kind = nn.BatchNorm3d if "Volumetric" in name else nn.BatchNorm2d if "Spatial" in name else nn.BatchNorm1d
+    for_images = TrainingBatchNorm2d if context.mode == "train" else nn.BatchNorm2d
+    kind = nn.BatchNorm3d if "Volumetric" in name else for_images if "Spatial" in name else nn.BatchNorm1d
     settings = get(layer, "eps", 1e-5), get(layer, "momentum", 0.1), "weight" in weights
     module = kind(len(weights["running_mean"]), *settings, device=META)
     if "bias" not in weights:
@@ -50,26 +62,26 @@ class UnnormalizedInstanceNorm(Configured):
         return x * (self.weight / math.sqrt(1 + self.eps)).reshape(-1, 1, 1) + self.bias.reshape(-1, 1, 1)
 
 
-def _ran_without_normalizing(layer: Layer) -> bool:
-    """The layer works by training a batch norm on a batch of one, which nn stopped doing in August 2017.
-
-    Under that nn it only scales and shifts, and the weights were learned that way. The file shows it: the batch
-    norm, which is made by a forward pass, still has its initial statistics. With momentum 0, as in CycleGAN and
-    texture_nets, they never move, and so show nothing.
-    """
-    if 0 in (get(layer, "momentum"), get(get(layer, "bn"), "momentum")):
-        return False
-    inner = own_weights(layer["bn"]) if "bn" in layer else {}
-    return "running_var" in inner and not inner["running_mean"].any() and bool((inner["running_var"] == 1).all())
-
-
 @converts("nn.InstanceNormalization")
 def instance_norm(layer: Layer, context: Context) -> nn.Module:
     eps, is_affine = get(layer, "eps", 1e-5), "weight" in own_weights(layer)
-    scales = _ran_without_normalizing(layer) if context.instance_norm is None else context.instance_norm == "scale"
-    if is_affine and scales:
-        return UnnormalizedInstanceNorm(weight=placeholder(layer, "weight"), bias=placeholder(layer, "bias"), eps=eps)
-    return nn.InstanceNorm2d(layer["nOutput"], eps, affine=is_affine, device=META)
+    if (context.instance_norm or _evident_instance_norm(context)) == "normalize":
+        return nn.InstanceNorm2d(layer["nOutput"], eps, affine=is_affine, device=META)
+    if not is_affine:
+        return MulConstant(constant=1 / math.sqrt(1 + eps))
+    return UnnormalizedInstanceNorm(weight=placeholder(layer, "weight"), bias=placeholder(layer, "bias"), eps=eps)
+
+
+def _evident_instance_norm(context: Context) -> str:
+    kinds = context.evidence.instance_norms
+    if len(kinds) == 1:
+        return min(kinds)
+    context.instance_norm = "normalize"  # One refusal serves for all of the network's layers.
+    raise Unsupported(
+        f"the file {'has signs of both kinds' if kinds else 'does not show its kind'}. Convert it with "
+        f"{option('instance_norm', 'normalize')} if it was trained under an nn from before August 2017, and otherwise "
+        f"with {option('instance_norm', 'scale')}: from then on it only scaled and shifted"
+    )
 
 
 class CrossMapLRN(nn.LocalResponseNorm):

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from torch import nn
 
+from .._network.evidence import Evidence
 from .._network.fields import Layer
 from .._network.overwriting import Overwriting
 
@@ -13,7 +14,8 @@ class Context(Protocol):
     """What a converter may ask of the conversion that calls it. A layer asked for twice gives the same module."""
 
     overwriting: Overwriting
-    mode: str | None
+    evidence: Evidence
+    mode: str | None  # This and the next are as the user gave them.
     instance_norm: str | None
 
     def convert_children(self, layer: Layer) -> dict[str, nn.Module]:

@@ -95,10 +95,9 @@ def test_standard_layers_are_used():
 
 def test_weights_are_aligned_copies_of_the_stored_dtype():
     loaded = t7fast.load(case("nn_flattened.b64"), mmap=True)
-    loaded.modules[4].weight, loaded.modules[4].bias = np.ones((3, 8)), np.ones(3)
     random_state, module = torch.get_rng_state(), to_torch(loaded)
     assert torch.equal(random_state, torch.get_rng_state())
-    assert (module[0].weight.dtype, module[4].weight.dtype) == (torch.float32, torch.float64)
+    assert module[0].weight.dtype == torch.float32
     assert all(weight.data_ptr() % 16 == 0 for weight in module.parameters())
     assert not np.shares_memory(module[0].weight.detach().numpy(), loaded.modules[0].weight)
 
@@ -224,28 +223,6 @@ def test_gradients_are_right_when_a_value_is_overwritten_twice():
     given = tensors(CASES["more_overwrite_twice"]["input"]).double().requires_grad_()
     module = to_torch(CASES["more_overwrite_twice"]["model"]).double()
     assert torch.autograd.gradcheck(lambda x: torch.cat(module(x)), [given])
-
-
-def instance_norm(momentum):
-    statistics = {"running_mean": np.zeros(2, "f4"), "running_var": np.ones(2, "f4"), "momentum": momentum}
-    inner = layer("nn.SpatialBatchNormalization", **statistics)
-    weights = {"weight": np.ones(2, "f4"), "bias": np.zeros(2, "f4")}
-    return layer("nn.InstanceNormalization", nOutput=2, bn=inner, **weights, **statistics)
-
-
-@pytest.mark.filterwarnings("error")
-def test_instance_normalization_with_momentum_0_normalizes():
-    module, given = to_torch(instance_norm(0)), torch.arange(16.0).reshape(1, 2, 2, 4)
-    module.load_state_dict({key: torch.from_numpy(value) for key, value in state_dict(instance_norm(0)).items()})
-    torch.testing.assert_close(module(given), torch.nn.functional.instance_norm(given))
-
-
-@pytest.mark.filterwarnings("error")
-def test_instance_normalization_whose_statistics_never_moved_only_scales():
-    saved, given = instance_norm(0.1), torch.arange(16.0).reshape(1, 2, 2, 4)
-    torch.testing.assert_close(to_torch(saved)(given), given / (1 + 1e-5) ** 0.5)
-    del saved.bn
-    assert type(to_torch(saved)) is torch.nn.InstanceNorm2d
 
 
 @pytest.mark.parametrize("fields", [{}, {"_type": "torch.CudaTensor"}])
