@@ -3,7 +3,6 @@
 An *editor* says which classes it `concerns`, and gives the `edit` for an instance of one.
 """
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,7 +17,7 @@ from .._lazy.values import LazyList, LazyObject, LazyTable, value_at
 from .._read.document import Document
 from ..nn._network.catalogue.classes import CLASSES
 from ..nn._network.catalogue.facts import CPU_BUFFER_TYPES, TYPE_NAMES, UNINITIALIZED_LONGS, CpuCounterpart, inherited
-from .edits import Changes, Edit, EmptyTensor, LongStorage, changes_to
+from .edits import Changes, Edit, EmptyTensor, LongStorage, NewInstance, changes_to
 from .transcode import storage_of
 
 Fields = Mapping[Any, Any]
@@ -35,7 +34,7 @@ _GPU_SUFFIXES = ("CUDA", "CuFFT")
 _GPU_CLASSES = ("nn.DataParallelTable", "nn.DataParallel", "nn.ModelParallel", "nn.LookupTableGPU")
 _CONTAINER_FIELDS = ("modules", "output", "gradInput", "train", "_type")
 _SAMPLE_SOFTMAXES = ("cudnn.SoftMax", "cudnn.LogSoftMax")
-_MAY_CHANGE = ", so the results of {count:,} of them may change"
+_KEEPING_SHAPE = ("ReLU", "Tanh", "Sigmoid", "Threshold", "Dropout", "BatchNormalization", "Constant", "Identity")
 
 MAX_SIZES = 64  # A longer storage is not the shape of a tensor.
 
@@ -45,24 +44,25 @@ def needs_gpu(class_name: str) -> bool:
 
 
 class GpuToCpu:
-    """Replaces GPU classes with their CPU counterparts.
-
-    `caveats` counts what may change a result, by a note with a place for the count.
-    """
+    """Replaces GPU classes with their CPU counterparts, and leaves those whose results that could change."""
 
     def __init__(self, document: Document, class_names: list[str]) -> None:
         self._handle = Handle.of(document)
         self._navigator = Navigator(document.object_index, document.options.encoding)
         self._trimmed: set[int] = set()
-        self.caveats: Counter[str] = Counter()
+        self._has_softmax = any(name in _SAMPLE_SOFTMAXES for name in class_names)
+        self._searched: set[int] = set()
+        self._takes_vectors: dict[int, bool] = {}  # By a layer's number, where the layers before it tell.
+        self.notes: list[str] = []
         self.renames = _TENSOR_RENAMES
         if "torch.CudaHalfTensor" in class_names and any("nn.Module" in lineage(name) for name in class_names):
             self.renames = _TENSOR_RENAMES | _WIDENED_HALVES
-            self.caveats["half tensors became float ones, since nn cannot compute with halves on the CPU"] = 1
+            self.notes.append("half tensors became float ones, since nn cannot compute with halves on the CPU")
 
     def concerns(self, class_name: str) -> bool:
         has_facts = inherited(CPU_BUFFER_TYPES, class_name) or inherited(TYPE_NAMES, class_name)
-        return bool(has_facts) or needs_gpu(class_name) or class_name == "nn.Sqrt"
+        leads_to_softmax = self._has_softmax and class_name == "nn.Sequential"
+        return bool(has_facts) or needs_gpu(class_name) or class_name == "nn.Sqrt" or leads_to_softmax
 
     def edit(self, number: int, class_name: str) -> Edit | None:
         fields: Fields = LazyObject(self._handle, number).__t7_fields__
@@ -70,21 +70,38 @@ class GpuToCpu:
             return None
         if class_name == "nn.DataParallelTable":
             return self._as_sequential(fields)
-        if class_name in _SAMPLE_SOFTMAXES:
-            last_input = _last_input_size(fields)
-            if last_input is None:
-                self.caveats[f"{class_name} normalizes a whole image, and nn's each pixel{_MAY_CHANGE} on images"] += 1
-            elif last_input[2:] != [1, 1]:
-                return None
+        if class_name == "nn.Sequential":
+            self._note_inputs(fields.get("modules"))
+        # cudnn's softmax normalizes a whole image, and nn's each pixel.
+        if class_name in _SAMPLE_SOFTMAXES and not self._takes_vectors.get(number, _last_took_vectors(fields)):
+            return None
+        if "Pooling" in class_name and needs_gpu(class_name) and _last_window_may_differ(class_name, fields):
+            return None
         if needs_gpu(class_name):
             cpu = CLASSES[class_name].cpu if class_name in CLASSES else None
-            edit = None if cpu is None else _as_counterpart(cpu, class_name, fields)
-            if edit is not None and "Pooling" in class_name and _last_window_may_differ(class_name, fields):
-                self.caveats[f"{class_name} in ceil mode has its own rule for the last window{_MAY_CHANGE}"] += 1
-            return edit
-        if class_name == "nn.Sqrt" and not _is(fields.get("eps", 0), 0) and self._cpu_type(fields.get("output")):
-            self.caveats[f"nn.Sqrt adds its eps on a GPU, but not on the CPU{_MAY_CHANGE}"] += 1
+            return None if cpu is None else _as_counterpart(cpu, class_name, fields)
+        if class_name == "nn.Sqrt" and (tensor_class := self._cpu_type(fields.get("output"))):
+            return _with_eps_added(fields, tensor_class)
         return Edit(changes_to(fields, self._retyped(class_name, fields)))
+
+    def _note_inputs(self, layers: object) -> None:
+        """Note which layers of a Sequential get vectors, and which get images. It is written before they are."""
+        if not isinstance(layers, LazyList) or layers.__t7_number__ in self._searched:
+            return
+        self._searched.add(layers.__t7_number__)
+        is_vector = None
+        for layer in layers:
+            if not isinstance(layer, LazyObject):
+                return
+            name = self._navigator.class_name(layer.__t7_number__)
+            if name in _SAMPLE_SOFTMAXES and is_vector is not None:
+                self._takes_vectors[layer.__t7_number__] = is_vector
+            if name in ("nn.View", "nn.Reshape"):
+                is_vector = getattr(layer.__t7_fields__.get("size"), "shape", None) == (1,) or None
+            elif name == "nn.Linear" or "Spatial" in name:
+                is_vector = name == "nn.Linear"
+            elif not name.endswith(_KEEPING_SHAPE):
+                is_vector = None
 
     def _as_sequential(self, fields: LazyTable) -> Edit | None:
         """A container of the first replica alone. Older files hold a replica for each GPU."""
@@ -125,6 +142,18 @@ def _as_counterpart(cpu: CpuCounterpart, class_name: str, fields: Fields) -> Edi
     return Edit(changes_to(fields, changes), name.encode(), cpu.version)
 
 
+def _with_eps_added(fields: Fields, tensor_class: bytes) -> Edit:
+    """nn.Sqrt adds its `eps` only on a GPU. On the CPU that takes a layer of its own."""
+    eps = fields.get("eps")
+    if not isinstance(eps, int | float) or eps == 0:
+        return Edit({})
+    module: Changes = {b"output": EmptyTensor(tensor_class), b"gradInput": EmptyTensor(tensor_class)}
+    module |= {b"_type": tensor_class}
+    add = NewInstance(b"nn.AddConstant", module | {b"constant_scalar": eps, b"inplace": False})
+    layers: Changes = {1: add, 2: NewInstance(b"nn.Sqrt", module | {b"eps": 0})}
+    return Edit(changes_to(fields, {b"eps": None, b"modules": layers}), b"nn.Sequential", 1)
+
+
 def _last_window_may_differ(class_name: str, fields: Fields) -> bool:
     """nn drops a window that starts in the padding, and averages one that overhangs over fewer elements."""
     if fields.get("ceil_mode") is not True:
@@ -138,11 +167,12 @@ def _last_window_may_differ(class_name: str, fields: Fields) -> bool:
     return False
 
 
-def _last_input_size(fields: Fields) -> list[int] | None:
-    """cudnn keeps it as batch, channels, height and width. It is missing or zero until the layer has run."""
-    size = fields.get("iSize")
-    sizes: list[int] = size.load().tolist() if isinstance(size, LazyTensor) and size.shape == (4,) else []
-    return sizes if any(sizes) else None
+def _last_took_vectors(fields: Fields) -> bool:
+    """cudnn keeps its last input's size as batch, channels, height and width, with ones for a vector."""
+    size, output = fields.get("iSize"), fields.get("output")
+    if isinstance(output, LazyTensor) and len(output.shape) > 2:
+        return False
+    return isinstance(size, LazyTensor) and size.shape == (4,) and size.load().tolist()[2:] == [1, 1]
 
 
 def _is(value: object, wanted: float | str) -> bool:

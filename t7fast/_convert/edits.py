@@ -14,8 +14,14 @@ class LongStorage(NamedTuple):
     values: Any  # A vector of int64.
 
 
+class NewInstance(NamedTuple):
+    class_name: bytes
+    fields: "Changes"
+
+
 # New values for a table, by key. None removes the entry. Whatever else refers to the old value keeps it.
-Changes = dict[bytes | int, float | bytes | EmptyTensor | LongStorage | None]
+# A dict among them is a new table.
+Changes = dict[bytes | int, "float | bytes | EmptyTensor | LongStorage | NewInstance | Changes | None"]
 
 
 class Edit(NamedTuple):

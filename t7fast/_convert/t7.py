@@ -30,14 +30,14 @@ class _Plan:
     def __init__(self, part: Document, settings: Settings) -> None:
         self.renames: dict[bytes, bytes] = {}
         self.editors: dict[str, Callable[[int, str], Edit | None]] = {}
-        self.caveats: Counter[str] = Counter()
+        self.notes: list[str] = []
         names = [spec.name for spec in part.object_index.classes]
         if settings.long_size == 4 and not settings.ascii:
             scratch = ScratchReset(part)
             self.editors |= {name: scratch.edit for name in names if scratch.concerns(name)}
         if settings.cpu:
             to_cpu = GpuToCpu(part, names)
-            self.renames, self.caveats = to_cpu.renames, to_cpu.caveats
+            self.renames, self.notes = to_cpu.renames, to_cpu.notes
             self.editors |= {name: to_cpu.edit for name in names if to_cpu.concerns(name)}
 
 
@@ -67,7 +67,7 @@ def transcode(document: Document, write: Callable[[memoryview], object], setting
     if settings.contiguous:
         _require_bounded_growth(document, settings)
     emitter = Emitter(write, settings.ascii, settings.long_size or document.dialect.long_size, settings.align)
-    stripped, detached, unedited, caveats = 0, 0, Counter[str](), Counter[str]()
+    stripped, detached, unedited, changed = 0, 0, Counter[str](), set[str]()
     for part in document.parts():
         plan = _Plan(part, settings)
         transcoder = Transcoder(
@@ -82,14 +82,14 @@ def transcode(document: Document, write: Callable[[memoryview], object], setting
         stripped += transcoder.stripped
         detached += transcoder.detached
         unedited.update(transcoder.unedited)
-        caveats += plan.caveats
+        changed.update(plan.notes)
     emitter.flush()
     notes = [
         f"nn cannot stand in for {name} here, so {count:,} of them still need a GPU"
         for name, count in unedited.items()
         if needs_gpu(name)
     ]
-    notes += [caveat.format(count=count) for caveat, count in caveats.items()]
+    notes += sorted(changed)
     if detached:
         notes.append(f"{detached:,} of the tensors made contiguous shared a storage; only equal views still share it")
     if stripped:

@@ -31,6 +31,7 @@ from .._format.tokens cimport (
     NIL_TAG,
     NUMBER_TAG,
     STRING_TAG,
+    TABLE_TAG,
     TORCH_TAG,
     UNINDEXED_FUNCTION_TAG,
     ClassHeader,
@@ -68,7 +69,7 @@ from .._base.pieces import pieces
 from .._decode.gather import Gatherer
 from .._decode.build import layout_of, locate_items
 from .._format.elements import DTYPES
-from .edits import EmptyTensor
+from .edits import EmptyTensor, NewInstance
 
 __all__ = ["Transcoder", "least_size", "storage_of"]
 
@@ -396,11 +397,19 @@ cdef class Transcoder:
         if isinstance(value, bytes):
             emitter.write_int(STRING_TAG)
             return emitter.write_text(text_of(value))
-        emitter.write_int(TORCH_TAG)
+        emitter.write_int(TABLE_TAG if isinstance(value, dict) else TORCH_TAG)
         emitter.write_int(index or self.new_index())
-        if isinstance(value, EmptyTensor):
+        if isinstance(value, dict):
+            emitter.write_int(len(value))
+            for key, item in value.items():
+                self.write_new(key, 0)
+                self.write_new(item, 0)
+            return 0
+        if isinstance(value, (EmptyTensor, NewInstance)):
             emitter.write_text(text_of(b"V 1"))
             emitter.write_text(text_of(value.class_name))
+            if isinstance(value, NewInstance):
+                return self.write_new(value.fields, 0)
             emitter.write_int(0)  # The rank.
             emitter.write_long(1)  # The offset.
             return emitter.write_int(NIL_TAG)

@@ -184,21 +184,41 @@ def ceil_pooling(kind, size, step, pad):
     return Instance(f"cudnn.Spatial{kind}Pooling", {"ceil_mode": True, "kW": size, "dW": step, "padW": pad})
 
 
+def softmax(*last_input):
+    return Instance("cudnn.SoftMax", {"iSize": Store(np.array(last_input))} if last_input else {})
+
+
+def view(*size):
+    return Instance("nn.View", {"size": Store(np.array(size))})
+
+
 @pytest.mark.parametrize(
-    ("layer", "new_name", "note"),
+    ("layers", "is_replaced"),
     [
-        (Instance("cudnn.SoftMax"), "nn.SoftMax", "1 of them may change"),
-        (Instance("cudnn.LogSoftMax", {"iSize": Store(np.array([8, 10, 1, 1]))}), "nn.LogSoftMax", ""),
-        (Instance("cudnn.SoftMax", {"iSize": Store(np.array([8, 10, 4, 4]))}), "cudnn.SoftMax", "still need a GPU"),
-        (ceil_pooling("Max", size=3, step=2, pad=1), "nn.SpatialMaxPooling", ""),
-        (ceil_pooling("Max", size=2, step=2, pad=1), "nn.SpatialMaxPooling", "last window"),
-        (ceil_pooling("Average", size=3, step=2, pad=0), "nn.SpatialAveragePooling", "last window"),
-        (Instance("nn.Sqrt", {"eps": 0.5, "output": cuda(1)}), "nn.Sqrt", "eps"),
+        ([softmax()], False),
+        ([softmax(8, 10, 1, 1)], True),
+        ([softmax(8, 10, 4, 4)], False),
+        ([Instance("nn.Linear"), Instance("nn.Dropout"), softmax()], True),
+        ([Instance("nn.SpatialConvolution"), view(10), softmax()], True),
+        ([Instance("nn.Linear"), view(2, 3, 3), softmax()], False),
+        ([Instance("nn.SpatialConvolution"), Instance("nn.ReLU"), softmax(8, 10, 1, 1)], False),
+        ([ceil_pooling("Max", size=3, step=2, pad=1)], True),
+        ([ceil_pooling("Max", size=2, step=2, pad=1)], False),
+        ([ceil_pooling("Average", size=3, step=2, pad=0)], False),
     ],
 )
-def test_no_result_changes_without_a_note(convert, layer, new_name, note):
-    assert typename(t7fast.loads(convert(layer, "--cpu"))) == new_name
-    assert note in convert.notes if note else not convert.notes
+def test_a_layer_is_left_if_nn_could_compute_something_else(convert, layers, is_replaced):
+    last = t7fast.loads(convert(Instance("nn.Sequential", {"modules": layers}), "--cpu")).modules[-1]
+    assert typename(last).startswith("nn.") == is_replaced
+    assert not convert.notes if is_replaced else "still need a GPU" in convert.notes
+
+
+@pytest.mark.parametrize("flags", FLAGS.values())
+def test_a_square_root_keeps_adding_its_eps(convert, flags):
+    root = Instance("nn.Sqrt", {"eps": 0.5, "output": cuda(1)})
+    layer, again = t7fast.loads(convert([root, root], "--cpu", *flags))
+    assert list(map(typename, [layer, *layer.modules])) == ["nn.Sequential", "nn.AddConstant", "nn.Sqrt"]
+    assert (layer.modules[0].constant_scalar, layer.modules[1].eps, again is layer) == (0.5, 0, True)
 
 
 @pytest.mark.parametrize("source", ["b64", "ascii"])
