@@ -45,7 +45,7 @@ typedef struct T7Mapping {
     int lease;
     int64_t changed;    /* The file's change time when it was last seen under the lease. */
     const char *folder; /* For the moved pages. */
-    int64_t memory_taken;
+    int64_t memory_taken, memory_limit; /* The limit is on what all mappings have taken. */
 } T7Mapping;
 
 static T7Mapping *_Atomic t7_mappings, *t7_unused;
@@ -129,7 +129,7 @@ static void t7_lend(T7Mapping *mapping, const char *last_words) { mapping->last_
 
 enum { T7_PIECE_SIZE = 16 << 20, T7_SPARE_DISK_SPACE = 64 << 20 };
 
-static int64_t t7_memory_limit, t7_memory_taken;
+static int64_t t7_memory_taken;
 
 static int t7_nameless_file(const char *folder, size_t size) {
     struct statfs disk;
@@ -152,7 +152,7 @@ static int t7_move_to_file(char *piece, size_t size, int file, size_t offset) {
 }
 
 static int t7_move_to_memory(T7Mapping *mapping, char *piece, size_t size, size_t left) {
-    if (t7_memory_taken + (int64_t)left > t7_memory_limit) return 0;
+    if (t7_memory_taken + (int64_t)left > mapping->memory_limit) return 0;
     char *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
     if (copy == MAP_FAILED) return 0;
     memcpy(copy, piece, size);
@@ -260,7 +260,7 @@ static int t7_lease(T7Mapping *mapping, intptr_t file, const char *last_words, c
     mapping->last_words = is_leased ? last_words : NULL;
     mapping->changed = stamp.changed;
     mapping->folder = folder;
-    t7_memory_limit = memory;
+    mapping->memory_limit = memory;
     t7_unlock();
     return is_leased;
 }

@@ -24,12 +24,16 @@ def require_space(folder: str | os.PathLike[str], size: int, what: str) -> None:
         )
 
 
-def available_memory() -> int:
-    """About how many more bytes this process can fill. Windows needs no figure: there an allocation fails cleanly."""
+def total_memory() -> int:
+    """Of the machine, in bytes. Windows needs no figure: there an allocation fails cleanly."""
     if sys.platform == "win32":
         return sys.maxsize
-    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    # Every process that maps an entry of the cache comes here, and compiling a pattern would take longer than the rest.
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def available_memory() -> int:
+    """About how many more bytes this process can fill."""
+    sizes = [total_memory()]
     words = system_text("/proc/meminfo").split()
     if free := [int(words[words.index(name) + 1]) for name in ("MemAvailable:", "SwapFree:") if name in words]:
         sizes = [sum(free) * 1024]

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from .._sources.descriptors import READ_FLAGS, WatchedFile
 from .._sources.memory import Memory
 from .._sources.origin import CHUNK_SIZE, Identity, OpenFile
-from .._sources.source import lend
+from .._sources.source import memory_for_moved_entries
 from .folder import StoredEntry, cache_folder, ledger_of, stem_of, stored_size
 
 ALIGNMENT = 64
@@ -50,7 +50,7 @@ class Entry:
             return Memory.read_file(self._file, 0, self.size)
         memory = Memory.map(file := self._file.duplicate(), 0, self.size)
         file.keep(needs_descriptor=False)
-        lend(memory, insist=True)
+        memory.lend(True, memory_for_moved_entries())
         return memory
 
     def arrays(self, memory: Memory | None = None) -> dict[str, NDArray[Any]]:

@@ -225,7 +225,7 @@ def _memory_of_file(file: WatchedFile, start: int, end: int, options: Options, u
                 file.keep(needs_descriptor=use == "load")
                 if file.is_entry and use != "load":
                     with suppress(OSError):
-                        memory.lease(_memory_for_moved_pages())
+                        memory.lease(memory_for_moved_entries())
                 return memory
         if size < (MIN_ON_DEMAND_SIZE if use == "load" else MAP_THRESHOLD):
             if use != "load" and size >= MIN_IDENTIFIED_SIZE:
@@ -285,3 +285,11 @@ def _available_memory() -> int:
 @cache
 def _memory_for_moved_pages() -> int:
     return _available_memory() // 2
+
+
+def memory_for_moved_entries() -> int:
+    """Only an accident writes to an entry of the cache, so no worker spends time on a closer figure."""
+    with no_fork:
+        from .._base.space import total_memory
+
+    return total_memory() // 2
