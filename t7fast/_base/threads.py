@@ -15,6 +15,7 @@ if hasattr(os, "register_at_fork"):
 
 
 Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 MAX_THREADS = 8  # Copies are bound by memory bandwidth well before this.
 
@@ -64,3 +65,23 @@ def run_in_threads(work: Callable[[Task], object], tasks: Iterable[Task]) -> Non
         helper.join()
     if errors:
         raise errors.pop(min(errors))
+
+
+def map_in_threads(work: Callable[[Task], Result], tasks: Iterable[Task], take: Callable[[Result], object]) -> None:
+    """Like `run_in_threads`, and the threads pass the results to `take`, one at a time and in order."""
+    with no_fork:
+        import threading
+
+    lock, taken = threading.Lock(), 0
+    waiting: dict[int, Result] = {}
+
+    def run(numbered: tuple[int, Task]) -> None:
+        nonlocal taken
+        result = work(numbered[1])
+        with lock:
+            waiting[numbered[0]] = result
+            while taken in waiting:
+                take(waiting.pop(taken))
+                taken += 1
+
+    run_in_threads(run, enumerate(tasks))

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from itertools import chain
+from threading import get_ident
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,6 +26,7 @@ from .entries import Draft, Entry, Slot
 from .folder import size_limit
 
 Result = TypeVar("Result")
+Append = Callable[[NDArray[Any]], None]
 
 # All in seconds.
 UNLOCKED_WORK = 0.15  # A process does this much before it takes locks, since importing filelock costs a fifth of that.
@@ -183,18 +185,26 @@ class Work:
             self.publish(draft, facts)
 
     def keep_array(
-        self, dtype: np.dtype[Any], shape: tuple[int, ...], parts: Iterable[NDArray[Any]]
+        self, dtype: np.dtype[Any], shape: tuple[int, ...], make: Callable[[Append], object]
     ) -> NDArray[Any] | None:
-        """The array that has these parts end to end, as `only_array` gives it; or None if the cache cannot take it."""
+        """The array whose parts `make` appends, as `only_array` gives it; or None if the cache cannot take it.
+
+        Any thread may append, one at a time.
+        """
         size = dtype.itemsize * int(np.prod(shape, dtype=np.int64))
         self.advance(0, size)
         if (draft := self.draft(size)) is None:
             return None
+        caller = get_ident()
+
+        def append(part: NDArray[Any]) -> None:
+            draft.append(part)
+            if get_ident() == caller:  # It may take the lock, or wait for it until Ctrl-C.
+                self.advance(draft.size, size)
+
         with suppress(OSError):  # The caller then reads the source without the cache, and meets any error of that.
             draft.begin_array("values", dtype, shape)
-            for part in parts:
-                draft.append(part)
-                self.advance(draft.size, size)
+            make(append)
             return only_array(self.publish(draft, {}))
         return None
 

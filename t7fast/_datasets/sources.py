@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -267,9 +267,13 @@ class TensorSource(Source):
 
     def _make_copy(self, work: Work) -> Any:
         step = max(COPIED_PART_SIZE * len(self) // self._size, CACHE_LINE)
-        spans = (np.arange(first, min(first + step, len(self))) for first in range(0, len(self), step))
         shape = len(self), *self.shape[: self._axis], *self.shape[self._axis + 1 :]
-        return work.keep_array(self.form.dtype, shape, map(self._gather, spans))
+
+        def make(append: Callable[[NDArray[Any]], None]) -> None:
+            for first in range(0, len(self), step):
+                append(self._gather(np.arange(first, min(first + step, len(self)))))
+
+        return work.keep_array(self.form.dtype, shape, make)
 
 
 # Columns and lists

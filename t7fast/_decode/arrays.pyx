@@ -73,20 +73,29 @@ cdef class Arrays:
         self.locate_run(number, &run)
         return cnp.PyArray_DescrFromType(self.type_number(&run))
 
-    def parsed_parts(self, int64_t number, int64_t most):
-        """The elements of a text storage, in new arrays of at most `most`."""
-        cdef Run whole, part
-        cdef cnp.npy_intp count
-        self.locate_run(number, &whole)
-        if not whole.is_text:
-            raise Failure(<int>CHANGED, whole.data - self.object_index.catalog.base)
-        while whole.count:
-            part = whole
-            part.count = count = min(whole.count, most)
-            whole.count -= count
-            array = new_array(ndarray, self.type_number(&part), 1, &count, NULL, NULL, None)
-            whole.data = fill(self, array, &part).text_end
-            yield array
+    def text_parts(self, int64_t number, int64_t most):
+        """Divides a text storage for `parsed_part`: a count of at most `most`, and its distance from the start."""
+        cdef Run run
+        self.locate_run(number, &run)
+        cdef const uint8_t* at = run.data
+        cdef int64_t count
+        while run.count:
+            count = min(run.count, most)
+            yield count, at - run.data
+            run.count -= count
+            with nogil:
+                skip_numbers(&at, run.end, count * parts_of(run.element))
+
+    def parsed_part(self, int64_t number, cnp.npy_intp count, int64_t distance):
+        """As a new array. It starts no threads."""
+        cdef Run run
+        self.locate_run(number, &run)
+        if not (run.is_text and 0 <= distance <= run.end - run.data and 0 <= count <= run.count):
+            raise Failure(<int>CHANGED, run.data - self.object_index.catalog.base)
+        run.count, run.data = count, run.data + distance
+        array = new_array(ndarray, self.type_number(&run), 1, &count, NULL, NULL, None)
+        fill(self, array, &run, False)
+        return array
 
     cdef int locate_run(self, int64_t number, Run* run) except -1:
         cdef const Record* record = self.object_index.checked_record(number)
@@ -184,7 +193,7 @@ cdef class Arrays:
         if likely(not run.is_text and run.end - run.data < LONG_RUN and is_plain_copy(&conversion)):
             convert(<uint8_t*>cnp.PyArray_DATA(array), run.data, number_count(run), &conversion)
         else:
-            fill(self, array, run)
+            fill(self, array, run, True)
         return array
 
     cdef object too_wide(self, const uint8_t* at, int64_t value):
@@ -209,7 +218,7 @@ cdef inline object mapped_whole(Arrays arrays, const Record* tensor):
                      arrays.window)
 
 
-cdef Decoding fill(Arrays arrays, cnp.ndarray array, const Run* run):
+cdef int fill(Arrays arrays, cnp.ndarray array, const Run* run, bint in_threads) except -1:
     cdef bint via_floats = run.is_text and run.element == HALF_ELEMENT
     cdef cnp.npy_intp count = run.count
     cdef Decoding decoding = Decoding.__new__(Decoding)
@@ -217,14 +226,14 @@ cdef Decoding fill(Arrays arrays, cnp.ndarray array, const Run* run):
     decoding.array = new_array(ndarray, cnp.NPY_FLOAT32, 1, &count, NULL, NULL, None) if via_floats else array
     decoding.run = run[0]
     decoding.conversion = Conversion(4, 4, False) if via_floats else conversion_for(arrays, run)
-    if run.end - run.data <= (MAX_INLINE_BYTES if run.is_text else MAX_UNSHARED_BYTES):
+    if not in_threads or run.end - run.data <= (MAX_INLINE_BYTES if run.is_text else MAX_UNSHARED_BYTES):
         decoding.decode(0, number_count(run), run.data, run.end - run.data > MAX_INLINE_BYTES)
     else:
         run_in_threads(decoding.decode_chunk, decoding.chunks())
     if via_floats:
         with numpy.errstate(all="ignore"):
             array.reshape(-1)[:] = decoding.array
-    return decoding
+    return 0
 
 
 @cython.final
@@ -235,7 +244,6 @@ cdef class Decoding:
     cdef cnp.ndarray array
     cdef Run run
     cdef Conversion conversion
-    cdef const uint8_t* text_end  # Of the last number, once that has been parsed.
 
     def chunks(self):
         """Each chunk's first number, its count, and its distance in bytes from the start of the run."""
@@ -276,8 +284,6 @@ cdef class Decoding:
         else:
             done = self.translate(target, &end, count)
         if done == count:
-            if first + count == number_count(&self.run):
-                self.text_end = end
             return 0
         if self.run.is_text:
             raise self.text_failure(end)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base.options import Options
-from .._base.threads import no_fork
+from .._base.threads import map_in_threads, no_fork
 from .._cache import Entry, Work, cached, only_array
 from .._decode.arrays import Arrays
 from .._format.classes import ClassSpec, class_spec
@@ -26,7 +26,7 @@ from .._sources.source import Source, memory_of
 MIN_SCAN_COST, MIN_REMOTE_SCAN_COST, HOP_COST = 4 << 20, 512 << 10, 64 << 10
 MIN_ROWS = 50_000  # Of a table whose own bytes are too few to tell.
 MIN_PARSED_COUNT = 100_000
-PARSED_PART = 1 << 20  # In numbers: enough for eight threads. Larger parts take twice as long to write.
+PARSED_PART = 1 << 18  # In numbers. A thread writes its part while that is still in the processor's cache.
 
 
 # The object index
@@ -176,12 +176,12 @@ class Derived:
     def parsed(self, arrays: Arrays, number: int, count: int) -> NDArray[Any] | None:
         """The elements of a text storage, or None if they are few or the cache cannot take them."""
 
-        def checked(part: NDArray[Any]) -> NDArray[Any]:
-            self.require_unchanged()
-            return part
+        def parse(part: tuple[int, int]) -> NDArray[Any]:
+            with self._document.source.memory:
+                return arrays.parsed_part(number, *part)
 
         def build(work: Work) -> NDArray[Any] | None:
-            parts = map(checked, arrays.parsed_parts(number, PARSED_PART))
-            return work.keep_array(arrays.storage_dtype(number), (count,), parts)
+            make = partial(map_in_threads, parse, arrays.text_parts(number, PARSED_PART))
+            return work.keep_array(arrays.storage_dtype(number), (count,), make)
 
         return self.cached("parsed text", number, only_array, build) if count >= MIN_PARSED_COUNT else None
