@@ -5,14 +5,17 @@ from __future__ import annotations
 import tarfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 from .._base.errors import T7Error, TruncatedError
+from .._cache import Entry, Work, cached
 from .._sources.memory import Memory
 from .._sources.origin import CHUNK_SIZE, Origin
 from .members import TAR_BLOCK_SIZE, Index, MemoryStream, plain_name
 
 MAX_SIZE = 2**62
+MIN_KEPT_MEMBERS, MIN_KEPT_REMOTE_MEMBERS = 500, 16  # At a URL, each header may take a request.
 
 
 class TarMember(NamedTuple):
@@ -67,6 +70,23 @@ class _Header(tarfile.TarInfo):
 
 
 def read_tar(memory: Memory, origin: Origin) -> Index:
+    """From the cache, if the archive is sound and has many members."""
+
+    def restore(entry: Entry) -> Index:
+        member = cache(TarMember)  # A hard link is the same object as its target.
+        return Index({name: member(*fields) for name, fields in entry.facts.items()})
+
+    def build(work: Work) -> Index:
+        entries, fault = _read_headers(memory, origin, work)
+        is_long = len(entries) >= (MIN_KEPT_REMOTE_MEMBERS if origin.is_remote else MIN_KEPT_MEMBERS)
+        if is_long and fault is None and not any(entry.sparse for entry in entries.values()):
+            work.keep(entries, {})
+        return Index(dict(entries), fault)
+
+    return cached(origin.identity and origin.identity.of("members"), "members", origin.name, restore, build)
+
+
+def _read_headers(memory: Memory, origin: Origin, work: Work) -> tuple[dict[str, TarMember], T7Error | None]:
     entries: dict[str, TarMember] = {}
     end = last_start = 0
     try:
@@ -76,6 +96,7 @@ def read_tar(memory: Memory, origin: Origin) -> Index:
                     break
                 _add(entries, member, min(archive.offset, memory.size))
                 end, last_start = archive.offset, member.offset_data
+                work.advance(end, memory.size)
     except T7Error:
         raise
     except (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError):
@@ -84,7 +105,7 @@ def read_tar(memory: Memory, origin: Origin) -> Index:
     if fault is not None and not isinstance(fault, TruncatedError):
         # Bytes that the member before it has gained or lost would also put a header out of its place.
         entries = {name: entry for name, entry in entries.items() if entry.start != last_start}
-    return Index(dict(entries), fault)
+    return entries, fault
 
 
 def _add(entries: dict[str, TarMember], member: tarfile.TarInfo, limit: int) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.archives import tarred
 from support.cached_files import ROWS, CachedFile, contents, kinds_kept, rows_of
 from support.system import linux_only, mapped_file, posix_only, run_python
 from support.writer import Instance, encode
@@ -18,6 +19,7 @@ import t7fast
 from t7fast._cache import entries, folder
 from t7fast._lazy import kept
 from t7fast._sources import disks
+from t7fast._unpack import tars
 
 
 def test_the_work_is_done_once(file, builds):
@@ -61,6 +63,17 @@ def test_consecutive_samples_on_the_last_axis(t7_file, dialect, dtype, shape):
     dataset = t7fast.Dataset(t7_file(values, dialect), "", axis=-1)
     for rows in (slice(None), slice(3, None), [0, 1, 2, 3, 5, 4, 6, 7, *range(8), 7, 6]):
         assert np.array_equal(dataset[rows][0], np.moveaxis(values, -1, 0)[rows])
+
+
+@pytest.mark.parametrize("compress", [bytes, lambda data: gzip.compress(data, 0)])
+def test_a_long_archive_is_listed_once(tmp_path, builds, monkeypatch, compress):
+    path = tmp_path / "many"
+    for first in (0, 1):
+        path.write_bytes(compress(tarred({f"é/{first + n}.t7": encode(n) for n in range(600)})))
+        assert t7fast.open(path / "é/5.t7").root == 5 - first
+        assert builds.count("members") == first + 1
+    monkeypatch.setattr(tars, "_read_headers", None)
+    assert t7fast.open(path / "é/600.t7").root == 599
 
 
 def test_without_the_cache_nothing_is_written_and_a_dataset_still_pickles(file, cache_folder):
