@@ -5,7 +5,6 @@ values themselves, and hand all others to the general path in `schema.pyx`.
 """
 
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t
 
 from .._base.compiler cimport assume, likely, load32, unlikely
@@ -86,7 +85,7 @@ cdef class FastPath(RowReader):
                         else:
                             self.add(root, no_slot())
                     row += 1
-            PyErr_CheckSignals()
+            self.object_index.memory.report(self.cursor.at)
         return row
 
     cdef int add_entries(

@@ -225,7 +225,7 @@ cdef class ColumnReader(RowReader):
                         begin_row(self, row, offsets[row])
                         look_ahead(&self.cursor)
                         self.index_row(index + row)
-            PyErr_CheckSignals()
+            self.object_index.memory.report(self.cursor.at)
         return result
 
     def stack(self, cnp.ndarray index not None, positions, padding=None):

@@ -139,7 +139,7 @@ cdef class Navigator:
                 intact = index_items(self.catalog, &cursor, offsets, first,
                                      min(first + ENTRIES_PER_SIGNAL_CHECK, count), count, has_keys)
             self.require(intact, &cursor)
-            PyErr_CheckSignals()
+            self.object_index.memory.report(cursor.at)
         return memoryview(packed).cast("q")
 
     def value_offsets(self, int64_t number, wrap, int64_t limit=-1):
@@ -282,7 +282,7 @@ cdef class RowFinder(TableReader):
             if offsets[row] != MISSING and (table := self.table_at(offsets[row], &by_position)) != NULL:
                 counts[row] = enter(self, table)
             if row % ROWS_PER_SIGNAL_CHECK == 0:
-                PyErr_CheckSignals()
+                self.object_index.memory.report(self.cursor.at)
         return result
 
     def entries_of_each(self, cnp.ndarray rows not None, int64_t total):
@@ -311,7 +311,8 @@ cdef class RowFinder(TableReader):
                 self.raise_changed()
             offsets_in(counts)[row] = count
             done += count
-            PyErr_CheckSignals()
+            if (done - count) // ROWS_PER_SIGNAL_CHECK != done // ROWS_PER_SIGNAL_CHECK:
+                self.object_index.memory.report(self.cursor.at)
         return counts, keys[:done], values[:done]
 
     def follow(self, cnp.ndarray rows not None, bytes text, boolean, number):
@@ -335,7 +336,7 @@ cdef class RowFinder(TableReader):
                         self.row, self.cursor.at = row, self.catalog.base + offsets[row]
                         look_ahead(&self.cursor)
                         offsets[row] = self.take_step(&step)
-            PyErr_CheckSignals()
+            self.object_index.memory.report(self.cursor.at)
 
     cdef const Record* table_at(self, int64_t offset, bint* by_position) except? NULL:
         cdef Token token
@@ -358,7 +359,7 @@ cdef class RowFinder(TableReader):
                 with nogil:
                     for i in range(first, min(first + ENTRIES_PER_SIGNAL_CHECK, count)):
                         self.read_entry(entries + i)
-                PyErr_CheckSignals()
+                self.object_index.memory.report(self.cursor.at)
             sort_entries(entries, count, self.catalog.other_indices.seed)
             with nogil:
                 for i in range(count):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
-from typing import Any
+from threading import get_ident
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,15 +19,35 @@ from .._format.classes import ClassSpec, class_spec
 from .._format.dialects import Dialect
 from .._read.document import Document, read_document
 from .._scan.object_index import ObjectIndex
-from .._sources.memory import FILL_BLOCK_SIZE
+from .._sources.memory import FILL_BLOCK_SIZE, Memory
 from .._sources.origin import CHUNK_SIZE, Identity, Span
 from .._sources.source import Source, memory_of
+
+Result = TypeVar("Result")
 
 # A scan's cost is the bytes that it passes, where a hop over a long storage counts for at most HOP_COST.
 MIN_SCAN_COST, MIN_REMOTE_SCAN_COST, HOP_COST = 4 << 20, 512 << 10, 64 << 10
 MIN_ROWS = 50_000  # Of a table whose own bytes are too few to tell.
 MIN_PARSED_COUNT = 100_000
 PARSED_PART = 1 << 18  # In numbers. A thread writes its part while that is still in the processor's cache.
+
+
+@contextmanager
+def _watched(memory: Memory, work: Work) -> Iterator[None]:
+    """This thread's passes over the memory tell the work how far they have come."""
+    thread, filled_before = get_ident(), memory.filled_size
+
+    def watch(offset: int) -> None:
+        if get_ident() == thread:
+            if memory.filled_size - filled_before >= CHUNK_SIZE:
+                work.claim()
+            work.advance(offset, memory.size)
+
+    memory.watcher = watch
+    try:
+        yield
+    finally:
+        memory.watcher = None
 
 
 # The object index
@@ -46,16 +67,8 @@ def read_indexed(source: Source, options: Options, quiet: bool = False) -> Docum
         return read_document(source, options, quiet=quiet)
 
     def build(work: Work) -> Document:
-        def watch(offset: int) -> None:
-            if memory.filled_size >= CHUNK_SIZE:
-                work.claim()
-            work.advance(offset, memory.size)
-
-        memory.watcher = watch
-        try:
+        with _watched(memory, work):
             document = read_document(source, options, quiet=quiet)
-        finally:
-            memory.watcher = None
         if document.source is source and _needs_no_remark(document) and _costs(document.object_index, min_cost):
             _keep_index(work, document.object_index, is_remote)
         return document
@@ -164,10 +177,18 @@ class Derived:
         with self._document.source.memory:
             pass
 
+    def during(self, work: Work, passes: Callable[[], Result]) -> Result:
+        """What the passes over the file find, with their progress told to the work, and fit to be kept."""
+        memory = self._document.source.memory
+        work.advance(0, memory.size)
+        with _watched(memory, work):
+            result = passes()
+        self.require_unchanged()
+        return result
+
     def array(self, kind: str, details: Any, make: Callable[[], NDArray[Any]]) -> NDArray[Any]:
         def build(work: Work) -> NDArray[Any]:
-            array = make()
-            self.require_unchanged()
+            array = self.during(work, make)
             work.keep({}, {"values": array})
             return array
 

@@ -59,9 +59,7 @@ def survey_of(rows: Rows, reader: Reader) -> Survey:
         return survey
 
     def build(work: Work) -> Survey:
-        work.advance(0, None)
-        survey, facts = _survey(rows, reader)
-        reader.derived.require_unchanged()
+        survey, facts = reader.derived.during(work, lambda: _survey(rows, reader))
         problem = survey.problem
         facts["problem"] = problem and [
             problem.row,

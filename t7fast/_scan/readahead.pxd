@@ -1,6 +1,5 @@
 """What the scan does now and then: it steers the kernel's readahead, looks for Ctrl-C and tells of progress."""
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t, uint8_t
 
 from .._format.cursor cimport Cursor
@@ -73,9 +72,7 @@ cdef inline bint pass_checkpoint(Readahead* readahead, ObjectIndex object_index,
 
 cdef inline bint check_signals(ObjectIndex object_index, Cursor* cursor) noexcept with gil:
     try:
-        PyErr_CheckSignals()
-        if object_index.memory.watcher is not None:
-            object_index.memory.watcher(cursor.at - object_index.catalog.base)
+        object_index.memory.report(cursor.at)
     except BaseException as error:
         return object_index.postpone(cursor, error)
     return True

@@ -19,7 +19,7 @@ cdef class Memory:
     cdef int64_t capacity  # Of a region that was allocated.
     cdef Py_buffer borrowed
     cdef bint reserved
-    cdef public object watcher  # None, or called now and then with the offset that a scan has reached.
+    cdef public object watcher  # None, or called now and then with the offset that a pass has reached.
     cdef int cold_reads_left
     cdef int64_t disk_reads_before
     # For a mapping:
@@ -40,6 +40,7 @@ cdef class Memory:
     cdef int fill_in(self, int64_t first, int64_t count) except -1
     cdef void begin_read(self) noexcept
     cdef int end_read(self) except -1
+    cdef int report(self, const uint8_t* reached) except -1
     cdef void expect(self, Access access) noexcept nogil
     cdef bint begin_scattered_read(self, const uint8_t* first, const uint8_t* last) noexcept nogil
     cdef void end_scattered_read(self) noexcept nogil

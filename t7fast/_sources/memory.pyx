@@ -9,6 +9,7 @@ from cpython.buffer cimport (
     PyBuffer_Release,
     PyObject_GetBuffer,
 )
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from cpython.pyport cimport PY_SSIZE_T_MAX
@@ -302,6 +303,13 @@ cdef class Memory:
         if self.file is None:
             return 0
         return self.file.mark_as_changed() if t7_was_cut(self.protection) else self.file.require_unchanged()
+
+    cdef int report(self, const uint8_t* reached) except -1:
+        """For a long pass to call now and then. It lets Ctrl-C in, and tells the watcher."""
+        PyErr_CheckSignals()
+        if self.watcher is not None:
+            self.watcher(reached - self.data)
+        return 0
 
     cdef void expect(self, Access access) noexcept nogil:
         if self.mapped:

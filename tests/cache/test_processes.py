@@ -10,6 +10,7 @@ import pytest
 from support.cached_files import ROWS, kinds_kept, rows_of
 from support.system import posix_only, python_outcome, run_python
 
+import t7fast
 from t7fast._cache import cached, entries, work
 from t7fast._sources.origin import Identity
 
@@ -133,3 +134,11 @@ def test_a_bar_leaves_no_thread_and_chooses_no_start_method(gzipped):
         print("%|" in sys.stderr.getvalue(), threading.active_count(), multiprocessing.get_start_method(True))
     """
     assert run_python(script, gzipped.path) == "True 1 None"
+
+
+@pytest.mark.parametrize(("kind", "key"), [("column", "*"), ("offsets", 5)])
+def test_a_pass_over_a_table_tells_of_its_progress(t7_file, monkeypatch, kind, key):
+    file, told = t7fast.open(t7_file(t7fast.dumps(list(range(60_000))))), []
+    monkeypatch.setattr(work.Work, "advance", lambda self, done, total: told.append((self._kind, done / total)))
+    assert (file[key][5] if key == "*" else file[key]) == 5
+    assert 0.5 < max(share for each, share in told if each == kind) <= 1
