@@ -9,7 +9,7 @@ from .common import Configured, axis_of
 from .containers import Container
 from .convolution import pointwise_convolution
 from .registry import Context, converts
-from .resizing import Upsample
+from .resizing import Upsample, cropped
 from .shape import Reduce, Replicate
 
 
@@ -24,7 +24,8 @@ class SpatialPadding(Configured):
         pads = [(0, 0)] * x.dim()
         for dimension, sides in self.sides.items():
             pads[axis_of(x, dimension, self.sample_dims)] = sides
-        return nn.functional.pad(x, [side for sides in reversed(pads) for side in sides], value=self.value)
+        padding = [side for sides in reversed(pads) for side in sides]
+        return cropped(nn.functional.pad(x, [max(side, 0) for side in padding], value=self.value), padding)
 
 
 @converts("nn.SpatialPadding")

@@ -1,6 +1,6 @@
 """Padding, cropping and upsampling."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -11,13 +11,32 @@ from .common import Configured, in_batch
 from .registry import Context, converts
 
 
+def cropped(x: Tensor, padding: Sequence[int]) -> Tensor:
+    """Cuts off the negative sides of a padding. It slices, since OpenCV and Core ML refuse to pad by less than 0."""
+    for axis, (before, after) in enumerate(zip(padding[::2], padding[1::2], strict=True)):
+        if min(before, after) < 0:
+            if max(-before, 0) + max(-after, 0) > x.shape[-1 - axis]:
+                raise ValueError(f"this layer crops more than the {x.shape[-1 - axis]} that it is given")
+            x = x[(..., slice(max(-before, 0), after if after < 0 else None), *[slice(None)] * axis)]
+    return x
+
+
+class Crop(Configured):
+    """Cuts `sides` off an image: left, right, top and bottom, and for a volume then front and back."""
+
+    sides: tuple[int, ...]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return cropped(x, [-side for side in self.sides]).clone()  # A later layer may overwrite it.
+
+
 class SymmetricPad2d(Configured):
-    """Mirrors the image with its edge, as in cba|abc. A negative padding crops."""
+    """Mirrors the image with its edge, as in cba|abc."""
 
     padding: tuple[int, int, int, int]
 
     def forward(self, x: Tensor) -> Tensor:
-        x = nn.functional.pad(x, [min(side, 0) for side in self.padding])
+        x = cropped(x, self.padding)  # Only stored pickles have negative sides.
         left, right, top, bottom = (max(side, 0) for side in self.padding)
         for axis, before, after in ((-2, top, bottom), (-1, left, right)):
             start, end = x.narrow(axis, 0, before), x.narrow(axis, x.shape[axis] - after, after)
@@ -34,6 +53,16 @@ _PADDINGS: dict[str, Callable[..., nn.Module]] = {
 }
 
 
+def _pad_and_crop(kind: Callable[..., nn.Module], sides: list[int]) -> nn.Module:
+    """A negative side crops."""
+    pad = kind(padding=tuple(max(side, 0) for side in sides))
+    crop = Crop(sides=tuple(max(-side, 0) for side in sides))
+    if min(sides) >= 0 or max(sides) <= 0:
+        return pad if min(sides) >= 0 else crop
+    # nn's own layers mirror the whole image, and those of other projects what is left of it.
+    return nn.Sequential(crop, pad) if kind in (nn.CircularPad2d, SymmetricPad2d) else nn.Sequential(pad, crop)
+
+
 @converts(
     "nn.SpatialZeroPadding",
     "nn.SpatialReflectionPadding",
@@ -42,17 +71,18 @@ _PADDINGS: dict[str, Callable[..., nn.Module]] = {
     "nn.SpatialSymmetricPadding",
 )
 def spatial_padding(layer: Layer, context: Context) -> nn.Module:
-    return _PADDINGS[typename(layer)](padding=(layer["pad_l"], layer["pad_r"], layer["pad_t"], layer["pad_b"]))
+    return _pad_and_crop(_PADDINGS[typename(layer)], [layer[f"pad_{side}"] for side in "lrtb"])
 
 
 @converts("nn.VolumetricReplicationPadding")
 def volumetric_padding(layer: Layer, context: Context) -> nn.Module:
-    return nn.ReplicationPad3d(tuple(layer[f"p{side}"] for side in ("left", "right", "top", "bottom", "front", "back")))
+    sides = [layer[f"p{side}"] for side in ("left", "right", "top", "bottom", "front", "back")]
+    return _pad_and_crop(nn.ReplicationPad3d, sides)
 
 
 @converts("nn.ShaveImage")
 def shave_image(layer: Layer, context: Context) -> nn.Module:
-    return nn.ZeroPad2d(-layer["size"])
+    return _pad_and_crop(nn.ZeroPad2d, [-layer["size"]] * 4)
 
 
 class Padding(Configured):
