@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,10 +12,20 @@ from torch.export import ExportedProgram
 from ..._base.errors import import_extra
 from ..plan import require_room
 from ..weights import save_with_torch
+from .rewriting import PINNED_NOISE
 from .shapes import Shapes
 from .tracing import Runner, runner_of
 
 MAX_INLINE_WEIGHTS = 2_000_000_000  # A protobuf message ends at 2 GiB, and the graph needs some of that.
+
+# The attributes of ONNX's random operators that make them give one number.
+_UNIFORM, _NORMAL = {"low": PINNED_NOISE, "high": PINNED_NOISE}, {"mean": PINNED_NOISE, "scale": 1e-30}
+_PINNED = {
+    "RandomUniform": _UNIFORM,
+    "RandomUniformLike": _UNIFORM,
+    "RandomNormal": _NORMAL,
+    "RandomNormalLike": _NORMAL,
+}
 
 # Opens a second output, named as the first plus a suffix. It gives a temporary path, and the final name in its folder.
 SideFile = Callable[[str], tuple[str, str]]
@@ -42,7 +53,9 @@ def written_onnx(program: ExportedProgram, shapes: Shapes, target: str, side_fil
     size = sum(value.const_value.nbytes for value in model.graph.initializers.values() if value.const_value is not None)
     require_room(target, size)
     temporary, final_name = side_file(".data") if size > MAX_INLINE_WEIGHTS else (None, None)
-    ir.save(model, target, format="protobuf", external_data=temporary and os.path.basename(temporary))
+    save = partial(ir.save, model, target, format="protobuf", external_data=temporary and os.path.basename(temporary))
+    with _noise_pinned(model.graph, ir) as is_random:
+        save()
 
     options = runtime.SessionOptions()
     options.log_severity_level = 4  # Its errors are raised too.
@@ -51,12 +64,26 @@ def written_onnx(program: ExportedProgram, shapes: Shapes, target: str, side_fil
         None, {put.name: each.numpy() for put, each in zip(session.get_inputs(), given, strict=True)}
     )
 
+    if is_random:
+        save()
     if final_name is not None:
         graph = onnx.load(target, format="protobuf", load_external_data=False)
         for entry in (entry for tensor in graph.graph.initializer for entry in tensor.external_data):
             if entry.key == "location":
                 entry.value = final_name
         onnx.save(graph, target, format="protobuf")
+
+
+@contextmanager
+def _noise_pinned(graph: Any, ir: Any) -> Iterator[bool]:
+    """Narrows each distribution to one number, so that a random output can be checked. Gives whether there is any."""
+    kept = [(node, dict(node.attributes)) for node in graph.all_nodes() if node.op_type in _PINNED]
+    for node, _ in kept:
+        node.attributes.update({name: ir.AttrFloat32(name, value) for name, value in _PINNED[node.op_type].items()})
+    yield bool(kept)
+    for node, attributes in kept:
+        node.attributes.clear()
+        node.attributes.update(attributes)
 
 
 def _name_axes(graph: Any, shapes: Shapes) -> None:

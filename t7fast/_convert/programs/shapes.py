@@ -1,7 +1,7 @@
 """The shapes of a network's inputs, as the user gives them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import NamedTuple
 
 
@@ -11,6 +11,7 @@ class Axis(NamedTuple):
 
 
 Shapes = list[tuple[Axis, ...]]  # One for each input.
+Resize = Callable[[int], int]
 
 
 def parse_shape(text: str) -> tuple[Axis, ...]:
@@ -52,9 +53,8 @@ def as_traced(shapes: Shapes) -> Shapes:
     return [tuple(Axis(max(size, 2) if name else size, name) for size, name in shape) for shape in shapes]
 
 
-def enlarged(shapes: Shapes) -> Shapes:
-    """With each dynamic axis at a size that is neither the given nor the traced one."""
-    return [tuple(Axis(size + bool(name), name) for size, name in shape) for shape in as_traced(shapes)]
+def resized(shapes: Shapes, names: Container[str | None], resize: Resize) -> Shapes:
+    return [tuple(Axis(resize(size) if name in names else size, name) for size, name in shape) for shape in shapes]
 
 
 def spell(shapes: Shapes, with_names: bool = False) -> str:

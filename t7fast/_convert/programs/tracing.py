@@ -1,4 +1,4 @@
-"""Traces a module on made-up inputs, with those of the wanted axes dynamic that the network allows."""
+"""Traces a module on made-up inputs, with those of the named axes dynamic that torch finds free."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.export import Dim, ExportedProgram
 from torch.overrides import TorchFunctionMode
 
-from .shapes import Shapes, as_traced, batches_by_size, enlarged, keeping, names_in, renamed, with_leading_axes_named
+from .shapes import Shapes, as_traced, keeping, with_leading_axes_named
 
 Runner = Callable[[list[Tensor]], Any]
 
@@ -77,14 +77,6 @@ class Inputs:
         return made
 
 
-def accepts(run: Runner, inputs: list[torch.Tensor]) -> bool:
-    try:
-        run(inputs)
-    except MISFIT:
-        return False
-    return True
-
-
 def find_inputs(module: torch.nn.Module, shapes: Shapes) -> Inputs:
     try:
         return Inputs(module, shapes)
@@ -97,17 +89,6 @@ def find_inputs(module: torch.nn.Module, shapes: Shapes) -> Inputs:
 
 def trace(module: torch.nn.Module, inputs: Inputs, shapes: Shapes) -> tuple[ExportedProgram, Shapes]:
     """The program, and the shapes with only its dynamic axes named."""
-    if names_in(shapes):
-        return _trace(module, inputs, shapes)
-    shapes, run = with_leading_axes_named(shapes), runner_of(module)
-    free = [name for name in names_in(shapes) if accepts(run, inputs.make(enlarged(keeping(shapes, [name]))))]
-    others = (guess for guess in batches_by_size(shapes) if accepts(run, inputs.make(enlarged(guess))))
-    program, shapes = _trace(module, inputs, keeping(shapes, free) if free else next(others, keeping(shapes, [])))
-    names = names_in(shapes)
-    return program, renamed(shapes, {names[0]: "batch"}) if len(names) == 1 else shapes
-
-
-def _trace(module: torch.nn.Module, inputs: Inputs, shapes: Shapes) -> tuple[ExportedProgram, Shapes]:
     wanted = [{at: Dim.AUTO for at, axis in enumerate(shape) if axis.name} for shape in shapes]
     example = as_argument(inputs.make(as_traced(shapes)))
     program = torch.export.export(module, (example,), dynamic_shapes=(as_argument(wanted),))
@@ -122,7 +103,11 @@ def _trace(module: torch.nn.Module, inputs: Inputs, shapes: Shapes) -> tuple[Exp
     is_as_given = [[axis.size for axis in shape] for shape in as_traced(found)] == [
         [axis.size for axis in shape] for shape in as_traced(shapes)
     ]
-    return (program, found) if is_as_given else _trace(module, inputs, found)
+    return (program, found) if is_as_given else trace(module, inputs, found)
+
+
+def with_fixed_axes(program: ExportedProgram, inputs: Inputs, shapes: Shapes) -> ExportedProgram:
+    return torch.export.export(program.module(), (as_argument(inputs.make(shapes)),))
 
 
 def _input_sizes(program: ExportedProgram) -> list[Any]:

@@ -15,8 +15,8 @@ from support.listing import FIXTURES
 
 import t7fast
 from t7fast import torch_class
-from t7fast._convert.programs import formats
-from t7fast._convert.programs.export import Mismatch, compare
+from t7fast._convert.programs import formats, rewriting
+from t7fast._convert.programs.checking import Mismatch, compare
 from t7fast._convert.weights import save_with_torch
 from t7fast.nn import state_dict, to_torch
 
@@ -162,7 +162,10 @@ def test_a_state_of_the_wrong_shape_never_reaches_the_lstm_kernel():
 
 @pytest.mark.parametrize(
     "arguments",
-    ["m.onnx", "m.pth", "m.json --weights", "m.npz --input-shape 1", "m.onnx --input-shape 1,0", "m.pt2 --weights"],
+    [
+        *["m.onnx", "m.pth", "m.json --weights", "m.npz --input-shape 1", "m.onnx --input-shape 1,0"],
+        *["m.pt2 --weights", "m.t7 --fixed", "m.pt2 --input-shape n=1,3 --fixed", "m.pth --weights --mode train"],
+    ],
 )
 def test_usage_errors(convert, arguments):
     code, _, files = convert(linear(), *arguments.split())
@@ -170,24 +173,106 @@ def test_usage_errors(convert, arguments):
 
 
 def test_nans_must_be_in_the_same_places():
-    def giving(*values):
-        return lambda inputs: torch.tensor(values)
+    def output(*values):
+        return [torch.tensor(values)]
 
-    assert compare(giving(1.0, np.nan, np.inf), giving(1.0001, np.nan, np.inf), [], shares_noise=False) == []
-    for wrong in (giving(np.nan, np.nan), giving(1.0, 1.0), giving(1.0)):
+    assert compare(output(1.0, np.nan, np.inf), output(1.0001, np.nan, np.inf)) == []
+    for wrong in (output(np.nan, np.nan), output(1.0, 1.0), output(1.0)):
         with pytest.raises(Mismatch):
-            compare(giving(1.0, np.nan), wrong, [], shares_noise=False)
+            compare(output(1.0, np.nan), wrong)
 
 
-def test_noise_is_compared_only_where_the_export_shares_it():
-    def noisy(inputs):
-        return [torch.rand(3), torch.ones(2)]
+def sequential(*modules):
+    return layer("nn.Sequential", modules=list(modules))
 
-    assert compare(noisy, noisy, [], shares_noise=True) == []
-    (note,) = compare(noisy, lambda inputs: [torch.zeros(3), torch.ones(2)], [], shares_noise=False)
-    assert note.startswith("output 0 is random")
-    with pytest.raises(Mismatch, match="output 1"):
-        compare(noisy, lambda inputs: [torch.zeros(3), torch.zeros(2)], [], shares_noise=False)
+
+def run_export(path, given):
+    if path.suffix == ".onnx":
+        return run_onnx(path, [given])[0]
+    return torch.export.load(path).module()(torch.from_numpy(given)).detach().numpy()
+
+
+def random(*shape):
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["m.onnx", "m.pt2"])
+def test_training_mode_uses_the_batchs_statistics_and_drops_afresh(convert, tmp_path, name):
+    scale, shift = np.float32([1, 2]), np.float32([5, 9])
+    norm = layer("nn.SpatialBatchNormalization", weight=scale, bias=shift, running_mean=shift, running_var=scale)
+    model = sequential(norm, layer("nn.Dropout", p=0.25, v2=True))
+    assert convert(model, name, "--input-shape", "1,2,20,20", "--mode", "train") == (0, "", [name])
+    given = random(3, 2, 20, 20)
+    centred = given - given.mean((0, 2, 3), keepdims=True)
+    normalized = centred / centred.std((0, 2, 3), keepdims=True) * scale[:, None, None] + shift[:, None, None]
+    got = run_export(tmp_path / name, given)
+    assert 0.15 < (got == 0).mean() < 0.35
+    assert_same(got[got != 0], normalized[got != 0] / 0.75)
+
+
+@pytest.mark.slow
+def test_onnx_drops_whole_planes_and_draws_real_noise(convert, tmp_path):
+    model = sequential(layer("nn.WhiteNoise", mean=0, std=2), layer("nn.SpatialDropout", p=0.5))
+    assert convert(model, "m.onnx", "--input-shape", "1,64,8,8", "--mode", "train") == (0, "", ["m.onnx"])
+    got = run_export(tmp_path / "m.onnx", np.zeros((2, 64, 8, 8), np.float32))
+    assert set((got == 0).mean((2, 3)).flat) == {0, 1}
+    assert 1.8 < got[got != 0].std() < 2.2
+
+
+@pytest.mark.slow
+def test_a_wrong_random_output_is_not_published(convert, monkeypatch):
+    monkeypatch.setitem(rewriting.FOR_ONNX, torch.nn.functional.dropout, lambda x, **settings: x)
+    code, messages, files = convert(layer("nn.Dropout", p=0.5, v2=True), "m.onnx", "--input-shape", "3", "--mode=train")
+    assert (code, files) == (1, [])
+    assert "output 0 is off by" in messages
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "stride"), [("m.onnx", 4), ("m.pt2", 4), ("m.pt2", 64)])
+def test_an_axis_is_fixed_although_a_stride_absorbs_small_changes(convert, tmp_path, name, stride):
+    pool, steps = layer("nn.TemporalMaxPooling", kW=1, dW=stride), layer("nn.SplitTable", dimension=2)
+    model = sequential(pool, steps, layer("nn.CAddTable"))
+    code, messages, _ = convert(model, name, "--input-shape", "batch=2,time=13,3")
+    assert (code, messages) == (0, "t7fast: note: the network fixes time, so the export takes batch,13,3\n")
+    given = random(5, 13, 3)
+    assert_same(run_export(tmp_path / name, given), given[:, ::stride].sum(1))
+
+
+def test_an_axis_is_fixed_where_the_network_takes_only_sizes_nearby(convert):
+    pool = layer("nn.TemporalMaxPooling", kW=1, dW=4)
+    model = sequential(pool, layer("nn.Transpose", permutations=[[2, 3]]), linear())
+    code, messages, _ = convert(model, "m.pt2", "--input-shape", "batch=2,time=9,5")
+    assert (code, messages) == (0, "t7fast: note: the network fixes time, so the export takes batch,9,5\n")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["style.t7", "unet.t7"])
+def test_an_images_sides_stay_dynamic(cli, tmp_path, name):
+    flags = "--input-shape", "batch=1,3,height=32,width=32", "--mode", "eval"
+    assert cli("convert", MODELS / name, tmp_path / "m.onnx", *flags) == (0, "", "")
+    case = load(MODELS / name)
+    assert_same(run_onnx(tmp_path / "m.onnx", [case["input"]]), case["output"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["style.t7", "face.t7"])
+def test_opencv_agrees_with_torch7(cli, tmp_path, name):
+    import cv2  # Only here, since it asks for a later NumPy than the lowest that is tested.
+
+    assert cli("convert", MODELS / name, tmp_path / "m.onnx", "--input-shape", "1,3,16,20", "--fixed") == (0, "", "")
+    assert onnxruntime.InferenceSession(tmp_path / "m.onnx").get_inputs()[0].shape == [1, 3, 16, 20]
+    case, network = load(MODELS / name), cv2.dnn.readNetFromONNX(str(tmp_path / "m.onnx"))
+    network.setInput(np.array(case["input"][:1], np.float32))
+    assert_same(network.forward(), case["output"][:1])
+
+
+def test_a_fixed_pt2_keeps_a_batch_of_one_and_takes_no_other(convert, tmp_path):
+    model = layer("nn.View", size=np.array([6]), numElements=6)
+    assert convert(model, "m.pt2", "--input-shape", "1,2,3", "--fixed") == (0, "", ["m.pt2"])
+    assert run_export(tmp_path / "m.pt2", random(1, 2, 3)).shape == (1, 6)
+    with pytest.raises((AssertionError, RuntimeError)):
+        run_export(tmp_path / "m.pt2", random(2, 2, 3))
 
 
 @pytest.mark.parametrize("writes", range(1, 8))
