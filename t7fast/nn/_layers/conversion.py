@@ -145,7 +145,9 @@ class Conversion:
         ):
             raise Unsupported("a Lua function of its own replaces its forward pass")
         built = BUILT_IN_CONVERTERS[key](layer, self)
-        if stray := [child for child in inside if child not in built._modules and inside[child].state_dict()]:
+        if stray := [
+            child for child in inside if child.partition(".")[0] not in built._modules and inside[child].state_dict()
+        ]:
             raise Unsupported(f"it holds weights in {stray[0]}, for which its class has no use")
         self._binder.bind(built, self._structure.weights(layer))
         return built

@@ -27,6 +27,7 @@ class PackedRNN(Configured):
     directions: int
     batch_first: bool
     dropout: float
+    skips_input = False  # The first layer takes its input as it is, with no matrix.
 
     def packed_shapes(self) -> list[tuple[int, ...]]:
         """In cuDNN's order: two matrices for every layer and direction, and then a bias for each matrix."""
@@ -39,6 +40,9 @@ class PackedRNN(Configured):
         shapes = self.packed_shapes()
         pieces = torch.split(self.weight, [prod(shape) for shape in shapes])
         parts, half = [piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True)], len(shapes) // 2
+        if self.skips_input:
+            identity = torch.eye(self.hidden_size, dtype=self.weight.dtype, device=self.weight.device)
+            parts[: 2 * self.directions : 2] = [identity] * self.directions
         return [parts[at + offset] for at in range(0, half, 2) for offset in (0, 1, half, half + 1)]
 
     def forward(self, x: Tensor) -> Tensor:
@@ -55,8 +59,10 @@ class PackedRNN(Configured):
 
 @converts("cudnn.RNN", "cudnn.RNNReLU", "cudnn.RNNTanh", "cudnn.LSTM", "cudnn.BLSTM", "cudnn.GRU", "cudnn.BGRU")
 def recurrent(layer: Layer, context: Context) -> nn.Module:
-    if layer["mode"] not in _KERNELS or get(layer, "inputMode", "CUDNN_LINEAR_INPUT") != "CUDNN_LINEAR_INPUT":
-        raise Unsupported(f"PyTorch has no {layer['mode']} with {get(layer, 'inputMode')}")
+    input_mode = get(layer, "inputMode", "CUDNN_LINEAR_INPUT")
+    skips_input = input_mode == "CUDNN_SKIP_INPUT" and layer["mode"] in ("CUDNN_RNN_RELU", "CUDNN_RNN_TANH")
+    if layer["mode"] not in _KERNELS or not (skips_input or input_mode == "CUDNN_LINEAR_INPUT"):
+        raise Unsupported(f"PyTorch has no {layer['mode']} with {input_mode}")
     if not 1 <= layer["numLayers"] <= MAX_LAYERS:
         raise Unsupported(f"numLayers is {layer['numLayers']}, and must be from 1 to {MAX_LAYERS}")
     if min(layer["inputSize"], layer["hiddenSize"]) < 1:
@@ -69,6 +75,9 @@ def recurrent(layer: Layer, context: Context) -> nn.Module:
         directions=2 if layer["bidirectional"] == "CUDNN_BIDIRECTIONAL" else 1,
         batch_first=flag(layer, "batchFirst"),
         dropout=float(option(layer, "dropout", 0)),
+        skips_input=skips_input,
     )
+    if skips_input and prod(layer["weight"].shape) < sum(map(prod, module.packed_shapes())):
+        module.input_size = 0  # From version 6 on, cuDNN keeps no room for the unused matrices.
     module.weight = nn.Parameter(torch.empty(sum(map(prod, module.packed_shapes())), device=META))
     return module

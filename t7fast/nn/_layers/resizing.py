@@ -40,7 +40,7 @@ class SymmetricPad2d(Configured):
         left, right, top, bottom = (max(side, 0) for side in self.padding)
         for axis, before, after in ((-2, top, bottom), (-1, left, right)):
             start, end = x.narrow(axis, 0, before), x.narrow(axis, x.shape[axis] - after, after)
-            x = torch.cat([start.flip(axis), x, end.flip(axis)], axis)
+            x = torch.cat([start.detach().flip(axis), x, end.detach().flip(axis)], axis)  # Constants, as in Torch7.
         return x
 
 
@@ -104,7 +104,8 @@ class Padding(Configured):
 @converts("nn.Padding")
 def padding(layer: Layer, context: Context) -> nn.Module:
     inset, value, sample_dims = get(layer, "index", 1) - 1, get(layer, "value", 0), option(layer, "nInputDim")
-    return Padding(dimension=layer["dim"], pad=layer["pad"], inset=inset, value=value, sample_dims=sample_dims)
+    pad = int(layer["pad"])  # Lua's -0 loads as a float.
+    return Padding(dimension=layer["dim"], pad=pad, inset=inset, value=value, sample_dims=sample_dims)
 
 
 class Upsample(nn.Upsample):

@@ -105,6 +105,8 @@ class Structure:
 
     def _find_children(self, layer: Layer) -> dict[str, Layer]:
         facts = facts_of(layer)
+        if facts.named_children is not None:
+            return facts.named_children(layer)
         if facts.child_fields is not None:
             return {field: layer[field] for field in facts.child_fields if is_module(get(layer, field))}
         members = graph_modules(layer) if facts.flow_of(layer) is Flow.GRAPH else facts.members(layer)

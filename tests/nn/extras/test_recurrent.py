@@ -172,7 +172,7 @@ def test_cudnn_packs_all_matrices_before_all_biases(mode, kind):
     ("fields", "reason"),
     [
         ({"hiddenSize": 2}, r"shape \(4,\), where \(10,\) would fit"),
-        ({"inputMode": "CUDNN_SKIP_INPUT"}, "CUDNN_SKIP_INPUT"),
+        ({"inputMode": "CUDNN_OTHER_INPUT"}, "CUDNN_OTHER_INPUT"),
         ({"numLayers": 10**12}, "from 1 to 1000"),
     ],
 )

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from ..fields import Layer, get, listed_modules, listed_or_single_module
 from . import adapters
 from .facts import CpuCounterpart, Flow, LayerFacts, in_place_if_set, in_place_if_set_in_c
+from .projects import PROJECT_CLASSES
 
 _WITHOUT_GROUPS = CpuCounterpart(fixed_settings={"groups": 1})
 _MEAN_WITH_PADDING = {"count_include_pad": True, "divide": True}
@@ -58,6 +59,7 @@ def _stepper(fields: tuple[str, ...]) -> LayerFacts:
 
 
 CLASSES: dict[str, LayerFacts] = {
+    **PROJECT_CLASSES,
     # Linear layers, and the layers that take ids.
     "nn.Linear": LayerFacts(),
     "nn.LinearNoBias": LayerFacts(),
