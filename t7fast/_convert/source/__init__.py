@@ -1,0 +1,1 @@
+"""Export of a network as PyTorch source. Start with `export`. All but `tables` import torch."""
