@@ -15,8 +15,9 @@ from .._convert.json_text import write_json
 from .._convert.one_array import write_csv, write_npy
 from .._convert.parquet import write_parquet
 from .._convert.plan import require_room
-from .._convert.programs.shapes import Axis, names_in, parse_shape
+from .._convert.programs.shapes import names_in
 from .._convert.selection import Part, as_tree
+from .._convert.source.tables import Nested, parse_nested
 from .._convert.t7 import Settings, least_output_size, transcode
 from .._convert.tree import Losses
 from .._convert.weights import WEIGHT_WRITERS
@@ -37,8 +38,8 @@ TREE_WRITERS = {
 }
 ARRAY_WRITERS = {".npy": write_npy, ".csv": write_csv}
 ROW_WRITERS = {".parquet": write_parquet, **ARRAY_WRITERS}
-FORMATS = ".t7, .npz, .safetensors, .h5, .json, .parquet, .npy or .csv, or for a network .pth, .onnx or .pt2"
-PROGRAM_SUFFIXES = (".onnx", ".pt2")
+FORMATS = ".t7, .npz, .safetensors, .h5, .json, .parquet, .npy or .csv, or for a network .pth, .py, .onnx or .pt2"
+PROGRAM_SUFFIXES = (".py", ".onnx", ".pt2")
 T7_SUFFIXES = (".t7", ".t7b", ".t7a", ".net", ".th", ".dat", ".bin", ".asc", ".ascii", ".model", "")
 
 
@@ -151,7 +152,7 @@ def _add_network_arguments(parser: ArgumentParser) -> None:
         action="append",
         type=_shape,
         metavar="SHAPE",
-        help="for .onnx and .pt2, such as 1,3,224,224; once for each input. The batch axis is dynamic, or else "
+        help="for .py, .onnx and .pt2, such as 1,3,224,224; once for each input. The batch axis is dynamic, or else "
         "those that have names, as in batch=1,3,height=224,width=224",
     )
     group.add_argument("--fixed", action="store_true", help="make no axis dynamic, as OpenCV and Core ML prefer")
@@ -165,9 +166,9 @@ def _add_network_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def _shape(text: str) -> tuple[Axis, ...]:
+def _shape(text: str) -> Nested:
     try:
-        return parse_shape(text)
+        return parse_nested(text)
     except ValueError as error:
         raise ArgumentTypeError(str(error)) from None
 
@@ -181,7 +182,9 @@ def _check_network_arguments(arguments: Namespace, suffix: str) -> bool:
     if suffix in PROGRAM_SUFFIXES and not arguments.input_shape:
         arguments.refuse(f"{suffix} needs the shape of the network's input, as in --input-shape 1,3,224,224")
     if arguments.input_shape and suffix not in PROGRAM_SUFFIXES:
-        arguments.refuse("--input-shape applies only to an OUT that ends in .onnx or .pt2")
+        arguments.refuse("--input-shape applies only to an OUT that ends in .py, .onnx or .pt2")
+    if suffix != ".py" and any(isinstance(shape, list) for shape in arguments.input_shape or ()):
+        arguments.refuse("only .py takes a table in --input-shape: give it once for each tensor")
     if (arguments.mode or arguments.instance_norm) and not arguments.input_shape:
         arguments.refuse("--mode and --instance-norm apply only to a whole network, which takes --input-shape")
     if arguments.fixed and suffix not in (".onnx", ".pt2"):
@@ -196,10 +199,32 @@ def _export_network(
 ) -> list[str]:
     with file_of(document) as file:
         source = load_networks(file, arguments.key[0] if arguments.key else "")
+        if suffix == ".py":
+            return _export_source(source, arguments, target, outputs)
         if not arguments.weights:
             return _export_program(source, arguments, suffix, target, outputs)
         WEIGHT_WRITERS[suffix](state_dict(source), target)
     return []
+
+
+def _export_source(source: Any, arguments: Namespace, target: str, outputs: ExitStack) -> list[str]:
+    import_extra("torch", "torch", "writing .py")
+    from .._convert.source.export import export_source
+
+    if is_stream(arguments.output):
+        raise CommandError("the weights go in a second file beside the .py, so OUT must be a file")
+    path, shapes = os.path.splitext(arguments.output)[0] + ".pth", arguments.input_shape
+    require_replaceable(path, arguments.force)
+    weights = _open_side_file(path, arguments.force, outputs)
+    module = to_torch(source, mode=arguments.mode, instance_norm=arguments.instance_norm)
+    notes = export_source(source, module, shapes[0] if len(shapes) == 1 else shapes, target, weights)
+    return [*notes, f"the weights are in {path}, which must stay beside the .py file"]
+
+
+def _open_side_file(path: str, force: bool, outputs: ExitStack) -> str:
+    if os.path.islink(path) or is_stream(path):
+        raise CommandError(f"{path} is needed for the weights, and must be a plain file")
+    return outputs.enter_context(replacing(path, force))
 
 
 def _export_program(source: Any, arguments: Namespace, suffix: str, target: str, outputs: ExitStack) -> list[str]:
@@ -213,10 +238,8 @@ def _export_program(source: Any, arguments: Namespace, suffix: str, target: str,
         if is_stream(arguments.output):
             raise CommandError(f"weights of over 2 GB go in a second file beside the {suffix}, so OUT must be a file")
         path = os.path.realpath(arguments.output) + ending
-        if os.path.islink(path) or is_stream(path):
-            raise CommandError(f"{path} is needed for the weights, and must be a plain file")
         notes.append(f"the weights are in {path}, which must stay beside the {suffix} file")
-        return outputs.enter_context(replacing(path, arguments.force)), os.path.basename(path)
+        return _open_side_file(path, arguments.force, outputs), os.path.basename(path)
 
     module = to_torch(source, mode=arguments.mode, instance_norm=arguments.instance_norm)
     return export_program(module, arguments.input_shape, suffix, target, side_file, arguments.fixed) + notes

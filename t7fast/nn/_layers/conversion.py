@@ -100,12 +100,12 @@ class Conversion:
         if not self._structure.is_measured(layer):
             self._structure.measure(layer)
         name = self._child_names[id(parent)].get(id(layer))
-        return self.convert(layer, join_path(path, "...") if name is None else _child_path(path, name))
+        return self.convert(layer, join_path(path, "...") if name is None else child_path(path, name))
 
     def convert_children(self, layer: Layer) -> dict[str, torch.nn.Module]:
         path = self._open[-1][1]
         children = self._structure.children(layer)
-        return {name: self.convert(child, _child_path(path, name)) for name, child in children.items()}
+        return {name: self.convert(child, child_path(path, name)) for name, child in children.items()}
 
     def convert(self, wrapped: Any, path: str) -> torch.nn.Module:
         """A layer that cannot be converted is noted, and has a placeholder so that the search for others goes on."""
@@ -186,7 +186,7 @@ def _open_mode_error(path: str) -> T7Error:
     )
 
 
-def _child_path(path: str, name: str) -> str:
+def child_path(path: str, name: str) -> str:
     return join_path(path, f"modules/{name}" if name.isdecimal() else name.replace(".", "/"))
 
 
