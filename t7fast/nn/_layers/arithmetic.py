@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from ..._objects.instances import typename
 from .._network.fields import Layer, array, flag, get, option
-from .common import Configured, OutputType, placeholder
+from .common import Configured, OutputType, output_dtype, placeholder
 from .registry import Context, converts, converts_to
 
 _CPU_TYPES = ("torch.FloatTensor", "torch.DoubleTensor", b"torch.FloatTensor", b"torch.DoubleTensor")
@@ -177,4 +177,4 @@ class Cast(OutputType):
 
 @converts("nn.Copy")
 def copy(layer: Layer, context: Context) -> nn.Module:
-    return Cast(layer)
+    return Cast(output_dtype(layer))

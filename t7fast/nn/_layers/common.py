@@ -34,11 +34,14 @@ class OutputType(Configured):
 
     like: Tensor
 
-    def __init__(self, layer: Layer, **settings: Any) -> None:
+    def __init__(self, dtype: torch.dtype = torch.float32, **settings: Any) -> None:
         super().__init__(**settings)
-        output = get(layer, "output")
-        dtype = np.asarray(output).dtype if is_array(output) else np.float32
-        self.register_buffer("like", torch.from_numpy(np.empty(0, dtype)), persistent=False)
+        self.register_buffer("like", torch.empty(0, dtype=dtype), persistent=False)
+
+
+def output_dtype(layer: Layer) -> torch.dtype:
+    output = get(layer, "output")
+    return torch.from_numpy(np.empty(0, np.asarray(output).dtype)).dtype if is_array(output) else torch.float32
 
 
 def placeholder(layer: Layer, name: str) -> torch.nn.Parameter:

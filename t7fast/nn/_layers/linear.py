@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ..._objects.instances import typename
 from .._network.fields import Layer, flag, option
 from .._network.weights import own_weights
-from .common import META, Configured, OutputType, placeholder
+from .common import META, Configured, OutputType, output_dtype, placeholder
 from .registry import Context, converts
 from .tables import as_table
 
@@ -98,4 +98,4 @@ class OneHot(OutputType):
 
 @converts("nn.OneHot")
 def one_hot(layer: Layer, context: Context) -> nn.Module:
-    return OneHot(layer, classes=layer["outputSize"])
+    return OneHot(output_dtype(layer), classes=layer["outputSize"])

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ..._objects.instances import typename
 from .._network.catalogue.classes import axis_letters
 from .._network.fields import Layer, Unsupported, flag, get, numbered, option
-from .common import Configured, OutputType, axis_of
+from .common import Configured, OutputType, axis_of, output_dtype
 from .registry import Context, converts, converts_to
 
 
@@ -88,7 +88,7 @@ def convert(layer: Layer, context: Context) -> nn.Module:
     is_known = {"bf": given != "bt", "b": given in ("bt", "tb", "bf", "fb"), "bt": given == "b"}.get(wanted, False)
     if not is_known and sorted(given) != sorted(wanted):
         raise Unsupported(f"nn has no conversion from {given} to {wanted}")
-    return Convert(layer, given=given, wanted=wanted)
+    return Convert(output_dtype(layer), given=given, wanted=wanted)
 
 
 class Contiguous(nn.Module):
