@@ -106,7 +106,8 @@ def _for_any_batch(network: nn.Module) -> nn.Module:
 
 @converts("nn.DeepMask")
 def deep_mask(layer: Layer, context: Context) -> nn.Module:
-    return _for_any_batch(DeepMask(**context.convert_children(layer)))
+    parts = context.convert_children(layer)
+    return _for_any_batch(DeepMask(parts["trunk"], parts["maskBranch"], parts["scoreBranch"]))
 
 
 @converts("nn.SharpMask")
@@ -114,8 +115,8 @@ def sharp_mask(layer: Layer, context: Context) -> nn.Module:
     """Only the refinements train."""
     parts, taps = context.convert_children(layer), tuple(position - 1 for position in numbered(layer["skpos"]))
     trunk, masks, scores = (parts[name].requires_grad_(False) for name in ("trunk", "maskBranchDM", "scoreBranch"))
-    refinements = nn.ModuleList(module for name, module in parts.items() if name.startswith("refs."))
-    if not isinstance(trunk, nn.Sequential) or len(refinements) != len(taps) + 1:
+    refinements = nn.ModuleList(parts[f"refs.{step}"] for step in range(len(taps) + 1))
+    if not isinstance(trunk, nn.Sequential) or f"refs.{len(refinements)}" in parts:
         raise Unsupported("its trunk is not a Sequential, or its skpos does not fit its refs")
     return _for_any_batch(SharpMask(trunk, masks, scores, refinements, taps))
 

@@ -105,8 +105,6 @@ class Structure:
 
     def _find_children(self, layer: Layer) -> dict[str, Layer]:
         facts = facts_of(layer)
-        if facts.named_children is not None:
-            return facts.named_children(layer)
         if facts.child_fields is not None:
             return {field: layer[field] for field in facts.child_fields if is_module(get(layer, field))}
         members = graph_modules(layer) if facts.flow_of(layer) is Flow.GRAPH else facts.members(layer)
@@ -121,14 +119,15 @@ class Structure:
 
     def _modules_in_fields(self, layer: Layer) -> Iterator[tuple[str, Layer]]:
         """Those in a field or in a field's list. A layer of the user's own may keep them in any tables."""
-        is_own = _class_key(layer) is None
+        aliases = facts_of(layer).alias_fields
+        is_own = _class_key(layer) is None or bool(aliases)
         pending: list[tuple[str, Any]] = [("", fields(layer))]
         seen = {id(fields(layer))}
         for prefix, table in pending:  # It grows as tables are met.
             if prefix:
                 self._searched.visit(table, cost=len(table))
             for key, item in entries(table):
-                if not self._holders.is_or_holds_module(item):
+                if (not prefix and key in aliases) or not self._holders.is_or_holds_module(item):
                     continue
                 name = prefix + spell_key(key)
                 if len(name) > MAX_FIELD_NAME:

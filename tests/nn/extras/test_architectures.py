@@ -123,6 +123,15 @@ def test_the_core_of_neuraltalk2_makes_one_step():
     assert_same(scores, tensors(saved["output"][1]))
 
 
+@pytest.mark.parametrize("name", ["neuraltalk2", "deep_mask", "sharp_mask"])
+def test_a_module_that_a_fork_added_is_not_skipped(name):
+    fork = copy.copy(CASES[name]["model"])
+    fork["added"] = torch_class("nn.Linear")(weight=np.ones((2, 2), "f4"))
+    assert "added.weight" in state_dict(fork)
+    with pytest.raises(T7Error, match="it holds weights in added"):
+        to_torch(fork)
+
+
 @pytest.mark.parametrize(
     ("name", "fields", "reason"),
     [

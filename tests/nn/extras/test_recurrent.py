@@ -91,7 +91,7 @@ def test_state_is_carried_only_inside_a_block(name):
 @pytest.mark.parametrize(
     "fields",
     [
-        pytest.param({"core": CASES["cell_lstm"]["model"], "lookup_table": CASES["lstm"]["model"]}, id="neuraltalk2"),
+        pytest.param({"core": CASES["cell_lstm"]["model"], "lookup_table": CASES["lstm"]["model"]}, id="fork"),
         pytest.param(
             {"net": torch_class("nn.Sequential")(modules=[]), "rnn": CASES["lstm"]["model"], "idx_to_token": ["a"]},
             id="densecap",

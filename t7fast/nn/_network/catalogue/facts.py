@@ -69,8 +69,8 @@ class LayerFacts:
     members: Callable[[Layer], list[Layer]] = listed_modules
     # The fields that hold all its children. Modules in other fields are scratch or references.
     child_fields: tuple[str, ...] | None = None
-    # Finds all its children, by name, if some lie in a table.
-    named_children: Callable[[Layer], dict[str, Layer]] | None = None
+    # Fields that only repeat its children, or hold clones of them. Its other fields are searched at any depth.
+    alias_fields: tuple[str, ...] = ()
     # From the stored weights to PyTorch's names and shapes. It returns views where it can, to keep ties.
     adapt_weights: Callable[[Layer, Weights], Weights] | None = None
     # Makes it a wrapper, which needs no converter. Given the wrapper and its first member, it returns the layer that

@@ -1,19 +1,12 @@
 """The facts about the classes that projects wrote for their own networks. Keys are as in `classes`."""
 
-from ..fields import Layer, flag, get, numbered
+from ..fields import Layer, flag, get
 from . import adapters
 from .facts import Flow, LayerFacts, in_place_if_set
 
 
 def _net_if_any(layer: Layer) -> list[Layer]:
     return [] if get(layer, "net") is None else [layer["net"]]
-
-
-def _sharp_mask_parts(layer: Layer) -> dict[str, Layer]:
-    """Its table `refs` counts from 0. Those modules hold all of `neths` and `netvs`."""
-    refinements = [layer["refs"][0], *numbered(layer["refs"])]
-    parts = {name: layer[name] for name in ("trunk", "maskBranchDM", "scoreBranch")}
-    return parts | {f"refs.{position}": module for position, module in enumerate(refinements)}
 
 
 # Each only runs its field `net`.
@@ -56,19 +49,17 @@ PROJECT_CLASSES: dict[str, LayerFacts] = {
     ),
     #
     # DeepMask and SharpMask, with nnx's layer that enlarges the masks, and the old name of inn.ConstAffine.
-    "nn.DeepMask": LayerFacts(
-        fields=("trunk", "maskBranch", "scoreBranch"), child_fields=("trunk", "maskBranch", "scoreBranch")
-    ),
-    "nn.SharpMask": LayerFacts(fields=("trunk", "refs", "skpos"), named_children=_sharp_mask_parts),
+    "nn.DeepMask": LayerFacts(fields=("trunk", "maskBranch", "scoreBranch")),
+    "nn.SharpMask": LayerFacts(fields=("trunk", "refs", "skpos"), alias_fields=("neths", "netvs")),
     "nn.SpatialReSamplingEx": LayerFacts(),
     "nn.SpatialConstDiagonal": LayerFacts(
         fields=("a", "b"), flow=in_place_if_set, adapt_weights=adapters.factors_and_offsets
     ),
     #
     # CRNN. Each layer also keeps a clone of its unit for every step, which shares the unit's weights.
-    "nn.LstmLayer": LayerFacts(fields=("lstmUnit", "nHidden"), child_fields=("lstmUnit",)),
-    "nn.BiRnnJoin": LayerFacts(fields=("joinUnit",), child_fields=("joinUnit",)),
-    "nn.SharedParallelTable": LayerFacts(fields=("unit", "maxT"), flow=Flow.SLICES, child_fields=("unit",)),
+    "nn.LstmLayer": LayerFacts(fields=("lstmUnit", "nHidden"), alias_fields=("clones",)),
+    "nn.BiRnnJoin": LayerFacts(fields=("joinUnit",), alias_fields=("clones",)),
+    "nn.SharedParallelTable": LayerFacts(fields=("unit", "maxT"), flow=Flow.SLICES, alias_fields=("clones",)),
     #
     # deepspeech.torch.
     **dict.fromkeys(
@@ -77,6 +68,6 @@ PROJECT_CLASSES: dict[str, LayerFacts] = {
     #
     # neuraltalk2.
     "nn.LanguageModel of neuraltalk2": LayerFacts(
-        fields=("core", "lookup_table", "rnn_size", "num_layers"), child_fields=("core", "lookup_table")
+        fields=("core", "lookup_table", "rnn_size", "num_layers"), alias_fields=("clones", "lookup_tables")
     ),
 }
