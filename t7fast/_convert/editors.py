@@ -34,6 +34,8 @@ _GPU_SUFFIXES = ("CUDA", "CuFFT")
 _GPU_CLASSES = ("nn.DataParallelTable", "nn.DataParallel", "nn.ModelParallel", "nn.LookupTableGPU")
 _CONTAINER_FIELDS = ("modules", "output", "gradInput", "train", "_type")
 _SAMPLE_SOFTMAXES = ("cudnn.SoftMax", "cudnn.LogSoftMax")
+_OUT_OF_PLACE_IN_NN = ("cudnn.Tanh", "cudnn.Sigmoid")
+_MAKING_TENSORS = ("Linear", "Convolution", "Normalization", "Pooling")
 _KEEPING_SHAPE = ("ReLU", "Tanh", "Sigmoid", "Threshold", "Dropout", "BatchNormalization", "Constant", "Identity")
 
 MAX_SIZES = 64  # A longer storage is not the shape of a tensor.
@@ -50,9 +52,10 @@ class GpuToCpu:
         self._handle = Handle.of(document)
         self._navigator = Navigator(document.object_index, document.options.encoding)
         self._trimmed: set[int] = set()
-        self._has_softmax = any(name in _SAMPLE_SOFTMAXES for name in class_names)
+        self._inputs_matter = any(name in _SAMPLE_SOFTMAXES + _OUT_OF_PLACE_IN_NN for name in class_names)
         self._searched: set[int] = set()
         self._takes_vectors: dict[int, bool] = {}  # By a layer's number, where the layers before it tell.
+        self._has_unshared_input: set[int] = set()
         self.notes: list[str] = []
         self.renames = _TENSOR_RENAMES
         if "torch.CudaHalfTensor" in class_names and any("nn.Module" in lineage(name) for name in class_names):
@@ -61,8 +64,8 @@ class GpuToCpu:
 
     def concerns(self, class_name: str) -> bool:
         has_facts = inherited(CPU_BUFFER_TYPES, class_name) or inherited(TYPE_NAMES, class_name)
-        leads_to_softmax = self._has_softmax and class_name == "nn.Sequential"
-        return bool(has_facts) or needs_gpu(class_name) or class_name == "nn.Sqrt" or leads_to_softmax
+        is_searched = self._inputs_matter and class_name == "nn.Sequential"
+        return bool(has_facts) or needs_gpu(class_name) or class_name == "nn.Sqrt" or is_searched
 
     def edit(self, number: int, class_name: str) -> Edit | None:
         fields: Fields = LazyObject(self._handle, number).__t7_fields__
@@ -72,27 +75,35 @@ class GpuToCpu:
             return self._as_sequential(fields)
         if class_name == "nn.Sequential":
             self._note_inputs(fields.get("modules"))
-        # cudnn's softmax normalizes a whole image, and nn's each pixel.
-        if class_name in _SAMPLE_SOFTMAXES and not self._takes_vectors.get(number, _last_took_vectors(fields)):
-            return None
-        if "Pooling" in class_name and needs_gpu(class_name) and _last_window_may_differ(class_name, fields):
-            return None
         if needs_gpu(class_name):
             cpu = CLASSES[class_name].cpu if class_name in CLASSES else None
-            return None if cpu is None else _as_counterpart(cpu, class_name, fields)
+            if cpu is None or self._may_differ(number, class_name, fields):
+                return None
+            return _as_counterpart(cpu, class_name, fields)
         if class_name == "nn.Sqrt" and (tensor_class := self._cpu_type(fields.get("output"))):
             return _with_eps_added(fields, tensor_class)
         return Edit(changes_to(fields, self._retyped(class_name, fields)))
 
+    def _may_differ(self, number: int, class_name: str, fields: Fields) -> bool:
+        if "Log" not in class_name and _is(fields.get("algorithm"), "CUDNN_SOFTMAX_LOG"):
+            return True
+        if class_name in _SAMPLE_SOFTMAXES:  # They normalize a whole image, and nn's each pixel.
+            return not self._takes_vectors.get(number, _last_took_vectors(fields))
+        if class_name in _OUT_OF_PLACE_IN_NN:  # Another branch may rely on the overwritten input.
+            return fields.get("inplace") is True and number not in self._has_unshared_input
+        return "Pooling" in class_name and _last_window_may_differ(class_name, fields)
+
     def _note_inputs(self, layers: object) -> None:
-        """Note which layers of a Sequential get vectors, and which get images. It is written before they are."""
+        """Note what each layer of a Sequential gets from those before it. A Sequential is edited before its layers."""
         if not isinstance(layers, LazyList) or layers.__t7_number__ in self._searched:
             return
         self._searched.add(layers.__t7_number__)
-        is_vector = None
+        is_vector, name = None, ""
         for layer in layers:
             if not isinstance(layer, LazyObject):
                 return
+            if name.removesuffix("MM").endswith(_MAKING_TENSORS):
+                self._has_unshared_input.add(layer.__t7_number__)
             name = self._navigator.class_name(layer.__t7_number__)
             if name in _SAMPLE_SOFTMAXES and is_vector is not None:
                 self._takes_vectors[layer.__t7_number__] = is_vector
