@@ -17,7 +17,7 @@ NAMES = {
     t7fast: "Column Dataset Field File Key LazyTensor LuaFunction NotT7Error Storage T7Error T7Warning TorchObject "
     "TruncatedError class_version compat dumps fields load load_all loads nn open register_class save torch_class "
     "typename walk",
-    t7fast.nn: "carry_state register sample state_dict to_torch",
+    t7fast.nn: "carry_state load_into register sample state_dict to_torch",
     t7fast.compat: "torchfile",
     t7fast.compat.torchfile: "LuaFunction T7Reader T7ReaderException TorchObject add_storage_reader add_tensor_reader "
     "hashable_uniq_dict load register_handler type_handlers",
@@ -69,6 +69,7 @@ SIGNATURES = {
     t7fast.Dataset.batches: "(self, batch_size, *, shuffle=False, seed=0, drop_last=False, rank=0, world_size=1, "
     "indices=None, pad_value=None, start=0)",
     t7fast.nn.to_torch: "(source, *, mode=None, instance_norm=None)",
+    t7fast.nn.load_into: "(module, source, example, *, mode='eval', instance_norm=None)",
     t7fast.nn.state_dict: "(source)",
     t7fast.nn.register: "(name)",
     t7fast.nn.sample: "(source, start='', *, length=200, temperature=1.0, seed=None)",
@@ -86,7 +87,7 @@ FLAGS = {
     "show": "--channels --count --force --help --image-shape",
     "check": "--help",
     "convert": "--align --ascii --contiguous --cpu --force --help --input-shape --key --long-size --partial "
-    "--strip-functions --weights",
+    "--strip-functions --weights --fixed --instance-norm --mode",
 }
 
 

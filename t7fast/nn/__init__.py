@@ -1,4 +1,4 @@
-"""Torch7 networks in PyTorch. Only `to_torch` and `sample` import torch."""
+"""Torch7 networks in PyTorch. Only `to_torch`, `load_into` and `sample` import torch."""
 
 from __future__ import annotations
 
@@ -13,12 +13,13 @@ from ._network.checkpoints import read_checkpoint
 from ._network.fields import USER_CONVERTERS
 from ._network.search import find_model, loaded
 from ._network.state import collect_state
+from ._porting import load_into
 
 if TYPE_CHECKING:
     import torch
     from numpy.typing import NDArray
 
-__all__ = ["carry_state", "register", "sample", "state_dict", "to_torch"]
+__all__ = ["carry_state", "load_into", "register", "sample", "state_dict", "to_torch"]
 
 _Converter = TypeVar("_Converter", bound=Callable[[Any], Any])
 

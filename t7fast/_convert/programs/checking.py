@@ -1,15 +1,15 @@
 """Holds an export to the outputs of its network."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from ...nn._porting.proof import MISFIT, flattened
 from .axes import trials
 from .rewriting import Rewrites, Rewriting
 from .shapes import Shapes
-from .tracing import MISFIT, Inputs, Runner, runner_of
+from .tracing import Inputs, Runner, runner_of
 
 # As a share of an output's largest value. Runtimes add in different orders, and deep networks magnify that.
 TOLERANCE = 1e-3
@@ -62,15 +62,6 @@ class Reference:
             except MISFIT as error:
                 self._outputs[key] = error.with_traceback(None)
         return self._outputs[key]
-
-
-def flattened(value: Any) -> list[Tensor]:
-    """The tensors of nested tables, depth first, as torch's exporters order them."""
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        return [tensor for item in value for tensor in flattened(item)]
-    return [torch.as_tensor(value)]
 
 
 def outputs_of(run: Runner, inputs: list[Tensor]) -> list[Tensor]:

@@ -8,12 +8,10 @@ from torch import Tensor
 from torch.export import Dim, ExportedProgram
 from torch.overrides import TorchFunctionMode
 
+from ...nn._porting.proof import MISFIT
 from .shapes import Shapes, as_traced, keeping, with_leading_axes_named
 
 Runner = Callable[[list[Tensor]], Any]
-
-# What a layer raises when its input does not fit.
-MISFIT = (RuntimeError, ValueError, LookupError, TypeError, AttributeError, AssertionError)
 
 
 def as_argument(items: Sequence[Any]) -> Any:

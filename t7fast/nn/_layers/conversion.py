@@ -65,6 +65,7 @@ class Conversion:
     def __init__(self, copy_weights: bool = True, mode: str | None = "eval", instance_norm: str | None = None) -> None:
         self.mode, self.instance_norm = mode, instance_norm
         self.converted: dict[int, tuple[Layer, torch.nn.Module]] = {}
+        self.paths: dict[torch.nn.Module, str] = {}  # The key path of each module's layer.
         self._structure = Structure()
         self.overwriting = Overwriting(self._structure)
         self._binder = Binder(copy_weights)
@@ -118,6 +119,7 @@ class Conversion:
             if id(layer) not in self.converted:
                 self._open.append((layer, path))
                 self.converted[id(layer)] = layer, with_duty(self._run_converter(layer), self.overwriting.duty(layer))
+                self.paths[self.converted[id(layer)][1]] = path
             self.converted[id(wrapped)] = wrapped, self.converted[id(layer)][1]
             return self.converted[id(layer)][1]
         except TooLarge:
