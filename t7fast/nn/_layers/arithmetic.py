@@ -1,17 +1,18 @@
 """Elementwise arithmetic, with constants and with learned values."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
 from ..._objects.instances import typename
 from .._network.fields import Layer, array, flag, get, option
-from .common import Configured, OutputType, output_dtype, placeholder
+from .common import Configured, OutputType, is_captured, output_dtype, placeholder
 from .registry import Context, converts, converts_to
 
 _CPU_TYPES = ("torch.FloatTensor", "torch.DoubleTensor", b"torch.FloatTensor", b"torch.DoubleTensor")
 
-# A gradient penalty leaves the output as it is. In PyTorch it belongs in the loss.
-converts_to(nn.Identity, "nn.Identity", "nn.CopyGrad", "nn.PrintSize", "nn.TotalVariation", "nn.L1Penalty", "nn.TVLoss")
+converts_to(nn.Identity, "nn.Identity", "nn.CopyGrad", "nn.PrintSize")
 
 
 class Pointwise(Configured):
@@ -145,7 +146,10 @@ class GradientReversal(Configured):
     factor: float
 
     def forward(self, x: Tensor) -> Tensor:
-        return x.detach() - self.factor * (x - x.detach()) if x.requires_grad else x
+        # A trace is checked without autograd, and must come out the same.
+        if x.requires_grad or (is_captured() and x.is_floating_point()):
+            return x.detach() - self.factor * (x - x.detach())
+        return x
 
 
 @converts("nn.GradientReversal")
@@ -154,6 +158,53 @@ def gradient_reversal(layer: Layer, context: Context) -> nn.Module:
 
 
 converts_to(lambda: GradientReversal(factor=0), "nn.ZeroGrad")
+
+
+class Penalty(Configured):
+    """Leaves its input as it is, and adds the gradient of a loss of its own in the backward pass."""
+
+    strength: float
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not x.requires_grad or is_captured():
+            return x
+        output = x.view_as(x)
+        output.register_hook(partial(self.input_gradient, x.detach()))  # type: ignore[no-untyped-call]
+        return output
+
+    def input_gradient(self, x: Tensor, gradient: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class L1Penalty(Penalty):
+    averages: bool
+    passes_gradient: bool
+
+    def input_gradient(self, x: Tensor, gradient: Tensor) -> Tensor:
+        penalty = x.sign() * (self.strength / x.numel() if self.averages else self.strength)
+        return penalty + gradient if self.passes_gradient else penalty
+
+
+@converts("nn.L1Penalty")
+def l1_penalty(layer: Layer, context: Context) -> nn.Module:
+    averages, passes = flag(layer, "sizeAverage"), flag(layer, "provideOutput", default=True)
+    return L1Penalty(strength=get(layer, "l1weight", 0), averages=averages, passes_gradient=passes)
+
+
+class TotalVariation(Penalty):
+    """Its loss is half the squared differences to the pixels on the right and below, where a pixel has both."""
+
+    def input_gradient(self, x: Tensor, gradient: Tensor) -> Tensor:
+        right, below = x[..., :-1, :-1] - x[..., :-1, 1:], x[..., :-1, :-1] - x[..., 1:, :-1]
+        pad = nn.functional.pad
+        penalty = pad(right + below, (0, 1, 0, 1)) - pad(right, (1, 0, 0, 1)) - pad(below, (0, 1, 1, 0))
+        return gradient + self.strength * penalty
+
+
+@converts("nn.TotalVariation", "nn.TVLoss")
+def total_variation(layer: Layer, context: Context) -> nn.Module:
+    strength = get(layer, "strength", 0)
+    return TotalVariation(strength=strength) if strength else nn.Identity()
 
 
 class Constant(Configured):

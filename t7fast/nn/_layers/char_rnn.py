@@ -3,6 +3,7 @@
 from torch import nn
 
 from .._network.fields import Layer
+from .dropout import SequenceDropout
 from .linear import lookup_table, one_hot
 from .registry import Context, converts
 
@@ -12,5 +13,4 @@ converts("Embedding", "GloVeEmbedding", "GloVeEmbeddingFixed", "LookupTableFixed
 
 @converts("nn.SharedDropout")
 def shared_dropout(layer: Layer, context: Context) -> nn.Module:
-    """Torch7 kept one mask for all the steps of a sequence, in a global. Here each call draws its own."""
-    return nn.Dropout(layer["p"])
+    return SequenceDropout(layer["p"])

@@ -48,6 +48,11 @@ def placeholder(layer: Layer, name: str) -> torch.nn.Parameter:
     return torch.nn.Parameter(torch.empty(own_weights(layer)[name].shape, device=META))
 
 
+def is_captured() -> bool:
+    """Whether a graph is being recorded, which keeps no hook on a tensor."""
+    return bool(torch.jit.is_tracing() or torch.compiler.is_exporting())  # type: ignore[attr-defined, no-untyped-call]
+
+
 def in_batch(function: Callable[[Tensor], Tensor], x: Tensor, sample_dims: int) -> Tensor:
     """Apply a function of batches to a batch or to a single sample."""
     return function(x.unsqueeze(0)).squeeze(0) if x.dim() == sample_dims else function(x)

@@ -12,17 +12,19 @@ import torch
 from ..._base.errors import T7Error, option
 from ..._base.text import join_path, printable
 from ..._objects.instances import TorchObject, typename
-from ..._objects.values import LuaFunction, describe
+from ..._objects.values import describe
 from .._network.catalogue import key_of, why_uncatalogued
-from .._network.catalogue.classes import CLASSES
 from .._network.evidence import Evidence
-from .._network.fields import MALFORMED, USER_CONVERTERS, Layer, Unsupported, converting, get, malformation
+from .._network.fields import MALFORMED, USER_CONVERTERS, Layer, Unsupported, converting, malformation
 from .._network.limits import TooLarge
 from .._network.overwriting import Overwriting
 from .._network.structure import Structure
+from .._network.training import Training, plan_training
 from .binding import Binder, widen
+from .linear import with_weight_norm
 from .overwriting import with_duty
 from .registry import BUILT_IN_CONVERTERS
+from .training import refuse_training, require_known_mode, with_fixed_mode
 
 # Set while a user's converter runs. That converts its parts with the public `to_torch`, which takes no context.
 _calling_user: ContextVar[Conversion] = ContextVar("t7fast.nn conversion")
@@ -37,6 +39,11 @@ t7fast.nn.state_dict reads the weights without any converter. If a class is no l
 that network itself, as in to_torch(trainer.model)."""
 
 
+_HOW_TO_GO_ON = """An unknown setting or a Lua function may change what a layer computes. If you know that it does not,
+delete it from the loaded layer first, as in del layer["name_of_field"]. Otherwise supply a converter for the layer's
+class with t7fast.nn.register."""
+
+
 def convert_model(
     model: Layer, path: str, mode: str | None = "eval", instance_norm: str | None = None
 ) -> torch.nn.Module:
@@ -45,11 +52,21 @@ def convert_model(
         if mode not in (None, outer.mode or "eval") or instance_norm not in (None, outer.instance_norm):
             raise ValueError("mode and instance_norm hold for a whole network, so give them to the outermost to_torch")
         return outer.convert_part(model)
-    return Conversion(mode=mode, instance_norm=instance_norm).run(model, path).train(mode == "train")
+    conversion = Conversion(mode=mode, instance_norm=instance_norm)
+    module = conversion.run(model, path)
+    for part, reason in conversion.untrainable:
+        refuse_training(part, reason)
+    if conversion.untrainable:
+        module.requires_grad_(False)  # A step in eval mode would be just as wrong.
+    return module.train(mode == "train")
 
 
 class NoConverter(Unsupported):
     """The user can supply one."""
+
+
+class Altered(Unsupported):
+    """The user can delete the field that the file added, or supply a converter."""
 
 
 class _UserFault(Exception):
@@ -73,10 +90,13 @@ class Conversion:
         self._child_names: dict[int, dict[int, str]] = {}  # By the ids of a layer and of its child.
         self._problems: dict[int, tuple[str, str, str]] = {}  # By the layer's id: its path, its name and the reason.
         self._unconverted: list[str] = []
+        self._is_altered = False
+        self._plans: dict[int, Training] = {}  # By the layer's id.
+        self.untrainable: list[tuple[torch.nn.Module, str]] = []  # With the reasons.
 
     @converting()
     def run(self, model: Layer, path: str = "") -> torch.nn.Module:
-        self._structure.measure(model)
+        self._measure(model)
         self.evidence = Evidence(self._structure, model)
         try:
             with suppress(*MALFORMED):  # The converters meet the same fault, and report it with its path.
@@ -93,13 +113,18 @@ class Conversion:
             widen(module)
         return module
 
+    def _measure(self, model: Layer) -> None:
+        self._structure.measure(model)
+        for key, plan in plan_training(self._structure, model).items():
+            self._plans.setdefault(key, plan)
+
     def convert_part(self, layer: Layer) -> torch.nn.Module:
         parent, path = self._open[-1]
         if id(parent) not in self._child_names:
             children = self._structure.children(parent)
             self._child_names[id(parent)] = {id(child): name for name, child in reversed(children.items())}
         if not self._structure.is_measured(layer):
-            self._structure.measure(layer)
+            self._measure(layer)
         name = self._child_names[id(parent)].get(id(layer))
         return self.convert(layer, join_path(path, "...") if name is None else child_path(path, name))
 
@@ -118,8 +143,11 @@ class Conversion:
                 raise Unsupported("it contains itself")
             if id(layer) not in self.converted:
                 self._open.append((layer, path))
-                self.converted[id(layer)] = layer, with_duty(self._run_converter(layer), self.overwriting.duty(layer))
+                module = self._follow_plan(self._run_converter(layer), layer, path)
+                self.converted[id(layer)] = layer, with_duty(module, self.overwriting.duty(layer))
                 self.paths[self.converted[id(layer)][1]] = path
+            if wrappers and (obstacle := self._structure.obstacle(wrapped)):
+                raise Altered(obstacle)
             self.converted[id(wrapped)] = wrapped, self.converted[id(layer)][1]
             return self.converted[id(layer)][1]
         except TooLarge:
@@ -127,11 +155,23 @@ class Conversion:
         except (Unsupported, *MALFORMED) as error:
             reason = str(error) if isinstance(error, Unsupported) else malformation(error)
             self._problems.setdefault(id(layer), (path, describe(layer), reason))
+            self._is_altered |= isinstance(error, Altered)
             if isinstance(error, NoConverter):
                 self._unconverted.append(describe(layer))
             return torch.nn.Identity()
         finally:
             del self._open[depth:]
+
+    def _follow_plan(self, module: torch.nn.Module, layer: Layer, path: str) -> torch.nn.Module:
+        plan = self._plans.get(id(layer), Training())
+        module = with_fixed_mode(module.requires_grad_(False) if plan.frozen else module, plan)
+        require_known_mode(plan, self.mode == "train")
+        if reason := plan.unknown_training or plan.unknown_step:
+            place = printable(path, 200) or "the top level"
+            self.untrainable.append(
+                (module, f"cannot train the {describe(layer)} at {place}: {printable(reason, 400)}.")
+            )
+        return module
 
     def _run_converter(self, layer: Any) -> torch.nn.Module:
         if not isinstance(layer, TorchObject):
@@ -142,16 +182,19 @@ class Conversion:
         key, inside = key_of(layer), self.convert_children(layer)
         if key is None or key not in BUILT_IN_CONVERTERS:
             raise NoConverter(why_uncatalogued(layer))
-        if not CLASSES[key].allows_lua_forward and any(
-            isinstance(get(layer, method), LuaFunction) for method in ("updateOutput", "forward")
-        ):
-            raise Unsupported("a Lua function of its own replaces its forward pass")
+        if obstacle := self._structure.obstacle(layer):
+            raise Altered(obstacle)
         built = BUILT_IN_CONVERTERS[key](layer, self)
         if stray := [
             child for child in inside if child.partition(".")[0] not in built._modules and inside[child].state_dict()
         ]:
             raise Unsupported(f"it holds weights in {stray[0]}, for which its class has no use")
-        self._binder.bind(built, self._structure.weights(layer))
+        weights = self._structure.weights(layer)
+        if "weight_g" in weights and not hasattr(built, "weight_g"):
+            built = with_weight_norm(built, weights)
+        if stray := [name for name in ("weight", "bias") if name in weights and not hasattr(built, name)]:
+            raise Altered(f"it has a setting that t7fast does not know: {stray[0]}")
+        self._binder.bind(built, weights)
         return built
 
     def _run_user_converter(self, name: str, layer: Layer) -> torch.nn.Module:
@@ -175,6 +218,8 @@ class Conversion:
         count = f"{len(problems)} layers" if len(problems) > 1 else "1 layer"
         unconverted = set(self._unconverted)
         advice = [_HOW_TO_REGISTER.format(name=name) for _, name, _ in problems if name in unconverted][:1]
+        if self._is_altered:
+            advice.append(_HOW_TO_GO_ON)
         return T7Error("\n".join([f"{count} cannot be converted:", *lines, *advice]), None, problems[0][0])
 
 

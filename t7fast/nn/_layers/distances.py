@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from .._network.fields import Layer
-from .common import Configured, placeholder
+from .._network.fields import Layer, get
+from .common import Configured, is_captured, placeholder
 from .registry import Context, converts
 
 
@@ -54,15 +54,28 @@ def weighted_euclidean(layer: Layer, context: Context) -> nn.Module:
 
 
 class Kmeans(nn.Module):
-    """The number of the nearest row of the weight, from 1. That has no gradient, so the weight is a buffer."""
+    """The number of the nearest row of the weight, from 1. Training moves each row toward the mean of its samples."""
 
     weight: Tensor
+    scale = 1.0
 
     def forward(self, x: Tensor) -> Tensor:
         differences = x.reshape(*x.shape[:-1], 1, self.weight.shape[1]) - self.weight
-        return (_lengths(differences, -1).argmin(-1) + 1).to(x.dtype)
+        nearest = _lengths(differences, -1).argmin(-1)
+        numbers = (nearest + 1).to(x.dtype)
+        if not self.training or not self.weight.requires_grad or is_captured():
+            return numbers
+        members = nn.functional.one_hot(nearest.flatten(), len(self.weight)).to(x.dtype)
+        shares = members / members.sum(0).clamp_min(1)
+        squares = (x.detach().reshape(-1, 1, self.weight.shape[1]) - self.weight).square().sum(-1)
+        loss = (shares * squares).sum() * self.scale / 2
+        if loss.requires_grad:  # The layer follows this loss, whatever the network's is.
+            loss.register_hook(torch.ones_like)  # type: ignore[no-untyped-call]
+        return numbers + (loss - loss.detach())
 
 
 @converts("nn.Kmeans")
 def kmeans(layer: Layer, context: Context) -> nn.Module:
-    return Kmeans()
+    module = Kmeans()
+    module.weight, module.scale = placeholder(layer, "weight"), get(layer, "scale", 1)
+    return module

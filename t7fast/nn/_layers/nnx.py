@@ -58,7 +58,7 @@ class SpatialNormalization(Configured):
 def spatial_normalization(layer: Layer, context: Context) -> nn.Module:
     module, parts = SpatialNormalization(floor=option(layer, "fixedThres")), context.convert_children(layer)
     for name in CLASSES["nn.SpatialNormalization"].fields:
-        module.add_module(name, parts[name].requires_grad_(False))
+        module.add_module(name, parts[name])
     for part in module.modules():
         if isinstance(part, SpatialPadding | Reduce | Replicate):
             part.sample_dims = 2 if isinstance(part, Replicate) else 3

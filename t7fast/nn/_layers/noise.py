@@ -3,12 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from ..._objects.instances import fields
-from .._network.fields import Layer, Unsupported, get
+from .._network.fields import Layer, get
 from .common import Configured
 from .registry import Context, converts
-
-_FIELDS_OF_ANY_MODULE = {"output", "gradInput", "train", "_type"}
 
 
 class WhiteNoise(Configured):
@@ -33,27 +30,20 @@ class NoiseFill(Configured):
     def forward(self, x: Tensor) -> Tensor:
         planes = x.shape[1] if self.planes is None else self.planes
         kept, replaced = torch.split(x, [x.shape[1] - planes, planes], 1)
-        return torch.cat([kept, torch.rand_like(replaced) * self.scale], 1)
-
-
-def _refuse_settings(layer: Layer, *known: str) -> None:
-    """A class whose fields a namesake has too can be told from it only by the further ones."""
-    names = {key.decode(errors="replace") if isinstance(key, bytes) else str(key) for key in fields(layer)}
-    if others := sorted(names - _FIELDS_OF_ANY_MODULE - set(known)):
-        raise Unsupported(f"it has the field {others[0]}, and is not the layer of texture_nets that t7fast knows")
+        # Torch7 hands the gradient on to the replaced planes too.
+        noise = torch.rand_like(replaced) * self.scale + (replaced - replaced.detach())
+        return torch.cat([kept, noise], 1)
 
 
 @converts("nn.NoiseFill")
 def noise_fill(layer: Layer, context: Context) -> nn.Module:
     """The first version had no settings, and filled every plane."""
-    _refuse_settings(layer, "num_noise_channels", "mult")
     return NoiseFill(planes=get(layer, "num_noise_channels"), scale=get(layer, "mult", 1))
 
 
 @converts("nn.GenNoise of early texture_nets")
 def early_noise_fill(layer: Layer, context: Context) -> nn.Module:
     """The texture models fill all of their three planes, and the style models the last three of six."""
-    _refuse_settings(layer)
     return NoiseFill(planes=3, scale=1)
 
 

@@ -30,6 +30,13 @@ class DepthExpand(nn.PixelShuffle):
         return super().forward(torch.unflatten(input, -3, (4, -1)).transpose(-4, -3).flatten(-4, -3))
 
 
+class Clip01(nn.Module):
+    """Clips to the range from 0 to 1, and passes the gradient through unchanged."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.detach().clamp(0, 1) + (x - x.detach())
+
+
 class ScaleTable(nn.Module):
     def forward(self, pair: Sequence[Tensor]) -> Tensor:
         x, scale = as_table(pair)
@@ -55,18 +62,19 @@ def auxiliary_loss_table(layer: Layer, context: Context) -> nn.Module:
 
 
 class ShakeShakeTable(nn.Module):
-    """Adds two branches. While training it weights them at random, for each sample."""
+    """Adds two branches. While training it weights them at random for each sample, and anew for the gradient."""
 
     def forward(self, pair: Sequence[Tensor]) -> Tensor:
         first: Tensor = as_table(pair)[0]
         second = pair[1].reshape_as(first)
         if not self.training:
             return first + second
-        shares = torch.rand(first.shape[0], *[1] * (first.dim() - 1), dtype=first.dtype, device=first.device)
-        return 2 * torch.lerp(first, second, shares)
+        shares = torch.rand(2, first.shape[0], *[1] * (first.dim() - 1), dtype=first.dtype, device=first.device)
+        backward = torch.lerp(first, second, shares[1])
+        return 2 * torch.lerp(first, second, shares[0]).detach() + (backward - backward.detach())
 
 
-converts_to(lambda: nn.Hardtanh(0, 1), "w2nn.InplaceClip01")
+converts_to(Clip01, "w2nn.InplaceClip01")
 converts_to(lambda: DepthExpand(2), "w2nn.DepthExpand2x", "mynn.DepthExpand2x")
 converts_to(ScaleTable, "w2nn.ScaleTable")
 converts_to(ShakeShakeTable, "w2nn.ShakeShakeTable")

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 from ..._base.text import printable, spell_key
 from ..._objects.instances import TorchObject, fields, typename
 from ..._objects.values import entries, table_of
-from .catalogue import KEYS_BY_NAME, facts_of
+from .additions import Additions, additions_of
+from .catalogue import KEYS_BY_NAME, facts_of, key_of
 from .catalogue.facts import Flow
 from .fields import MALFORMED, USER_CONVERTERS, Layer, Weights, get, is_known, is_module, may_be_module
 from .graph import graph_modules
 from .limits import MAX_FIELD_NAME, Repeats, TooLarge, WeightAllowance
-from .weights import has_gradient, own_weights, stored_weights
+from .weights import has_gradient, stored_weights, trained_weights
 
 
 class Use(NamedTuple):
@@ -33,6 +34,7 @@ class Structure:
         self._unwrapped: dict[int, tuple[Layer, Layer, int]] = {}
         self._children: dict[Any, tuple[Layer, dict[str, Layer]]] = {}
         self._weights: dict[Any, tuple[Layer, Weights]] = {}
+        self._additions: dict[Any, tuple[Layer, Additions]] = {}
         self._allowance = WeightAllowance()
         self._holders = Holders()
         self._used, self._listed, self._searched = Repeats(), Repeats(), Repeats()
@@ -91,9 +93,21 @@ class Structure:
             self._unwrapped[id(layer)] = layer, unwrap(layer, inner), depth + 1
         return self._unwrapped[id(layer)][1:]
 
+    def additions(self, layer: Layer) -> Additions:
+        if (key := _content_key(layer)) not in self._additions:
+            self._additions[key] = layer, additions_of(layer)
+        return self._additions[key][1]
+
+    def obstacle(self, layer: Layer) -> str:
+        """What the file added to a layer, or to one that it wraps, that keeps it from being converted."""
+        if not isinstance(layer, TorchObject) or typename(layer) in USER_CONVERTERS or key_of(layer) is None:
+            return ""
+        wrapped = _wrapped(layer)
+        return self.additions(layer).obstacle or (self.obstacle(wrapped[0]) if wrapped else "")
+
     def weights(self, layer: Layer) -> Weights:
         if (key := _content_key(layer)) not in self._weights:
-            self._weights[key] = layer, own_weights(layer)
+            self._weights[key] = layer, trained_weights(layer)
             self._allowance.take(self._weights[key][1].values())
         return self._weights[key][1]
 

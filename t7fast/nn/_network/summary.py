@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._base.text import printable, spell_key
 from ..._objects.instances import TorchObject, fields
-from ..._objects.values import LuaFunction, describe
+from ..._objects.values import describe
 from .catalogue import UNCATALOGUED, facts_of, why_uncatalogued
 from .catalogue.facts import Flow
 from .fields import MALFORMED, Layer, get, malformation
@@ -132,8 +132,8 @@ class _Survey:
                 use.text += f"  (shared with {first.path()})"
 
     def _read(self, layer: Layer, use: _Occurrence) -> None:
-        obstacle = _obstacle(layer)
         try:
+            obstacle = _obstacle(self._structure, layer)
             use.text += f"  {describe_settings(layer)}".rstrip()
             self._structure.children(layer)  # `uses` passes over a fault in them.
             if facts_of(layer).flow_of(layer) is Flow.GRAPH:
@@ -163,12 +163,10 @@ class _Survey:
             use.text += f"  (tied to {others[0].path()})"
 
 
-def _obstacle(layer: Layer) -> str:
-    facts = facts_of(layer)
-    if facts is UNCATALOGUED:
+def _obstacle(structure: Structure, layer: Layer) -> str:
+    if facts_of(layer) is UNCATALOGUED:
         return f"no converter: {why_uncatalogued(layer)}".removesuffix(": ")
-    has_lua_forward = any(isinstance(get(layer, method), LuaFunction) for method in ("updateOutput", "forward"))
-    return "its forward pass is a Lua function" if has_lua_forward and not facts.allows_lua_forward else ""
+    return structure.additions(layer).obstacle
 
 
 def _wiring(graph: Layer) -> tuple[dict[str, str], str]:

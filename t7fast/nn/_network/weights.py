@@ -1,5 +1,6 @@
 """A layer's own weights, under PyTorch's names and in its shapes. Where they can, they stay views, to keep ties."""
 
+import copy
 import re
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from ..._base.text import spell_key
 from ..._objects.instances import fields
-from .catalogue import facts_of
+from .catalogue import facts_of, key_of
+from .catalogue.adapters import NORMALIZED, Normalized
 from .fields import Array, Layer, Weights, array, get, is_array, is_known
 
 STANDARD_NAMES = ("weight", "bias", "running_mean", "running_var")
@@ -33,13 +35,28 @@ def own_weights(layer: Layer) -> Weights:
     return weights if adapt is None else adapt(layer, weights)
 
 
+def trained_weights(layer: Layer) -> Weights:
+    """As `own_weights`, but inside a WeightNorm a known layer has a direction and a length in place of its weight."""
+    normalized = get(layer, NORMALIZED)
+    if not isinstance(normalized, Normalized) or key_of(layer) is None:
+        return own_weights(layer)
+    plain = copy.copy(layer)
+    plain["weight"] = normalized.direction
+    weights = own_weights(plain)
+    direction = weights.pop("weight")
+    if set(weights) - {"bias"} or direction.shape[normalized.axis] != len(normalized.length):
+        raise ValueError("WeightNorm is around a layer, or along an axis, that t7fast does not support")
+    shape = [-1 if axis == normalized.axis else 1 for axis in range(direction.ndim)]
+    return {"weight_v": direction, "weight_g": normalized.length.reshape(shape), **weights}
+
+
 def has_gradient(layer: Layer) -> bool:
     """Whether a tensor field has its gradient beside it, as `gain` has `gradGain`."""
     names = (spell_key(key) for key, value in fields(layer).items() if is_array(value))
-    return any(_gradient_name(name) in layer for name in names)
+    return any(gradient_name(name) in layer for name in names)
 
 
-def _gradient_name(name: str) -> str:
+def gradient_name(name: str) -> str:
     return f"grad{name[:1].upper()}{name[1:]}"
 
 
@@ -50,7 +67,7 @@ def _other_weight_names(layer: Layer) -> set[str]:
     return {
         name
         for name in plausible - set(STANDARD_NAMES)
-        if _gradient_name(name) in names or (not is_known(layer) and re.search(r"(?i)weight|bias", name))
+        if gradient_name(name) in names or (not is_known(layer) and re.search(r"(?i)weight|bias", name))
     }
 
 

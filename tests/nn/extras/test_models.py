@@ -160,7 +160,7 @@ def test_every_unsupported_layer_is_listed():
         "  net/modules/2: test.FancyLinear",
         "  net/modules/3: nn.SpatialConvolution: it lacks the field 'nInputPlane'",
         "  net/modules/4/modules/0: nn.Sequential: it contains itself",
-        "  net/modules/5: nn.Tanh: a Lua function of its own replaces its forward pass",
+        "  net/modules/5: nn.Tanh: its forward pass is a Lua function: updateOutput",
         "  net/modules/6: 5: it is not a layer",
     ]
 

@@ -148,9 +148,9 @@ def test_waifu2xs_first_leaky_relu_has_nns_name():
     [
         ("nn.StereoJoin", {"disp_max": 2}, "another project's class"),
         ("nn.StereoJoin", {"disp_max": 2, "output_L": np.ones(0), "direction": 1}, "its direction"),
-        ("nn.GenNoise", {"action": "zero"}, "the field action"),
-        ("nn.NoiseFill", {"sigma": 2}, "the field sigma"),
-        ("nn.NoiseFill", {"num_noise_channels": 1, "n_colors": 2}, "the field n_colors"),
+        ("nn.GenNoise", {"action": "zero"}, "not know: action"),
+        ("nn.NoiseFill", {"sigma": 2}, "not know: sigma"),
+        ("nn.NoiseFill", {"num_noise_channels": 1, "n_colors": 2}, "not know: n_colors"),
         ("nn.Convert", {"inputShape": "bchw", "outputShape": "bt"}, "no conversion from bchw to bt"),
     ],
 )

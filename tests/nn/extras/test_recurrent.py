@@ -39,7 +39,7 @@ def test_state_dict_pickle_and_backward(name):
     for weight in module.state_dict().values():
         weight.zero_()
     module.load_state_dict({key: torch.from_numpy(value) for key, value in state_dict(CASES[name]["model"]).items()})
-    module = pickle.loads(pickle.dumps(module))
+    module = pickle.loads(pickle.dumps(module)).requires_grad_()
     output = module(given)
     torch.testing.assert_close(output, expected)
     (output[-1] if isinstance(output, list) else output).square().sum().backward()
@@ -120,7 +120,7 @@ def test_the_forks_embeddings_count_from_one(name, fields):
 def test_a_forks_extra_weights_and_views_are_refused():
     lstm = copy.deepcopy(CASES["lstm"]["model"])
     lstm.gain, lstm.gradGain = np.ones(5), np.zeros(5)
-    with pytest.raises(T7Error, match="'gain'"):
+    with pytest.raises(T7Error, match="not know: gain"):
         to_torch(lstm)
     model = copy.deepcopy(CASES["model_lstm"]["model"])
     del model.view2

@@ -1,17 +1,16 @@
 """From the weights that a layer stores to those of its PyTorch module, for the classes where they differ."""
 
 import copy
+from typing import NamedTuple
 
 import numpy as np
 
-from ..fields import Layer, Weights, array, get, spatial
+from ..fields import Array, Layer, Weights, array, get, spatial
 
 
 def from_direction_and_length(layer: Layer, weights: Weights) -> Weights:
-    direction, length = np.asarray(layer["v"]), np.asarray(layer["g"])
-    norms = np.maximum(np.linalg.norm(direction.astype(np.float64), axis=1, keepdims=True), get(layer, "eps", 1e-16))
     bias = {"bias": weights["bias"]} if "bias" in weights else {}
-    return {"weight": (direction * (length / norms)).astype(direction.dtype), **bias}
+    return {"weight_v": np.asarray(layer["v"]), "weight_g": np.asarray(layer["g"]).reshape(-1, 1), **bias}
 
 
 def unflatten_kernels(layer: Layer, weights: Weights) -> Weights:
@@ -66,14 +65,24 @@ def inner_layer(wrapper: Layer, inner: Layer) -> Layer:
     return inner
 
 
+NORMALIZED = "_normalized"  # The field that a WeightNorm adds to its layer.
+
+
+class Normalized(NamedTuple):
+    direction: Array  # In the weight's shape.
+    length: Array
+    axis: int  # Along which the lengths lie.
+
+
 def with_normalized_weight(wrapper: Layer, inner: Layer) -> Layer:
     """Newer files store only the direction `v` and the length `g` of each row."""
     direction, length = np.asarray(wrapper["v"]), np.asarray(wrapper["g"]).reshape(-1, 1)
     rows = direction.reshape(len(length), -1).astype(np.float64)
     rows *= length / np.sqrt((rows**2).sum(1, keepdims=True) + 1e-4)
-    weight = np.moveaxis(rows.reshape(np.asarray(wrapper["viewOut"]).tolist()), 0, get(wrapper, "outputDim", 1) - 1)
+    shape, axis = np.asarray(wrapper["viewOut"]).tolist(), get(wrapper, "outputDim", 1) - 1
     result = copy.copy(inner)
-    result["weight"] = weight.astype(direction.dtype)
+    result["weight"] = np.moveaxis(rows.reshape(shape), 0, axis).astype(direction.dtype)
+    result[NORMALIZED] = Normalized(np.moveaxis(direction.reshape(shape), 0, axis), length, axis)
     return result
 
 

@@ -133,8 +133,10 @@ CLASSES: dict[str, LayerFacts] = {
     "nn.SpatialCrossMapLRN": LayerFacts(),
     "cudnn.SpatialCrossMapLRN": LayerFacts(cpu=CpuCounterpart(copied_fields={"k": "K"})),
     "nn.Normalize": LayerFacts(),
-    "nn.SpatialSubtractiveNormalization": LayerFacts(child_fields=("meanestimator",)),
-    "nn.SpatialDivisiveNormalization": LayerFacts(child_fields=("meanestimator", "stdestimator", "thresholder")),
+    "nn.SpatialSubtractiveNormalization": LayerFacts(child_fields=("meanestimator",), fixed=True),
+    "nn.SpatialDivisiveNormalization": LayerFacts(
+        child_fields=("meanestimator", "stdestimator", "thresholder"), fixed=True
+    ),
     "nn.SpatialContrastiveNormalization": LayerFacts(child_fields=("normalizer",)),
     #
     # Activation functions.
@@ -184,7 +186,7 @@ CLASSES: dict[str, LayerFacts] = {
     "nn.PrintSize": LayerFacts(flow=Flow.SAME),
     "nn.TotalVariation": LayerFacts(flow=Flow.VIEW),
     "nn.L1Penalty": LayerFacts(flow=Flow.VIEW),
-    "nn.TVLoss": LayerFacts(fields=("strength",), flow=Flow.SAME),
+    "nn.TVLoss": LayerFacts(fields=("strength",), flow=Flow.VIEW),
     "nn.Abs": LayerFacts(),
     "nn.Exp": LayerFacts(),
     "nn.Log": LayerFacts(),
@@ -199,7 +201,7 @@ CLASSES: dict[str, LayerFacts] = {
     "nn.CAdd": LayerFacts(),
     "nn.Add": LayerFacts(),
     "nn.GradientReversal": LayerFacts(flow=Flow.SAME_VALUES),
-    "nn.Copy": LayerFacts(flow=_copy_flow, allows_lua_forward=True),
+    "nn.Copy": LayerFacts(flow=_copy_flow),
     "nn.ZeroGrad": LayerFacts(flow=Flow.SAME_VALUES),
     "nn.Constant": LayerFacts(fields=("value",), adapt_weights=adapters.constant_value),
     #
@@ -270,7 +272,8 @@ CLASSES: dict[str, LayerFacts] = {
     # Containers.
     "nn.Sequential": LayerFacts(flow=Flow.CHAIN),
     # Subclasses of Sequential that only fill it in their constructors.
-    **dict.fromkeys(("nn.SpatialLPPooling", "nn.Maxout", "nn.LayerNormalization"), LayerFacts()),
+    "nn.SpatialLPPooling": LayerFacts(fixed=True),  # Until 2015 it summed with weights of 1.
+    **dict.fromkeys(("nn.Maxout", "nn.LayerNormalization"), LayerFacts()),
     "nn.ConcatTable": LayerFacts(flow=Flow.BRANCHES),
     "nn.Concat": LayerFacts(flow=Flow.JOINED_BRANCHES),
     "nn.DepthConcat": LayerFacts(flow=Flow.JOINED_BRANCHES),
@@ -359,13 +362,13 @@ CLASSES: dict[str, LayerFacts] = {
     # Oxford's practical on LSTMs, which char-rnn began from.
     "Embedding": LayerFacts(fields=("outputSize", "weight")),
     "GloVeEmbedding": LayerFacts(fields=("word2idx", "weight")),
-    "GloVeEmbeddingFixed": LayerFacts(fields=("word2idx", "weight")),
-    "LookupTableFixed": LayerFacts(),
+    "GloVeEmbeddingFixed": LayerFacts(fields=("word2idx", "weight"), fixed=True),
+    "LookupTableFixed": LayerFacts(fixed=True),
     "nn.SharedDropout": LayerFacts(fields=("p",), flow=in_place_if_set),
     #
     # nnx's layers for images.
     "nn.SpatialNormalization": LayerFacts(
-        fields=("convo", "convostd", "sqrtMod"), child_fields=("convo", "convostd", "sqrtMod")
+        fields=("convo", "convostd", "sqrtMod"), child_fields=("convo", "convostd", "sqrtMod"), fixed=True
     ),
     "nn.SpatialPadding": LayerFacts(fields=_SIDES),
     "nn.SpatialClassifier": LayerFacts(fields=("classifier",), members=lambda layer: [layer["classifier"]]),
@@ -411,6 +414,8 @@ CLASSES: dict[str, LayerFacts] = {
     "w2nn.AuxiliaryLossTable": LayerFacts(),
     "w2nn.ShakeShakeTable": LayerFacts(),
     "w2nn.GradWeight": LayerFacts(),
-    "w2nn.EdgeFilter": LayerFacts(fields=("weight",), adapt_weights=adapters.unflatten_kernels),
-    "w2nn.RandomBinaryConvolution": LayerFacts(fields=("weight",), adapt_weights=adapters.unflatten_kernels),
+    "w2nn.EdgeFilter": LayerFacts(fields=("weight",), fixed=True, adapt_weights=adapters.unflatten_kernels),
+    "w2nn.RandomBinaryConvolution": LayerFacts(
+        fields=("weight",), fixed=True, adapt_weights=adapters.unflatten_kernels
+    ),
 }

@@ -76,8 +76,8 @@ class LayerFacts:
     # Makes it a wrapper, which needs no converter. Given the wrapper and its first member, it returns the layer that
     # computes what the wrapper does.
     unwrap: Callable[[Layer, Layer], Layer] | None = None
-    # A Lua function in its `updateOutput` or `forward` field is no reason to refuse it.
-    allows_lua_forward: bool = False
+    # Torch7 trains none of its weights, nor those of its children.
+    fixed: bool = False
     # How to replace a class of cudnn's.
     cpu: CpuCounterpart | None = None
 
