@@ -113,6 +113,15 @@ def all_objects_advice() -> str:
     return f"Pass {option('all_objects')} to take them as one list."
 
 
+def pairing_advice() -> str:
+    if _flags.get() is None:
+        return (
+            "To pair them otherwise, say which row each sample takes, with Field(..., rows=...). "
+            "A column's row_keys() gives the order of its rows."
+        )
+    return "Export them to two files, or to an .h5 or an .npz."
+
+
 def encoding_advice() -> str:
     return "Use another encoding, or None for bytes." if _flags.get() is None else f"Use another {option('encoding')}."
 

@@ -16,7 +16,7 @@ from .._convert.one_array import write_csv, write_npy
 from .._convert.parquet import write_parquet
 from .._convert.plan import require_room
 from .._convert.programs.shapes import names_in
-from .._convert.selection import Part, as_tree
+from .._convert.selection import as_tree, part_at
 from .._convert.source.tables import Nested, parse_nested
 from .._convert.t7 import Settings, least_output_size, transcode
 from .._convert.tree import Losses
@@ -132,7 +132,8 @@ def _transcode(document: Document, settings: Settings, file: BinaryIO) -> list[s
 def _export(document: Document, arguments: Namespace, suffix: str, target: str) -> list[str]:
     losses = Losses()
     with file_of(document) as file:
-        parts = [Part(key, look_up(file, key, keep_columns=True)) for key in dict.fromkeys(arguments.key or [""])]
+        keys = dict.fromkeys(arguments.key or [""])
+        parts = [part_at(file, key, look_up(file, key, keep_columns=True)) for key in keys]
         size = document.source.memory.size
         with ProgressBar(None if arguments.key or file.format.ascii else size) as bar:
             if suffix in ROW_WRITERS:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.errors import T7Error
-from .._base.text import join_path, printable, spell_step
+from .._base.text import escape, join_path, printable, spell_step, unescaped
 from .._lazy.column import Column
 from .._lazy.file import File
 from .._objects.values import LuaFunction, describe, entry_count, first_entries, is_tensor, plain_key, table_of
@@ -26,12 +26,28 @@ class Part(NamedTuple):
 
     path: str
     value: Any
+    steps: list[str]  # The keys that name it, so without a column's stars.
 
-    @property
-    def steps(self) -> list[str]:
-        """Those that name it, so without a column's stars."""
-        steps = [step for step in self.path.split("/") if step]
-        return [step for step in steps if step != "*" or not isinstance(self.value, Column)] or ["data"]
+
+def part_at(file: File, path: str, value: Any) -> Part:
+    steps = [step for step in path.split("/") if step]
+    keys = [
+        _key_of(file, steps[:place], step)
+        for place, step in enumerate(steps)
+        if step != "*" or not isinstance(value, Column)
+    ]
+    return Part(path, value, keys or ["data"])
+
+
+def _key_of(file: File, before: list[str], step: str) -> str:
+    """A step's escapes count unless the table has that very key."""
+    if not (texts := unescaped(step)):
+        return step
+    try:
+        value = file["/".join([*before, escape(step)])]
+    except KeyError:
+        return texts[0]
+    return texts[0] if isinstance(value, Column) and value._survey.is_all_missing else step
 
 
 class Selection(dict[str, Any]):
@@ -133,7 +149,7 @@ def advice(file: File, part: Part, attempt: Callable[[Part], object], fallback: 
     """Name a path in `part` that a format takes. `attempt` raises for one that it would refuse too."""
     for path in _paths_in(part):
         with suppress(KeyError, T7Error):
-            attempt(Part(path, file[path]))
+            attempt(part_at(file, path, file[path]))
             if path.isprintable():  # The part's own path is as it was typed.
                 return f"Name a part that it holds, as in --key={shlex.quote(path)}, or write {fallback}."
     return f"Write {fallback}."
@@ -141,7 +157,7 @@ def advice(file: File, part: Part, attempt: Callable[[Part], object], fallback: 
 
 def _paths_in(part: Part) -> Iterator[str]:
     """The way to its largest value, with each table's entries as rows: first if they look like samples."""
-    path, value = part
+    path, value = part.path, part.value
     later = []
     for _ in range(LEVELS_SAMPLED):
         children = dict(first_entries(value, MAX_FIELDS + 1))

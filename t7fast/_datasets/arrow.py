@@ -1,7 +1,7 @@
 """A dataset as Arrow's record batches, with a row for each sample."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, count
 from math import prod
 from typing import Any
 
@@ -10,14 +10,15 @@ import numpy as np
 from .._base.errors import T7Error
 from .._base.text import printable, spell_key, valid_unicode
 from .._lazy.arrow import BATCH_BYTES, MAX_SMALL_OFFSET, pa
-from .._objects.encoded import picture_format
+from .._objects.encoded import encoding_of
 from .._objects.values import describe, plain_key, table_of
+from .collate import INFLATED, is_inflated
 from .forms import Form
 from .reader import FieldReader
 from .selection import Positions, Selection
 
 FIRST_BATCH_ROWS, MAX_GROWTH, ROWS_READ_AT_ONCE = 16, 16, 1024
-MAX_DEPTH = 60
+MAX_FIELDS = 16_384  # At all levels of one field's tables.
 
 
 class _Unfit(Exception):
@@ -32,23 +33,21 @@ def batches_of_fields(readers: Sequence[FieldReader], names: Sequence[str], posi
         for reader, items in unknown.items():
             items.extend(reader.items(reader.read(selection, None), selection))
     whole = {reader: array_of(unknown.pop(reader), reader.name) for reader in list(unknown)}
-    are_pictures: dict[FieldReader, bool] = {}
-    done, count = 0, FIRST_BATCH_ROWS
+    pictures = {reader for reader in readers if reader not in whole and _holds_pictures(reader)}
+    done, size = 0, FIRST_BATCH_ROWS
     while True:
-        selection, arrays = Selection(positions[done : done + count]), []
-        for reader in readers:
-            if reader in whole:
-                arrays.append(whole[reader].slice(done, count))
-                continue
-            rows = reader.read(selection, None)
-            if reader not in are_pictures:
-                are_pictures[reader] = _are_pictures(rows)
-            arrays.append(_in_form(rows, reader.form, are_pictures[reader], reader.name))
+        selection = Selection(positions[done : done + size])
+        arrays = [
+            whole[reader].slice(done, size)
+            if reader in whole
+            else _in_form(reader.read(selection, None), reader.form, reader in pictures, reader.name)
+            for reader in readers
+        ]
         batch = pa.record_batch(arrays, list(names))
         yield batch
-        if (done := done + count) >= len(positions):
+        if (done := done + size) >= len(positions):
             return
-        count = max(min(count * BATCH_BYTES // max(batch.nbytes, 1), MAX_GROWTH * count), 1)
+        size = max(min(size * BATCH_BYTES // max(batch.nbytes, 1), MAX_GROWTH * size), 1)
 
 
 def batch_of_samples(samples: list[Any], names: Sequence[str]) -> Any:
@@ -73,11 +72,13 @@ def _in_form(rows: Any, form: Form, are_pictures: bool, name: str) -> Any:
         raise T7Error(f"{name} {unfit}.") from None
 
 
-def _are_pictures(rows: Sequence[Any]) -> bool:
-    if not all(isinstance(row, np.ndarray) and row.ndim == 1 and row.dtype == np.uint8 for row in rows):
+def _holds_pictures(reader: FieldReader) -> bool:
+    """The first row that is not empty decides, as for a column, and so alike for every selection of the rows."""
+    form = reader.form
+    if form.kind != "element" or form.dtype != np.uint8 or len(form.row_shape) != 1:
         return False
-    heads = [row[:8].tobytes() for row in rows if row.size]
-    return bool(heads) and all(map(picture_format, heads))
+    first = np.flatnonzero(reader.lengths(Selection(np.arange(len(reader)))))[:1]
+    return len(first) > 0 and encoding_of(reader.read(Selection(first), None)[0]) is not None
 
 
 def _nested(rows: Any, row_shape: tuple[int | None, ...], dtype: np.dtype[Any], text_type: Any = None) -> Any:
@@ -116,42 +117,44 @@ def _strings(items: Sequence[Any], text_type: Any) -> Any:
 
 def array_of(items: Sequence[Any], name: str) -> Any:
     try:
-        return _inferred(items, 0)
+        if any(map(is_inflated, items)):
+            raise _Unfit(INFLATED)
+        return _inferred(items, count(1))
+    except RecursionError:  # Shared tables can chain deeper than any of them is nested where it is first met.
+        raise T7Error(printable(f"{name} {INFLATED}.")) from None
     except _Unfit as unfit:
         raise T7Error(printable(f"{name} {unfit}.")) from None
 
 
-def _inferred(items: Sequence[Any], depth: int) -> Any:
-    """Items of any type that they show themselves. None is null."""
-    if depth > MAX_DEPTH:
-        raise _Unfit(f"is nested more than {MAX_DEPTH} deep, or holds itself")
+def _inferred(items: Sequence[Any], fields: Iterator[int]) -> Any:
+    """Items of any type that they show themselves. None is null. `fields` counts those of all the structs."""
     present = [item for item in items if item is not None]
     if not present:
         return pa.nulls(len(items))
     if len(present) < len(items):
         is_null = np.array([item is None for item in items])
-        return _inferred(present, depth).take(pa.array(np.cumsum(~is_null) - 1, mask=is_null))
+        return _inferred(present, fields).take(pa.array(np.cumsum(~is_null) - 1, mask=is_null))
     if all(isinstance(item, str | bytes) for item in items):
         return _strings(items, None)
     if all(isinstance(item, int | float | np.number | np.bool_) for item in items):
-        return _of_arrays(list(map(np.asarray, items)), depth)
+        return _of_arrays(list(map(np.asarray, items)), fields)
     filled = [item for item in items if not isinstance(item, list) or item]  # Lua's `{}` may be any empty container.
     if filled and all(hasattr(item, "__array__") or hasattr(item, "__array_interface__") for item in filled):
-        return _of_arrays(list(map(np.asarray, items)), depth)
-    if all(isinstance(item, list | tuple) for item in items):
-        return _lists(items, _inferred(list(chain.from_iterable(items)), depth + 1))
+        return _of_arrays(list(map(np.asarray, items)), fields)
+    if all(isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.ndim) for item in items):
+        return _lists(items, _inferred(list(chain.from_iterable(items)), fields))
     if all(isinstance(table_of(item), Mapping) for item in filled):
-        return _structs([table_of(item) or {} for item in items], depth)
-    other = next((item for item in filled if type(item) is not type(filled[0])), None)
+        return _structs([table_of(item) or {} for item in items], fields)
+    other = next((item for item in items if type(item) is not type(filled[0])), None)
     mixed = "" if other is None else f" beside {describe(other)}"
     raise _Unfit(f"holds {describe(filled[0])}{mixed}, which Arrow has no type for")
 
 
-def _of_arrays(arrays: list[Any], depth: int) -> Any:
+def _of_arrays(arrays: list[Any], fields: Iterator[int]) -> Any:
     filled = [array for array in arrays if array.shape != (0,)] or arrays
     dtypes = {array.dtype for array in filled if array.size} or {filled[0].dtype}
     if any(dtype.kind in "OUS" for dtype in dtypes):
-        return _inferred([array.tolist() for array in arrays], depth + 1)
+        return _inferred([array.tolist() for array in arrays], fields)
     if len({array.ndim for array in filled}) > 1:
         raise _Unfit("holds arrays of several ranks, which Arrow has no type for")
     dtype = np.result_type(*dtypes)
@@ -160,19 +163,21 @@ def _of_arrays(arrays: list[Any], depth: int) -> Any:
     )
     if is_rounded or len({each.kind == "b" for each in dtypes}) > 1:
         raise _Unfit(f"holds {' and '.join(map(str, dtypes))}, and no one type holds all of its values")
-    if _are_pictures([array for array in arrays if array.size]):
+    if dtypes == {np.dtype(np.uint8)} and encoding_of(next((array for array in arrays if array.size), None)):
         return _strings([array.tobytes() for array in arrays], None)
     sizes = [set(each) for each in zip(*(array.shape for array in filled), strict=True)]
     shape = [each.pop() if len(each) == 1 else None for each in sizes]
     return _nested(arrays, tuple(shape if len(filled) == len(arrays) else [None, *shape[1:]]), dtype)
 
 
-def _structs(tables: list[Any], depth: int) -> Any:
+def _structs(tables: list[Any], fields: Iterator[int]) -> Any:
     keys = dict.fromkeys(chain.from_iterable(tables))
-    fields = {
-        valid_unicode(spell_key(plain_key(key))): _inferred([table.get(key) for table in tables], depth + 1)
+    if any(next(fields) > MAX_FIELDS for _ in keys):
+        raise _Unfit(f"has tables with over {MAX_FIELDS:,} keys in all, too many for Arrow's fields")
+    arrays = {
+        valid_unicode(spell_key(plain_key(key))): _inferred([table.get(key) for table in tables], fields)
         for key in keys
     }
-    if len(fields) < len(keys):
+    if len(arrays) < len(keys):
         raise _Unfit("has tables with two keys that are spelled alike, such as 1 and '1'")
-    return pa.StructArray.from_arrays(list(fields.values()), list(fields))
+    return pa.StructArray.from_arrays(list(arrays.values()), list(arrays))

@@ -5,12 +5,18 @@ A batch holds exactly what its samples hold. Where one array could not, it is a 
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from math import inf
 from typing import Any
 
 import numpy as np
 
 from .._lazy.padding import filled, padded
+from .._objects.values import SCALAR_TYPES, table_of
 from .selection import Positions
+
+MAX_DEPTH, MAX_REPEATED_VALUES, ARRAY_BYTES_PER_VALUE = 60, 1 << 20, 256
+INFLATED = f"holds itself, is nested over {MAX_DEPTH} deep, or is too large once its shared tables are written out"
 
 IsMade = Callable[[Any], bool]  # Whether a dict is one that a transform has made, and no table from a file.
 
@@ -25,11 +31,15 @@ class MixedTypes(ValueError):
 def collate(samples: Sequence[Any], pad_of: Callable[[Any, Any], Any], is_made: IsMade | None = None) -> Any:
     """A tuple or a dict, as the samples are. `pad_of(place, item)` gives the padding at a position or a key."""
     first = samples[0]
+    if len({isinstance(sample, dict) for sample in samples}) > 1:
+        raise ValueError("samples cannot be stacked, since some are dicts and some are not")
     if isinstance(first, dict):
         if any(sample.keys() != first.keys() for sample in samples):
             raise ValueError(f"samples are stacked by key, but not all have the keys {list(first)}")
         return {key: stack([each[key] for each in samples], pad_of(key, first[key]), is_made) for key in first}
     rows = [sample if isinstance(sample, tuple | list) else (sample,) for sample in samples]
+    if len(sizes := set(map(len, rows))) > 1:
+        raise ValueError(f"samples are stacked by position, but have from {min(sizes)} to {max(sizes)} items")
     columns = enumerate(zip(*rows, strict=True))
     parts = [stack(items, pad_of(place, items[0]), is_made) for place, items in columns]
     return type(first)(*parts) if hasattr(first, "_fields") and isinstance(first, tuple) else tuple(parts)
@@ -45,7 +55,8 @@ def stack(items: Sequence[Any], pad: Any, is_made: IsMade | None = None, widens:
         return []
     if all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
         return _of_numbers(items, kinds)
-    if pad is not None and kinds == {list} and (arrays := _as_arrays(items, pad)) is not None:
+    has_lists = list in kinds and kinds <= {list, np.ndarray}
+    if pad is not None and has_lists and (arrays := _as_arrays(items, pad)) is not None:
         return padded(arrays, arrays[0].dtype, pad)
     if all(issubclass(kind, np.ndarray | np.number | np.bool_) for kind in kinds):
         return _of_arrays(items, pad, widens)
@@ -76,16 +87,46 @@ def _of_numbers(items: Sequence[Any], kinds: set[type]) -> Any:
     return array if is_exact else list(items)
 
 
-def _as_arrays(items: Sequence[list[Any]], pad: Any) -> list[Any] | None:
-    """Lists of numbers, of booleans, or for a padding of text lists of strings, as arrays of one type."""
-    values = [value for item in items for value in item]
-    if isinstance(pad, str | bytes) and set(map(type, values)) <= {type(pad)}:
-        flat = np.array(values, object)
-    elif all(isinstance(value, int | float | np.number | np.bool_) for value in values):
-        flat = stack(values, None) if values else np.empty(0, np.int64)
-    else:
+def _as_arrays(items: Sequence[Any], pad: Any) -> list[Any] | None:
+    """Lists as arrays of one type, in which the lists and arrays that they hold are padded. None if they make none."""
+    if not all(getattr(item, "ndim", 1) for item in items):
         return None
-    return None if isinstance(flat, list) else np.split(flat, np.cumsum(list(map(len, items)))[:-1])
+    values = [value for item in items for value in item]
+    kinds = set(map(type, values))
+    flat: Any = None
+    if isinstance(pad, str | bytes) and kinds <= {type(pad)}:
+        flat = np.array(values, object)
+    elif all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
+        flat = stack(values, None) if values else np.empty(0, np.int64)
+    elif kinds <= {list, np.ndarray} and not any(map(is_inflated, items)):
+        with suppress(ValueError):  # They differ in type or rank, so each list is a record such as {input, target}.
+            flat = stack(values, pad)
+    return np.split(flat, np.cumsum(list(map(len, items)))[:-1]) if isinstance(flat, np.ndarray) else None
+
+
+def is_inflated(item: Any) -> bool:
+    """Whether it cannot be written out as a tree: a few shared tables describe any number of values."""
+    counts: dict[int, float] = {}  # Of the values in each table and array that has been met.
+    repeated: float = 0
+
+    def count(value: Any, depth: int) -> float:
+        nonlocal repeated
+        if id(value) in counts:
+            repeated += counts[id(value)]
+        elif isinstance(value, np.ndarray):
+            counts[id(value)] = 1 + value.nbytes // ARRAY_BYTES_PER_VALUE
+        elif not isinstance(table := value if type(value) in (list, dict) else table_of(value), list | tuple | Mapping):
+            return 1
+        elif depth > MAX_DEPTH:
+            repeated = counts[id(value)] = inf
+        else:
+            counts[id(value)] = inf  # For a cycle.
+            inner = table.values() if isinstance(table, Mapping) else table
+            counts[id(value)] = 1 + sum(1 if type(each) in SCALAR_TYPES else count(each, depth + 1) for each in inner)
+        return counts[id(value)]
+
+    count(item, 0)
+    return repeated > MAX_REPEATED_VALUES
 
 
 def _of_arrays(items: Sequence[Any], pad: Any, widens: bool) -> Any:

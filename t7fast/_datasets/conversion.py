@@ -7,13 +7,18 @@ from numpy.typing import NDArray
 
 from .._objects.values import describe
 from .arithmetic import TYPES, BadNumber, Scales, as_integers, normalized
+from .collate import INFLATED, is_inflated
 from .located import Located
 
 INT64_MAX = 2**63 - 1
 
 
 class Unfit(Exception):
-    """A value cannot be converted. Its arguments are its row in the batch, and a reason to follow that row's name."""
+    """A value cannot be converted."""
+
+    def __init__(self, row: int, reason: str) -> None:
+        """`row` is in the batch, and `reason` is worded to follow that row's name."""
+        self.row, self.reason = row, reason
 
 
 class Conversion:
@@ -48,19 +53,20 @@ class Conversion:
         converted = []
         for row, item in enumerate(rows):
             try:
+                if isinstance(item, list | tuple) and is_inflated(item):
+                    raise Unfit(row, INFLATED)
                 converted.append(self._of_item(item))
             except Unfit as unfit:
-                raise Unfit(row, unfit.args[1]) from None
+                raise Unfit(row, unfit.reason) from None
         return converted
 
     def _of_item(self, item: Any) -> Any:
-        if isinstance(item, list) and not set(map(type, item)) <= {int, float, bool}:
+        if isinstance(item, list | tuple) and not set(map(type, item)) <= {int, float, bool}:
             parts = list(map(self._of_item, item))
             is_regular = len({getattr(part, "shape", None) for part in parts} - {None}) == 1
             return np.array(parts) if is_regular and list not in map(type, parts) else parts
-        if (
-            array := np.asarray(item if isinstance(item, list | np.ndarray | np.generic | int | float) else None)
-        ).dtype.kind not in "biufc":
+        is_array_like = isinstance(item, list | tuple | int | float) or hasattr(item, "__array__")
+        if not is_array_like or (array := np.asarray(item)).dtype.kind not in "biufc":
             raise Unfit(0, f"is {describe(item)}, but dtype, from_one, mean and std are for numbers")
         return self._of_batch(array[None])[0]
 
@@ -112,6 +118,12 @@ def _compiled_type(batch: NDArray[Any]) -> NDArray[Any]:
 
 def as_bytes(item: Any) -> Any:
     """For `dtype=bytes`, where the source could not leave its strings undecoded, or has none."""
+    if isinstance(item, list) and is_inflated(item):
+        raise Unfit(0, INFLATED)
+    return _as_bytes(item)
+
+
+def _as_bytes(item: Any) -> Any:
     if item is None or isinstance(item, bytes):
         return item
     if isinstance(item, str):
@@ -119,5 +131,5 @@ def as_bytes(item: Any) -> Any:
     if isinstance(item, np.ndarray) and item.ndim == 1 and (item.dtype in (np.uint8, np.int8) or not item.size):
         return item.tobytes()
     if isinstance(item, list) or (isinstance(item, np.ndarray) and item.ndim > (item.dtype != object)):
-        return list(map(as_bytes, item))
+        return list(map(_as_bytes, item))
     raise Unfit(0, f"is {describe(item)}, but dtype=bytes is for strings and for vectors of bytes")

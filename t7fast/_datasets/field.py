@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._base.text import printable
+from .._lazy.array_like import is_byte_mask
 from .._lazy.segments import whole_numbers
 
 if TYPE_CHECKING:
@@ -53,8 +54,8 @@ class Field:
 
     __module__ = "t7fast"
     __slots__ = (
-        "_axis", "_default", "_dtype", "_from_one", "_gives_bytes", "_key_of", "_pad", "_rows", "_scales", "_source",
-        "_transform",
+        "_axis", "_default", "_dtype", "_from_one", "_gives_bytes", "_key_of", "_pad", "_rows", "_rows_may_be_mask",
+        "_scales", "_source", "_transform",
     )  # fmt: skip
 
     def __init__(
@@ -77,7 +78,10 @@ class Field:
         self._source, self._pad, self._default, self._transform = source, pad, default, transform
         self._axis = None if axis is None else operator.index(axis)
         self._key_of = None if key_of is None else operator.index(key_of)
+        if (self._key_of or 0) < 0:
+            raise ValueError(f"key_of counts the stars from 0, so it cannot be {key_of}")
         self._rows = None if rows is None else whole_numbers(rows, "rows")
+        self._rows_may_be_mask = rows is not None and is_byte_mask(np.asarray(rows))
         self._from_one, self._gives_bytes = bool(from_one), dtype is bytes
         self._scales = None if mean is None and std is None else _scales(mean, std)
         self._dtype = self._number_type(dtype)

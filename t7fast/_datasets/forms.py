@@ -39,7 +39,7 @@ class Form(NamedTuple):
         float_places = merged_float_places([self.float_places or {}, other.float_places or {}])
         both = self._replace(float_places=float_places, is_text=self.is_text and other.is_text)
         if "mixed" in (self.kind, other.kind):
-            return both._replace(kind="mixed")
+            return both._replace(kind="mixed", dtype=np.dtype(object))
         # Rows that are all empty take the type, and any further axes, of the others.
         lesser, fuller = sorted((self, other), key=lambda form: (form.kind != "nothing", len(form.row_shape)))
         if lesser.kind == "nothing":

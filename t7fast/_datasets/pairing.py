@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.errors import T7Error
+from .._base.errors import T7Error, pairing_advice
 from .._objects.values import describe
 from .sources import RowKeys, Source, TensorSource
 
@@ -50,11 +50,8 @@ def _rows(source: Source, keys: RowKeys | None) -> Iterator[tuple[Any, ...]]:
 
 
 def _refusal(start: str, other: Named) -> T7Error:
-    return T7Error(
-        f"{start} and {other.name} has not. Rows are paired by Lua key. To pair them otherwise, say which row each "
-        "sample takes, with Field(..., rows=...). A column's row_keys() gives the order of its rows.",
-        path=other.path,
-    )
+    message = f"{start} and {other.name} has not. Rows are paired by Lua key. {pairing_advice()}"
+    return T7Error(message, path=other.path)
 
 
 def require_same_length(fields: list[Named], prefix: str = "") -> None:

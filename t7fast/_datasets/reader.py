@@ -9,6 +9,7 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._base.errors import T7Error
 from .._base.text import printable
@@ -35,17 +36,9 @@ class FieldReader:
         if field._gives_bytes and form.kind != "string":
             self.transforms.insert(0, as_bytes)
         if self._default is not MISSING:
-            if (key := self._source.likely_key()) is not None:
-                raise self._error(
-                    f"is in no record, so every sample would be the default. The first has the key {key!r}"
-                )
-            self._fit_default(field._gives_bytes)
-        if self._rows is not None and len(self._rows) and self._rows.max() >= len(self._source):
-            sample = int(self._rows.argmax())
-            raise self._error(
-                f"has {len(self._source):,} rows, but rows[{sample}] is {self._rows[sample]}. "
-                "They count from 0, so subtract 1 from Torch7's ids"
-            )
+            self._take_default(field._gives_bytes)
+        if self._rows is not None:
+            self._check_rows(self._rows, field._rows_may_be_mask)
         is_padded = self.pad is not None and self.form.is_array and None in self.form.row_shape and not self.transforms
         if is_padded and not can_pad(self.pad, self.form.dtype):
             raise self._unpaddable(self.pad)
@@ -55,41 +48,71 @@ class FieldReader:
         if form.kind in ("string", "table"):
             raise self._error(f"is {form}, but dtype, from_one, mean and std are for numbers")
         try:
-            if form.is_array and form.kind != "nothing" and None not in form.row_shape[:1]:
+            if form.is_array and form.kind != "nothing":
                 conversion.check_shape(form.row_shape)
         except Unfit as unfit:
-            raise self._error(unfit.args[1]) from None
+            raise self._error(unfit.reason) from None
 
-    def _fit_default(self, gives_bytes: bool) -> None:
-        """Give the default the type of the rows, and them a shape that takes it in."""
-        form, given = self.form, self._default
-        if gives_bytes and isinstance(given, str | bytes | list):
-            given = self._default = as_bytes(given)
-        is_typed = self._conversion is not None or (form.is_array and form.kind != "nothing")
-        if given is None or not is_typed or (gives_bytes and form.kind != "string"):
-            self.form = form._replace(kind="mixed" if form.is_array else form.kind, as_loaded=given is not None)
-            return
-        value = np.array(given, object if form.kind == "string" else None)
-        values = np.unique(value).tolist() if value.dtype.kind in "biufc" else list(value.flat)
-        if form.kind == "number" and self._conversion is None and not all(can_pad(each, form.dtype) for each in values):
-            self._conversion = Conversion(np.dtype(np.float64))  # All of Lua's numbers are doubles.
-            form = form._replace(dtype=self._conversion.dtype)
-        if not all(can_pad(each, form.dtype) for each in values):
+    def _check_rows(self, rows: Positions, may_be_mask: bool) -> None:
+        count = len(self._source)
+        if may_be_mask and len(rows) == count > 2:
             raise self._error(
-                f"is {self.form}, and its type cannot hold the default {given!r}. Give another, or a dtype"
+                "has a byte of 0 or 1 for each row as its rows, which Torch7 takes as a mask. "
+                "Give a mask to the dataset's select, or say that they are positions with astype(int)"
             )
-        shape: Any = form.row_shape
-        if not form.is_array or (form.kind == "nothing" and not shape):
-            self.form, self._default = form._replace(kind="mixed", as_loaded=True), value.astype(form.dtype)[()]
-            return
-        if value.ndim == 0 and None not in shape:
-            value = np.broadcast_to(value, shape)
-        elif value.shape == (0,):
-            value = value.reshape(0, *(size or 0 for size in shape[1:]))
-        if value.ndim != len(shape):
-            raise self._error(f"has rows of shape {shape}, but the default has the shape {value.shape}")
-        row_shape = tuple(size if size == own else None for size, own in zip(shape, value.shape, strict=True))
-        self.form, self._default = form._replace(row_shape=row_shape), value.astype(form.dtype)
+        if len(rows) and rows[sample := int(rows.argmax())] >= count:
+            raise self._error(
+                f"has {count:,} rows, but rows[{sample}] is {rows[sample]}. "
+                "They count from 0, so subtract 1 from Torch7's ids"
+            )
+
+    # The default
+
+    def _take_default(self, gives_bytes: bool) -> None:
+        form = self.form
+        if (key := self._source.likely_key()) is not None:
+            raise self._error(f"is in no record, so every sample would be the default. The first has the key {key!r}")
+        if gives_bytes and isinstance(self._default, str | bytes | list):
+            try:
+                self._default = as_bytes(self._default)
+            except Unfit as unfit:
+                raise self._error(f"has a default that {unfit.reason}") from None
+        is_typed = self._conversion is not None or (form.is_array and form.kind != "nothing")
+        if self._default is None or not is_typed or (gives_bytes and form.kind != "string"):
+            kind = "mixed" if form.is_array else form.kind
+            self.form = form._replace(kind=kind, as_loaded=self._default is not None)
+        else:
+            self._default = self._shaped_default(self._typed_default())
+
+    def _typed_default(self) -> NDArray[Any]:
+        """The default in the type of the rows. Lua's whole numbers become floats if it is one."""
+        default = np.array(self._default, object if self.form.kind == "string" else None)
+        values = np.unique(default).tolist() if default.dtype.kind in "biufc" else list(default.flat)
+        if all(can_pad(value, self.form.dtype) for value in values):
+            return default.astype(self.form.dtype)
+        double = np.dtype(np.float64)
+        if self.form.kind != "number" or self._conversion or not all(can_pad(value, double) for value in values):
+            raise self._error(
+                f"is {self.form}, and its type cannot hold the default {self._default!r}. Give another, or a dtype"
+            )
+        self._conversion, self.form = Conversion(double), self.form._replace(dtype=double)
+        return default.astype(double)
+
+    def _shaped_default(self, default: NDArray[Any]) -> Any:
+        """The default with the rank of the rows. An axis on which they differ from it becomes ragged."""
+        shape: Any = self.form.row_shape
+        if not self.form.is_array or (self.form.kind == "nothing" and not shape):
+            self.form = self.form._replace(kind="mixed", as_loaded=True)
+            return default[()]
+        if default.ndim == 0 and None not in shape:
+            default = np.full(shape, default, default.dtype)
+        elif default.shape == (0,):
+            default = default.reshape(0, *(size or 0 for size in shape[1:]))
+        if default.ndim != len(shape):
+            raise self._error(f"has rows of shape {shape}, but the default has the shape {default.shape}")
+        sizes = zip(shape, default.shape, strict=True)
+        self.form = self.form._replace(row_shape=tuple(size if size == own else None for size, own in sizes))
+        return default
 
     def __len__(self) -> int:
         return len(self._source if self._rows is None else self._rows)
@@ -125,33 +148,36 @@ class FieldReader:
         return joined([rows, defaults], [np.flatnonzero(has), np.flatnonzero(~has)], pad)
 
     def _converted(self, selection: Selection, pad: Any) -> Any:
-        source, located = self._source, self._source.located()
-        if self._conversion is None:
+        source, located, conversion = self._source, self._source.located(), self._conversion
+        if conversion is None:
             return source.read(selection, pad) if located is None else located.take(selection.positions)
         try:
             if located is not None:
-                return self._conversion.gathered(located, selection.positions)
-            form = source.form
-            if pad is None or not form.is_array or None not in form.row_shape:
-                return self._conversion(source.read(selection, None))
-            if not can_pad(pad, self.form.dtype):
-                raise self._unpaddable(pad)
-            rows = source.read(selection, 1)  # Every conversion takes a 1.
-            if None in form.row_shape[1:]:
-                is_padding = (rows == 1) & (source.read(selection, 0) == 0)
-            else:
-                is_padding = np.arange(rows.shape[1]) >= source.lengths(selection)[:, None]
-            batch = self._conversion(rows)
-            batch[is_padding] = pad
-            return batch
+                return conversion.gathered(located, selection.positions)
+            if pad is None or not source.form.is_array or None not in source.form.row_shape:
+                return conversion(source.read(selection, None))
+            return self._converted_and_padded(conversion, selection, pad)
         except Unfit as unfit:
-            raise self._error(unfit.args[1], int(selection.positions[unfit.args[0]])) from None
+            raise self._error(unfit.reason, int(selection.positions[unfit.row])) from None
+
+    def _converted_and_padded(self, conversion: Conversion, selection: Selection, pad: Any) -> Any:
+        """The padding goes in last, so that it is not shifted or scaled."""
+        if not can_pad(pad, self.form.dtype):
+            raise self._unpaddable(pad)
+        source = self._source
+        rows = source.read(selection, 1)  # Every conversion takes a 1.
+        if None in source.form.row_shape[1:]:
+            is_padding = (rows == 1) & (source.read(selection, 0) == 0)
+        else:
+            is_padding = np.arange(rows.shape[1]) >= source.lengths(selection)[:, None]
+        batch = conversion(rows)
+        batch[is_padding] = pad
+        return batch
 
     def lengths(self, selection: Selection) -> Positions:
         """Of each row's first axis, before any transform. Nothing but an index is read."""
-        form = self._source.form
-        if form.kind == "file" or not (form.row_shape or form.kind == "mixed"):
-            raise self._error(f"is {form}, whose rows have no known lengths to bucket by")
+        if not self._source.has_lengths:
+            raise self._error(f"is {self._source.form}, whose rows have no known lengths to bucket by")
         if self._rows is not None:
             selection = Selection(self._rows[selection.positions])
         if self._default is MISSING:
@@ -175,7 +201,7 @@ class FieldReader:
         try:
             return transform(item)
         except Unfit as unfit:
-            raise self._error(unfit.args[1], self._row_of(selection, place)) from None
+            raise self._error(unfit.reason, self._row_of(selection, place)) from None
         except Exception as error:
             row = self._source.name_of_row(self._row_of(selection, place))
             error.add_note(printable(f"This is from the transform of {self.name}, on {row}."))

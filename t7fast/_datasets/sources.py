@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence, Sized
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -55,6 +55,10 @@ class Source:
     def read(self, selection: Selection, pad: Any) -> Any:
         """One array if the rows have one shape or can be padded to one. Otherwise a list."""
         raise NotImplementedError
+
+    @property
+    def has_lengths(self) -> bool:
+        return bool(self.form.row_shape)
 
     def lengths(self, selection: Selection) -> Positions:
         """Of the rows' first axis."""
@@ -121,7 +125,9 @@ def _source_in_memory(value: Any, axis: int) -> Source:
     if hasattr(value, "__array__"):
         array = np.asarray(value)
         array = np.moveaxis(array, _checked_axis(array, axis), 0)
-        return ArraySource(array) if array.dtype.kind in "biufc" else ItemSource(array.tolist())
+        if array.dtype.kind in "biufc":
+            return ArraySource(array)
+        return ItemSource(array.tolist() if array.dtype.kind in "OUST" else list(array))  # Times stay times.
     if not isinstance(value, Sequence):
         raise Unusable(f"must be a key path, a lazy value, an array or a list, but it is a {type(value).__name__}")
     if axis not in (0, -1):
@@ -161,6 +167,10 @@ class ItemSource(Source):
 
     def read(self, selection: Selection, pad: Any) -> Any:
         return [deepcopy(self._items[position]) for position in selection.positions.tolist()]
+
+    @property
+    def has_lengths(self) -> bool:
+        return all(isinstance(item, Sized) and getattr(item, "ndim", 1) for item in self._items)
 
     def lengths(self, selection: Selection) -> Positions:
         return np.array([len(self._items[position]) for position in selection.positions.tolist()], np.int64)

@@ -168,3 +168,82 @@ def test_a_vocabulary_is_not_built_for_each_sample_but_arrays_are(t7_file):
             record["meta"]["mean"] += 1
             record["own"].append(0)
     assert samples[0]["meta"]["words"] is samples[2]["meta"]["words"] == vocabulary
+
+
+def test_keys_that_look_like_numbers_stay_strings_after_a_shard_that_is_a_list(t7_file):
+    dataset = Dataset([t7_file([5, 6]), t7_file({"007": 1, "a": 2})], Field("*", key_of=0))
+    assert list(dataset[:][0]) == [key for (key,) in dataset] == [1, 2, "007", "a"]
+
+
+def test_a_byte_mask_is_refused_as_a_fields_rows():
+    mask = np.array([1, 0, 1, 1], np.uint8)
+    with pytest.raises(T7Error, match="takes as a mask"):
+        Dataset.from_fields(Field(np.arange(4), rows=mask))
+    assert Dataset.from_fields(Field(np.array([7, 8]), rows=mask))[:][0].tolist() == [8, 7, 8, 8]
+
+
+def test_a_mean_for_each_entry_is_refused_on_a_ragged_axis(t7_file):
+    with pytest.raises(T7Error, match="mean and std have 4 numbers"):
+        Dataset(t7_file([np.ones((4, 4)), np.ones((2, 4))]), Field("*", mean=[1, 2, 3, 4], pad=0))
+
+
+@pytest.mark.parametrize("rows", [[[[1], [2, 3]], [[4]], []], [[np.array([1]), np.array([2, 3])], [np.array([4])], []]])
+def test_lists_within_lists_are_padded_alike_by_every_route(t7_file, rows):
+    path, files = t7_file(rows), list(map(t7_file, rows))
+    for dataset in (
+        Dataset(path, Field("*", pad=9)),
+        Dataset(path, Field("*", pad=9), transform=tuple),
+        Dataset(path, Field("", pad=9, transform=list)),
+        Dataset.from_files(files, Field("", pad=9)),
+        Dataset.from_files(files, Field("", pad=9, dtype="float32")),
+        Dataset.from_fields(Field(rows, pad=9)),
+    ):
+        assert dataset[:][0].tolist() == [[[1, 9], [2, 3]], [[4, 9], [9, 9]], [[9, 9], [9, 9]]]
+
+
+def test_an_empty_default_is_padded_beside_the_tensors_of_files(t7_file):
+    files = [t7_file({"boxes": np.ones((1, 2), np.float32)}), t7_file({"name": "none"})]
+    (boxes,) = Dataset.from_files(files, Field("boxes", default=[], pad=0))[:]
+    assert (boxes.dtype, boxes.tolist()) == (np.float32, [[[1, 1]], [[0, 0]]])
+
+
+def test_pairs_of_unlike_tensors_are_not_padded(t7_file):
+    dataset = Dataset.from_files([t7_file([np.ones((2, 2)), np.ones(3)])] * 2, "")
+    (pairs,) = next(dataset.batches(2, pad_value=0))
+    assert [[part.shape for part in pair] for pair in pairs] == [[(2, 2), (3,)]] * 2
+
+
+@pytest.mark.parametrize("dtype", ["float32", bytes])
+@pytest.mark.parametrize("is_cyclic", [False, True])
+def test_a_list_that_is_no_small_tree_is_not_converted(t7_file, dtype, is_cyclic):
+    value = [np.ones(1, np.uint8)]
+    for _ in range(40):
+        value = [value, value]
+    if is_cyclic:
+        value[:] = [value]
+    path = t7_file(t7fast.dumps(value))
+    with pytest.raises(T7Error, match="holds itself"):
+        Dataset.from_files([path], Field("", dtype=dtype))[0]
+    assert type(Dataset.from_files([path], Field("", pad=0))[:][0]) is list
+
+
+def test_values_in_memory_keep_their_kind():
+    times = np.array(["2020", "2021"], "datetime64[ns]")
+    assert Dataset.from_fields(times)[:] == (list(times),)
+    assert Dataset.from_fields(Field([(1, 2), (3, 4)], from_one=True))[:][0].tolist() == [[0, 1], [2, 3]]
+
+
+@pytest.mark.parametrize(
+    ("transform", "words"),
+    [(lambda sample: (1,) * sample[0], "from 1 to 2 items"), (lambda sample: {} if sample[0] == 2 else 1, "dicts")],
+)
+def test_samples_of_unlike_build_are_refused(transform, words):
+    with pytest.raises(ValueError, match=words):
+        Dataset.from_fields([1, 2], transform=transform)[:]
+
+
+def test_a_wrong_default_or_star_is_named(t7_file):
+    with pytest.raises(T7Error, match="has a default that is 7, but dtype=bytes"):
+        Dataset(t7_file([{"x": "a"}]), Field("*/x", dtype=bytes, default=[7]))
+    with pytest.raises(ValueError, match="counts the stars from 0"):
+        Field("*", key_of=-1)

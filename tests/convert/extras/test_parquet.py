@@ -143,3 +143,14 @@ def test_the_keys_have_one_type_in_all_batches(convert, keys, wanted):
 def test_keys_that_would_be_lost_are_refused(convert, keys, words):
     assert convert(Table([(key, {"n": 1}) for key in keys]), "*") is None
     assert (words in convert.said, convert.path.exists()) == (True, False)
+
+
+def test_a_step_is_escaped_once(convert):
+    value = {"a/b": [1], "c%2Fd": [2], "rows": [{"e/f": 3, "g%2Fh": 4}]}
+    assert convert(value, "a%2Fb", "c%2Fd") == {"a%2Fb": [1], "c%252Fd": [2]}
+    assert convert(value, "rows/*/e%2Ff", "rows/*/g%2Fh") == {"key": [1], "e%2Ff": [3], "g%252Fh": [4]}
+
+
+def test_rows_that_do_not_pair_get_advice_for_the_command(convert):
+    assert convert({"t": {"a": 1}, "y": [1]}, "t/*", "y") is None
+    assert convert.said.endswith("Rows are paired by Lua key. Export them to two files, or to an .h5 or an .npz.\n")

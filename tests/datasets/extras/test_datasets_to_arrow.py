@@ -87,3 +87,33 @@ def test_segments_are_lists(t7_file):
 def test_what_arrow_cannot_hold_is_refused_by_name(rows):
     with pytest.raises(T7Error, match="the field 'x' holds"):
         pa.table(Dataset.from_fields({"x": rows}))
+
+
+def test_the_first_value_that_is_not_empty_tells_pictures_in_every_selection(t7_file):
+    rows = [b""] * 20 + [JPEG + bytes(8), b"GIF89a"]
+    dataset = Dataset(t7_file([np.frombuffer(row, np.uint8) for row in rows]), "*")
+    assert pa.table(dataset)[0].to_pylist() == rows
+    assert pa.table(dataset.select([-1]))[0].to_pylist() == rows[-1:]
+
+
+def test_the_rows_of_one_tensor_are_no_pictures(t7_file):
+    pixels = np.array([[255, 216, 255] * 4], np.uint8)
+    assert pa.table(Dataset(t7_file(pixels), ""))[0].to_pylist() == pixels.tolist()
+
+
+def test_ragged_lists_of_lists_go_beside_regular_ones(t7_file):
+    rows = [[[1], [2, 3]], [[4]], None]
+    path = t7_file([{"y": 1} if row is None else {"x": row} for row in rows])
+    assert pa.table(Dataset(path, Field("*/x", default=None)))[0].to_pylist() == rows
+
+
+@pytest.mark.parametrize(
+    ("double", "levels", "words"),
+    [(lambda value: [value, value], 40, "shared tables"), (lambda value: {"a": value, "b": value}, 14, "16,384 keys")],
+)
+def test_shared_tables_are_not_written_out_without_end(t7_file, double, levels, words):
+    value = 1
+    for _ in range(levels):
+        value = double(value)
+    with pytest.raises(T7Error, match=words):
+        next(Dataset(t7_file(t7fast.dumps([{"x": value}])), "")._record_batches())

@@ -152,3 +152,9 @@ def test_two_real_ranks_share_each_epoch_and_resume(t7_file, tmp_path, monkeypat
         assert sorted(chain(*first[epoch], *second[epoch])) == list(range(19))
     assert all(max(batch) - min(batch) < 3 for batch in first + second)
     assert first[:4] != first[4:8]
+
+
+def test_rows_without_lengths_cannot_be_bucketed(t7_file):
+    for dataset in (Dataset.from_fields([1, [2]]), Dataset(t7_file({"a": 1}), Field("*", key_of=0))):
+        with pytest.raises(T7Error, match="no known lengths"):
+            dataset.loader(2, bucket_by=0)
