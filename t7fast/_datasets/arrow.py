@@ -1,6 +1,6 @@
 """A dataset as Arrow's record batches, with a row for each sample."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, count
 from math import prod
 from typing import Any
@@ -12,7 +12,7 @@ from .._base.text import printable, spell_key, valid_unicode
 from .._lazy.arrow import BATCH_BYTES, MAX_SMALL_OFFSET, pa
 from .._objects.encoded import encoding_of
 from .._objects.values import describe, plain_key, table_of
-from .collate import INFLATED, is_inflated
+from .collate import INFLATED, is_inflated, stack
 from .forms import Form
 from .reader import FieldReader
 from .selection import Positions, Selection
@@ -137,7 +137,9 @@ def _inferred(items: Sequence[Any], fields: Iterator[int]) -> Any:
     if all(isinstance(item, str | bytes) for item in items):
         return _strings(items, None)
     if all(isinstance(item, int | float | np.number | np.bool_) for item in items):
-        return _of_arrays(list(map(np.asarray, items)), fields)
+        if isinstance(numbers := stack(items, None), list):
+            raise _no_common_type(dict.fromkeys(np.asarray(item).dtype for item in items))
+        return _nested(numbers, (), numbers.dtype)
     filled = [item for item in items if not isinstance(item, list) or item]  # Lua's `{}` may be any empty container.
     if filled and all(hasattr(item, "__array__") or hasattr(item, "__array_interface__") for item in filled):
         return _of_arrays(list(map(np.asarray, items)), fields)
@@ -162,12 +164,16 @@ def _of_arrays(arrays: list[Any], fields: Iterator[int]) -> Any:
         each.dtype.kind in "iu" and np.abs(each).max(initial=0) > 2**53 for each in filled
     )
     if is_rounded or len({each.kind == "b" for each in dtypes}) > 1:
-        raise _Unfit(f"holds {' and '.join(map(str, dtypes))}, and no one type holds all of its values")
+        raise _no_common_type(dtypes)
     if dtypes == {np.dtype(np.uint8)} and encoding_of(next((array for array in arrays if array.size), None)):
         return _strings([array.tobytes() for array in arrays], None)
     sizes = [set(each) for each in zip(*(array.shape for array in filled), strict=True)]
     shape = [each.pop() if len(each) == 1 else None for each in sizes]
     return _nested(arrays, tuple(shape if len(filled) == len(arrays) else [None, *shape[1:]]), dtype)
+
+
+def _no_common_type(types: Iterable[Any]) -> _Unfit:
+    return _Unfit(f"holds {' and '.join(map(str, types))}, and no one type holds all of its values")
 
 
 def _structs(tables: list[Any], fields: Iterator[int]) -> Any:

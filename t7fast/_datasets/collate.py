@@ -147,6 +147,15 @@ def _of_tensors(torch: Any, items: Sequence[Any], pad: Any) -> Any:
     return list(items) if isinstance(batch, list) else torch.from_numpy(batch).to(items[0].device)
 
 
+def unstacked(batch: Any) -> Any:
+    """The items of what `stack` has made, which for tuples and dicts lie part by part."""
+    if isinstance(batch, dict):
+        return [dict(zip(batch, parts, strict=True)) for parts in zip(*map(unstacked, batch.values()), strict=True)]
+    if isinstance(batch, tuple):
+        return list(map(getattr(batch, "_make", tuple), zip(*map(unstacked, batch), strict=True)))
+    return batch
+
+
 def widen_numbers(items: list[Any]) -> None:
     """Make ints floats wherever another item has a float at that place, since DataLoader rounds a mix of the two."""
     pending: list[tuple[Sequence[Any], Sequence[Any]]] = [([items] * len(items), range(len(items)))]

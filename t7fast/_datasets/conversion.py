@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._objects.encoded import stored_bytes
 from .._objects.values import describe
 from .arithmetic import TYPES, BadNumber, Scales, as_integers, normalized
 from .collate import INFLATED, is_inflated
@@ -116,20 +117,20 @@ def _compiled_type(batch: NDArray[Any]) -> NDArray[Any]:
     return np.array(batch, np.float64 if batch.dtype.kind == "f" else np.int64, order="C")
 
 
-def as_bytes(item: Any) -> Any:
-    """For `dtype=bytes`, where the source could not leave its strings undecoded, or has none."""
+def as_bytes(item: Any, encoding: str) -> Any:
+    """For `dtype=bytes`, where the source has decoded its strings with this `encoding`, or has none."""
     if isinstance(item, list) and is_inflated(item):
         raise Unfit(0, INFLATED)
-    return _as_bytes(item)
+    return _as_bytes(item, encoding)
 
 
-def _as_bytes(item: Any) -> Any:
-    if item is None or isinstance(item, bytes):
+def _as_bytes(item: Any, encoding: str) -> Any:
+    if item is None:
         return item
-    if isinstance(item, str):
-        return item.encode("utf-8", "surrogateescape")
+    if isinstance(item, str | bytes):
+        return stored_bytes(item, encoding)
     if isinstance(item, np.ndarray) and item.ndim == 1 and (item.dtype in (np.uint8, np.int8) or not item.size):
         return item.tobytes()
     if isinstance(item, list) or (isinstance(item, np.ndarray) and item.ndim > (item.dtype != object)):
-        return list(map(_as_bytes, item))
+        return [_as_bytes(part, encoding) for part in item]
     raise Unfit(0, f"is {describe(item)}, but dtype=bytes is for strings and for vectors of bytes")

@@ -75,6 +75,7 @@ class Field:
     ) -> None:
         if not (transform is None or callable(transform)):
             raise TypeError(f"transform must be a function, not {type(transform).__name__}")
+        pad = pad.encode() if dtype is bytes and isinstance(pad, str) else pad
         self._source, self._pad, self._default, self._transform = source, pad, default, transform
         self._axis = None if axis is None else operator.index(axis)
         self._key_of = None if key_of is None else operator.index(key_of)

@@ -50,7 +50,7 @@ class SampleFiles:
         """Each of the fields has a key path."""
         self.paths: Sequence[str | WithheldUrl] = paths
         self.fields = fields
-        self._options = options
+        self.options = options
         self._archives = KeptArchives()
         if paths and split_local(paths[0]):  # Now, or each forked worker of each epoch would unpack it for itself.
             with suppress(OSError, T7Error):  # Reading that sample will say what is wrong.
@@ -64,11 +64,11 @@ class SampleFiles:
     def _without_credentials(self, path: str | WithheldUrl) -> str | WithheldUrl:
         if isinstance(path, WithheldUrl) or url_start(path) is None or os.path.lexists(path):
             return path
-        return withheld(path, bool(self._options.storage_options)) or path
+        return withheld(path, bool(self.options.storage_options)) or path
 
     def sample(self, position: int) -> list[Any]:
         """The item of each field, which is MISSING if the file lacks it and the field has a default."""
-        path, options = self.paths[position], self._options
+        path, options = self.paths[position], self.options
         if isinstance(path, WithheldUrl):
             path.refuse()
         document = read_document(self._archives.open(path, options, "load"), options)
@@ -111,7 +111,7 @@ class FileSource(Source):
     form = Form("file", as_loaded=True)
 
     def __init__(self, files: SampleFiles, index: int) -> None:
-        self._files, self._index = files, index
+        self._files, self._index, self.encoding = files, index, files.options.encoding
 
     def __len__(self) -> int:
         return len(self._files.paths)

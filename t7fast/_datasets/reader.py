@@ -6,6 +6,7 @@
 import operator
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ class FieldReader:
             self.form = form._replace(dtype=field._dtype)
         self.transforms: list[Callable[[Any], Any]] = [] if field._transform is None else [field._transform]
         if field._gives_bytes and form.kind != "string":
-            self.transforms.insert(0, as_bytes)
+            self.transforms.insert(0, partial(as_bytes, encoding=self._source.encoding or "utf-8"))
         if self._default is not MISSING:
             self._take_default(field._gives_bytes)
         if self._rows is not None:
@@ -74,7 +75,7 @@ class FieldReader:
             raise self._error(f"is in no record, so every sample would be the default. The first has the key {key!r}")
         if gives_bytes and isinstance(self._default, str | bytes | list):
             try:
-                self._default = as_bytes(self._default)
+                self._default = as_bytes(self._default, "utf-8")
             except Unfit as unfit:
                 raise self._error(f"has a default that {unfit.reason}") from None
         is_typed = self._conversion is not None or (form.is_array and form.kind != "nothing")

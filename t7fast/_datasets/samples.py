@@ -19,7 +19,7 @@ from .._base.text import counted, valid_unicode
 from .._lazy.base import Lazy
 from .._lazy.column import Column
 from .._sources.source import lasting_path
-from .collate import collate
+from .collate import collate, unstacked
 from .field import Field, as_field, spelled
 from .files import FileSource, SampleFiles
 from .pairing import Named, require_same_keys, require_same_length
@@ -133,7 +133,7 @@ class Samples:
         selection, columns = Selection(self.rows_at(positions)), []
         for reader in self.readers:
             if pads and transform is None and reader.pad is not None:
-                columns.append(reader.batch(reader.read(selection, reader.pad), selection, reader.pad))
+                columns.append(unstacked(reader.batch(reader.read(selection, reader.pad), selection, reader.pad)))
             else:
                 columns.append(reader.items(reader.read(selection, None), selection))
         samples = zip(*columns, strict=True)
@@ -155,7 +155,7 @@ class Samples:
     def _transformed(self, reads: list[Any], selection: Selection, pad_value: Any, transform: Transform) -> Any:
         columns = [reader.items(rows, selection) for reader, rows in zip(self.readers, reads, strict=True)]
         given = list(zip(*columns, strict=True))
-        tables = {id(item) for items in columns if isinstance(items, list) for item in items}
+        tables = {id(item) for rows in reads if isinstance(rows, list) for item in rows}
         made = list(map(transform, given if self._names is None else map(self._packed, given)))
         pad_of = self.padding.for_samples_like(made[0], pad_value, given[0])
         return collate(made, pad_of, lambda item: id(item) not in tables)

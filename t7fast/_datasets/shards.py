@@ -160,7 +160,7 @@ class ShardedSource(Source):
         self._length, self._is_single = int(self._starts[-1]), len(shards.handles) == 1
         # Fields that have as many rows in each shard divide a batch in the same way.
         self._first_alike = int((shards.starts == self._starts).all(1).argmax())
-        self.form = shards.forms[index]
+        self.form, self.encoding = shards.forms[index], shards.handles[0].options.encoding
         self._last_unlocated: Source | None = None
 
     def __len__(self) -> int:

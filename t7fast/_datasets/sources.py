@@ -40,6 +40,7 @@ class RowKeys(NamedTuple):
 class Source:
     form: Form  # A shard's is replaced by that of all the shards, and it then gives its rows in that form.
     entries: Rows | None = None  # That its stars take, unless they are simply those of one list.
+    encoding: str | None = None  # With which its strings have been decoded.
     _located: Located | None = None
 
     def __len__(self) -> int:
@@ -185,12 +186,9 @@ def keys_at_star(value: Any, star: int) -> NDArray[Any]:
 
 def _keys_source(value: Any, field: Field) -> Source:
     assert field._key_of is not None
-    keys, encoding = keys_at_star(value, field._key_of), value._rows.handle.options.encoding
-    kinds = set(map(type, keys)) if keys.dtype == object else {float}
-    if kinds == {str} and field._gives_bytes:
-        keys = np.array([key.encode(encoding, "surrogateescape") for key in keys], object)
-    source = ArraySource(keys, Form("number" if kinds == {float} else "mixed", keys.dtype))
-    source.entries = _entries_of(value)
+    keys = keys_at_star(value, field._key_of)
+    source = ArraySource(keys, Form("mixed" if keys.dtype == object else "number", keys.dtype))
+    source.entries, source.encoding = _entries_of(value), value._rows.handle.options.encoding
     return source
 
 
@@ -299,6 +297,7 @@ class ColumnSource(Source):
         if field._default is not MISSING and column._survey.first_missing_row is not None:
             column, self._present = column._without_missing()
         self._column, self._decodes = column, not field._gives_bytes
+        self.encoding = column._rows.handle.options.encoding
         form = Form.of(column)
         self._is_like_column = form.is_array
         if isinstance(value, LazyList) and not field._converts:

@@ -247,3 +247,32 @@ def test_a_wrong_default_or_star_is_named(t7_file):
         Dataset(t7_file([{"x": "a"}]), Field("*/x", dtype=bytes, default=[7]))
     with pytest.raises(ValueError, match="counts the stars from 0"):
         Field("*", key_of=-1)
+
+
+def test_a_padded_field_whose_transform_makes_parts_gives_samples(t7_file):
+    path = t7_file([np.arange(1), np.arange(2)])
+    pairs = Dataset(path, Field("*", pad=9, transform=lambda row: (row, len(row))))
+    assert [(row.tolist(), size) for ((row, size),) in pairs.__getitems__([0, 1])] == [([0, 9], 1), ([0, 1], 2)]
+    named = Dataset(path, Field("*", pad=9, transform=lambda row: {"row": row, "size": len(row)}))
+    assert [(item["row"].tolist(), item["size"]) for (item,) in named.__getitems__([0, 1])] == [
+        ([0, 9], 1),
+        ([0, 1], 2),
+    ]
+    named.transform = tuple
+    assert named[:][0]["row"].tolist() == [[0, 9], [0, 1]]
+
+
+def test_bytes_are_the_files_own_in_any_encoding(t7_file):
+    raw = b"\xff\xd8\xe9"
+    path = t7_file({"list": [raw], "keyed": Table([(raw, 1)])})
+    fields = Field("list/0", dtype=bytes), Field("list/*", dtype=bytes), Field("keyed/*", key_of=0, dtype=bytes)
+    assert Dataset.from_files([path], *fields, encoding="latin-1")[0] == (raw, [raw], [raw])
+    assert Dataset(path, fields[2], encoding="latin-1")[0] == (raw,)
+    assert Dataset.from_fields(Field(t7fast.open(path, encoding="latin-1")["keyed/*"], key_of=0, dtype=bytes))[0] == (
+        raw,
+    )
+
+
+def test_bytes_are_padded_with_bytes(t7_file):
+    (batch,) = Dataset(t7_file([["a"], ["b", "c"]]), Field("*", dtype=bytes, pad="_"))[:]
+    assert batch.tolist() == [[b"a", b"_"], [b"b", b"c"]]
