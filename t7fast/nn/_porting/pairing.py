@@ -34,13 +34,13 @@ class Pairing:
         """The entries for the module's state dict, once it has run. It raises if any layer was left out."""
         ours, theirs = self._unpaired()
         if ours:
-            raise self.error(f"{ours[0].name} did not run on the example, so it has no partner")
+            raise self.error(f"{ours[0].title} did not run on the example, so it has no partner")
         if theirs:
-            raise self.error(f"it has no layer for {theirs[0].name}")
+            raise self.error(f"it has no layer for {theirs[0].title}")
         for our, their in self.pairs.items():
             absorbed = any(each.fed_by is their for each in self.pairs.values())
             if their in self._lost_biases and not absorbed:
-                raise self.error(f"{our.name} has no bias, and no normalization follows that could take it over", our)
+                raise self.error(f"{our.title} has no bias, and no normalization follows that could take it over", our)
         tensors = self._module.state_dict(keep_vars=True)
         return {name: self._values[id(tensor)] for name, tensor in tensors.items() if id(tensor) in self._values}
 
@@ -90,7 +90,7 @@ class Pairing:
         shared = [their for their in fitting if their in taken and len(their.inputs) > 1 + bool(their.fed_by)]
         if candidates := [their for their in (*free, *shared) if _gets_the_same(our, their)] or free:
             return candidates[0], fitting[candidates[0]]
-        raise self.error(f"none of the layers that are left in the file has weights that fit {our.name}")
+        raise self.error(f"none of the layers that are left in the file has weights that fit {our.title}")
 
     def _value(self, name: str, our: Weighted, their: Weighted, names: dict[str, str]) -> Tensor:
         if name not in names:  # What the file's layer does without is neutral.

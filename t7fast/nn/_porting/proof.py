@@ -125,7 +125,7 @@ def _require_agreement(ours: list[_Output], theirs: list[_Output], pairing: Pair
             difference = _difference(our.values, their.values) or (difference if our.ending == their.ending else "")
         if difference:
             suspect = pairing.first_with_another_input()
-            where = "" if suspect is None else f". The first layer to get another input is {suspect.name}"
+            where = "" if suspect is None else f". The first layer to get another input is {suspect.title}"
             raise pairing.error(f"output {number} {difference}{where}", suspect)
 
 

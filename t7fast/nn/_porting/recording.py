@@ -50,8 +50,12 @@ class Weighted:
     inputs: list[Fingerprint] = field(default_factory=list)
     fed_by: Weighted | None = None  # For a normalization, the layer with a bias whose output it takes.
 
+    @property
+    def title(self) -> str:
+        return self.name or "the top level"
+
     def __str__(self) -> str:
-        return f"{self.name or 'the top level'}: {type(self.layer).__name__}({self.layer.extra_repr()})"
+        return f"{self.title}: {type(self.layer).__name__}({self.layer.extra_repr()})"
 
 
 class Recording(TorchFunctionMode):
