@@ -1,5 +1,6 @@
 """Traces a network, writes it, and checks that what was written computes what the network does."""
 
+import copy
 import functools
 import io
 import logging
@@ -26,20 +27,21 @@ def export_program(
 ) -> list[str]:
     """Returns notes for the user. It takes the module over, and changes it."""
     is_onnx, side_file = suffix == ".onnx", functools.cache(side_file)
-    module = module.float() if is_onnx else module
     _stop_tracking_statistics(module)
+    traced = _in_floats(module) if is_onnx else module
     with quiet(), torch.no_grad():
         with explained(f"the network does not take an input of the shape {spell(shapes)}"):
-            inputs = find_inputs(module, shapes)
+            inputs = find_inputs(traced, shapes)
+            stored = inputs if traced is module else find_inputs(module, shapes)
         with explained(f"cannot export the network to {suffix}"):
-            reference = Reference(module, inputs, WITH_PINNED_NOISE if is_onnx else {})
+            reference = Reference(module, stored, WITH_PINNED_NOISE if is_onnx else {})
             found = wanted_axes(shapes, reference.accepts)
             if is_fixed:  # A batch of one is traced as any other, or Torch7's View would drop its axis.
                 found = keeping(found, [axis.name for shape in found for axis in shape if axis.name and axis.size == 1])
             while True:  # Each failure fixes an axis.
                 try:
                     with Rewriting(FOR_ONNX if is_onnx else {}):
-                        program, found = trace(module, inputs, found)
+                        program, found = trace(traced, inputs, found)
                     if is_fixed and names_in(found):
                         program = with_fixed_axes(program, inputs, shapes)
                     named = shapes if is_fixed else _as_shown(found, shapes)
@@ -54,6 +56,12 @@ def export_program(
     if inputs.takes_ids:
         notes.append("token ids count from 1, as in Torch7")
     return notes if is_fixed else _notes_on_axes(shapes, named) + notes
+
+
+def _in_floats(module: torch.nn.Module) -> torch.nn.Module:
+    """A network of doubles is kept as it is, for the check to show whether floats are enough."""
+    has_doubles = any(tensor.dtype == torch.float64 for tensor in (*module.parameters(), *module.buffers()))
+    return (copy.deepcopy(module) if has_doubles else module).float()
 
 
 def _stop_tracking_statistics(module: torch.nn.Module) -> None:

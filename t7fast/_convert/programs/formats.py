@@ -61,7 +61,7 @@ def written_onnx(program: ExportedProgram, shapes: Shapes, target: str, side_fil
     options.log_severity_level = 4  # Its errors are raised too.
     session = runtime.InferenceSession(target, options, providers=["CPUExecutionProvider"])
     yield lambda given: session.run(
-        None, {put.name: each.numpy() for put, each in zip(session.get_inputs(), given, strict=True)}
+        None, {put.name: _as_array(each) for put, each in zip(session.get_inputs(), given, strict=True)}
     )
 
     if is_random:
@@ -96,6 +96,10 @@ def _name_axes(graph: Any, shapes: Shapes) -> None:
     for value in (*graph.inputs, *(output for node in graph.all_nodes() for output in node.outputs)):
         if value.shape is not None:
             value.shape = type(value.shape)([sizes.get(str(size), size) for size in value.shape])
+
+
+def _as_array(tensor: torch.Tensor) -> Any:
+    return (tensor.float() if tensor.is_floating_point() else tensor).numpy()
 
 
 def _numbered(name: str, count: int) -> list[str]:

@@ -52,11 +52,26 @@ def _batch_norm(x: Tensor, running_mean: Tensor | None, running_var: Tensor | No
     return result if bias is None else result + bias.reshape(per_channel)
 
 
+def _embedding(ids: Tensor, weight: Tensor, **settings: Any) -> Tensor:
+    """ONNX counts a negative index from the end, so the id 0 would be the last token. One past the end is an error."""
+    return functional.embedding(torch.where(ids < 0, len(weight), ids), weight, **settings)
+
+
+def _one_hot(ids: Tensor, classes: int) -> Tensor:
+    """ONNX gives zeros for an id that is out of range."""
+    return functional.one_hot(_embedding(ids, torch.arange(classes).unsqueeze(1)).squeeze(-1), classes)
+
+
 def _pinned(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda *args, **kwargs: function(*args, **kwargs).fill_(PINNED_NOISE)
 
 
-FOR_ONNX: Rewrites = {**_dropouts(torch.rand_like), functional.batch_norm: _batch_norm}
+FOR_ONNX: Rewrites = {
+    **_dropouts(torch.rand_like),
+    functional.batch_norm: _batch_norm,
+    functional.embedding: _embedding,
+    functional.one_hot: _one_hot,
+}
 WITH_PINNED_NOISE: Rewrites = {
     **_dropouts(_pinned(torch.rand_like)),
     **{draw: _pinned(draw) for draw in (torch.rand, torch.rand_like, torch.randn, torch.randn_like)},

@@ -267,6 +267,24 @@ def test_opencv_agrees_with_torch7(cli, tmp_path, name):
     assert_same(network.forward(), case["output"][:1])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [layer("nn.LookupTable", weight=np.eye(4)), layer("nn.OneHot", outputSize=4)])
+def test_onnx_refuses_an_id_that_torch7_did(convert, tmp_path, model):
+    assert convert(model, "m.onnx", "--input-shape", "2")[0] == 0
+    assert_same(run_onnx(tmp_path / "m.onnx", [[1, 4]]), np.eye(4)[[0, 3]])
+    for wrong in (0, 5):
+        with pytest.raises(Exception, match="out of data bounds"):
+            run_onnx(tmp_path / "m.onnx", [[1, wrong]])
+
+
+@pytest.mark.slow
+def test_onnx_is_refused_where_floats_are_not_enough(convert):
+    there, back = (layer("nn.Linear", weight=np.eye(2), bias=np.full(2, shift)) for shift in (1e9, -1e9))
+    code, messages, files = convert(sequential(there, back), "m.onnx", "--input-shape", "2", "--fixed")
+    assert (code, files) == (1, [])
+    assert "output 0 is off by" in messages
+
+
 def test_a_fixed_pt2_keeps_a_batch_of_one_and_takes_no_other(convert, tmp_path):
     model = layer("nn.View", size=np.array([6]), numElements=6)
     assert convert(model, "m.pt2", "--input-shape", "1,2,3", "--fixed") == (0, "", ["m.pt2"])
