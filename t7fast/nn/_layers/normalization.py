@@ -120,7 +120,7 @@ class LocalNormalization(nn.Module):
     def __init__(self, parts: dict[str, nn.Module]) -> None:
         super().__init__()
         for name, part in parts.items():
-            self.add_module(name, part.requires_grad_(False))
+            self.add_module(name, part)
         for part in self.modules():
             if isinstance(part, Replicate):
                 part.sample_dims = 3  # Older files lack it, and would mix up the images of a batch.

@@ -52,7 +52,7 @@ _ABOUT_COMPUTING = re.compile(
     r"|order|norm\w*|affine|cent(er|re)\w*|scal\w+|mean|std|bias|use|enabled?|active|align\w*|divide|squeeze)(_|$)"
 )
 # Values with which a setting does nothing, by the start of its name.
-_NEUTRAL = {"pad": 0, "adj": 0, "dilation": 1, "groups": 1, "ceil_mode": False}
+_NEUTRAL = {"pad": 0, "adj": 0, "dilation": 1, "groups": 1, "ceil_mode": False, "bias": False}
 
 
 class Additions(NamedTuple):
@@ -67,7 +67,7 @@ def additions_of(layer: Layer) -> Additions:
     functions = dict(_functions(layer))
     methods = {name: is_empty(functions[name]) for name in TRAINING_METHODS if name in functions}
     unknown = [] if settings is None else sorted(_unknown_fields(layer, settings))
-    for_training = [name for name in unknown if _matters_only_to_training(layer, name)]
+    for_training = [name for name in unknown[:10] if _matters_only_to_training(layer, name)]  # Each may read a weight.
     obstacle = ""
     if any(name in functions for name in FORWARD_METHODS):
         obstacle = "its forward pass is a Lua function: " + ", ".join(filter(functions.get, FORWARD_METHODS))
@@ -110,14 +110,17 @@ def _is_setting(name: str, value: Any) -> bool:
     if isinstance(value, str | bytes):
         return bool(_ABOUT_COMPUTING.search(words)) and value[:6] not in ("CUDNN_", b"CUDNN_")
     if isinstance(value, list):
-        return bool(value and isinstance(value[0], int | float) and _ABOUT_COMPUTING.search(words))
-    if not isinstance(value, int | float | np.generic):
-        return False
-    if any(words.startswith(start) and value == neutral for start, neutral in _NEUTRAL.items()):
+        numbers = [each for each in value[:5] if isinstance(each, int | float) and not _is_neutral(words, each)]
+        return bool(numbers and _ABOUT_COMPUTING.search(words))
+    if not isinstance(value, int | float | np.generic) or _is_neutral(words, value):
         return False
     if words in ("trainable", "learnable"):
         return not value
     return (value is not False and value is not np.False_) or bool(_ABOUT_COMPUTING.search(words))
+
+
+def _is_neutral(words: str, value: Any) -> bool:
+    return any(words.startswith(start) and value == neutral for start, neutral in _NEUTRAL.items())
 
 
 def _is_unknown_weight(layer: Layer, name: str) -> bool:

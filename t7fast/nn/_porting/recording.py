@@ -100,6 +100,8 @@ class Recording(TorchFunctionMode):
         self._running.append(layer)
         if not (tensors := own_tensors(layer)):
             return
+        if "weight_g" in tensors:  # A port has the weight that the direction and the length come to.
+            tensors = {name: each for name in ("weight", "bias") if (each := getattr(layer, name)) is not None}
         noted = self._note(None, tensors)
         noted.inputs += filter(None, [fingerprint_of(arguments)])
         if noted.inputs and ("running_mean" in tensors or isinstance(layer, nn.InstanceNorm2d)):

@@ -50,9 +50,15 @@ def test_notes_buffers_and_bookkeeping_are_harmless():
         "learningRate": 0.1, "lr_mult": 2, "weightDecay": 0.01, "optimState": {"t": 3, "m": np.ones(2)}, "padW": 0,
         "momFactor": 0.9, "maxOutNorm": 2, "dpnn_typename": "nn.Linear", "__shareGradInputKey": "first",
         "addBuffer": np.ones(3), "mode": "CUDNN_ACTIVATION_RELU", "fwdAlgType": 1, "inputSize": 2, "reset": FUNCTION,
+        "dilation": [1, 1], "bias": False,
     }  # fmt: skip
     model = inside("nn.Linear", LINEAR | added, imageCrop=224, mean=[0.4, 0.5], preprocess=FUNCTION)
     assert to_torch(model).train()(torch.ones(2)).tolist() == [2, 2]
+
+
+def test_many_masks_are_refused_without_reading_the_weight_for_each():
+    with pytest.raises(T7Error, match="does not know: mask"):
+        to_torch(inside("nn.Linear", LINEAR | {f"mask{number}": LINEAR["weight"] for number in range(11)}))
 
 
 def test_settings_are_declared_only_for_classes_in_the_catalogue():

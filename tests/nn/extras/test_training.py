@@ -58,6 +58,13 @@ def test_it_traces_and_exports(name):
         torch.testing.assert_close(captured(given), tensor(CASES[name]["output"]))
 
 
+def test_a_normalized_weight_loads_into_a_plain_layer():
+    case = CASES["weight_norm_conv"]
+    port = torch.nn.Sequential(torch.nn.Conv2d(3, 3, 1), torch.nn.Conv2d(3, 2, (2, 3)))
+    t7fast.nn.load_into(port, case["model"], tensor(case["input"]))
+    torch.testing.assert_close(port(tensor(case["input"])), tensor(case["output"]))
+
+
 def test_a_penalty_leaves_no_hook_on_the_callers_tensor():
     module, given = to_torch(torch_class("nn.L1Penalty")(l1weight=2)), torch.ones(1, requires_grad=True)
     module(given).backward()

@@ -11,16 +11,17 @@ _DILATION = "dilationT dilationW dilationH"
 _CONVOLUTION = "groups pad stride fastest_mode fmode bmode bdmode bwmode weightType"
 _MEAN = "ceil_mode count_include_pad divide"
 _MASK = "maskzero zeroMask v2 batchmode"
-_STEPPER = f"rho seqlen nInputDim rmInSharedClones trim fastBackward copyInputs copyGradOutputs onlineBackward {_MASK}"
+_STEPPER = f"rho seqlen scales nInputDim rmInSharedClones trim fastBackward copyInputs copyGradOutputs {_MASK}"
 
 # From class names, which are nn's unless they say otherwise, to the settings of each.
 _SETTINGS = {
     "Linear LinearNoBias Bilinear PartialLinear OneHot Cosine WeightedEuclidean PReLU CMul Mul CAdd Abs Exp Log Square "
-    "Tanh Sigmoid LogSigmoid SoftSign TanhShrink SoftMin ReLU6 BinActiveZ Identity CopyGrad ZeroGrad Contiguous "
+    "Tanh Sigmoid LogSigmoid SoftSign TanhShrink SoftMin ReLU6 BinActiveZ ZeroGrad Contiguous "
     "CAddTable CSubTable CMulTable CDivTable CMaxTable CMinTable CAddTensorTable FlattenTable DotProduct "
     "CosineDistance MaskedSelect ReverseTable ReverseSequence ZipTable ZipTableOneToMany Normalize2 StereoJoin1 "
     "inn.ConstAffine inn.MeanSubtraction w2nn.InplaceClip01 w2nn.ScaleTable w2nn.ShakeShakeTable "
     "w2nn.DepthExpand2x": "",
+    "Identity CopyGrad": "tensorOutput",
     "LookupTable LookupTableMaskZero": "paddingValue maxNorm normType shouldScaleGradByFreq copiedInput accUpdate "
     "nBackward fairScale batchScaled size",
     "SpatialConvolution SpatialConvolutionMM SpatialDepthWiseConvolution w2nn.EdgeFilter": f"{_WINDOW} padding "
@@ -98,9 +99,9 @@ _SETTINGS = {
     "WeightNorm": "outputDim otherDims",
     "w2nn.AuxiliaryLossTable": "i",
     "cudnn.RNN cudnn.RNNReLU cudnn.RNNTanh cudnn.LSTM cudnn.BLSTM cudnn.GRU cudnn.BGRU": "numLayers bidirectional "
-    "mode inputMode numDirections dropout batchFirst rememberStates sync inputPacked persistent",
+    "mode inputMode numDirections dropout batchFirst rememberStates sync inputPacked persistent dropoutStatesSize",
     "SeqLSTM SeqLSTMP SeqGRU StepLSTM StepGRU": f"batchfirst remember_state remember_states {_MASK}",
-    "LSTM FastLSTM GRU MuFuRu RecLSTM RecGRU": f"{_STEPPER} p mono cell2gate bn affine eps momentum num_ops",
+    "LSTM FastLSTM GRU MuFuRu RecLSTM RecGRU": f"{_STEPPER} onlineBackward p mono cell2gate bn affine eps num_ops",
 }
 
 SETTINGS: dict[str, frozenset[str]] = {
