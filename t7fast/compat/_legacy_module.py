@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any, Self
 
@@ -12,13 +13,15 @@ from .._base.text import printable
 from .._format.classes import lineage
 from .._objects.hierarchy import pickled_state
 from .._objects.instances import TorchObject, fields, typename
-from .._objects.values import is_marked_as_storage, mark_as_storage
+from .._objects.values import entries, is_marked_as_storage, mark_as_storage
 from .._objects.walk import objects_in
 from ..nn._layers.conversion import Conversion
 from ..nn._layers.linear import LookupTable
 from ..nn._layers.tables import Index
-from ..nn._network.fields import flag, listed_modules
+from ..nn._network.carried import carry_state, open_states
+from ..nn._network.fields import flag, get, listed_modules, numbered
 from ..nn._network.limits import Repeats, WeightAllowance
+from ..nn._network.structure import Structure
 from ..nn._network.weights import memory_key
 
 _GRADIENTS = {"weight": "gradWeight", "bias": "gradBias"}
@@ -68,7 +71,7 @@ class LegacyModule(LegacyObject):
             part.register_forward_hook(partial(_keep_output, layer))
             if isinstance(part, LookupTable | Index) and typename(layer) in ("nn.LookupTable", "nn.Index"):
                 part.first_id = 0  # PyTorch's port of nn counted from 0.
-        with torch.no_grad():
+        with torch.no_grad(), _states_by_layer(conversion):
             return _run_beside(input, module)
 
     def listModules(self) -> list[LegacyObject]:
@@ -89,11 +92,11 @@ class LegacyModule(LegacyObject):
         return _replaced(self, callback)
 
     def training(self) -> Self:
-        self.apply(lambda module: fields(module).update(train=True))
+        _set_training(self, True)
         return self
 
     def evaluate(self) -> Self:
-        self.apply(lambda module: fields(module).update(train=False))
+        _set_training(self, False)
         return self
 
     def parameters(self) -> tuple[list[torch.Tensor], list[torch.Tensor]] | None:
@@ -191,9 +194,33 @@ def _replaced(module: LegacyObject, callback: Callable[[Any], Any]) -> Any:
     replacement = callback(module)
     if children := listed_modules(module):
         first = 0 if isinstance(module["modules"], list) else 1  # Without the list heuristic, it is a Lua table.
+        replacements = {}
         for position, child in enumerate(children, first):
-            module["modules"][position] = _replaced(child, callback)
+            replacements[id(child)] = module["modules"][position] = _replaced(child, callback)
+        # Some containers run the module in a field, and a graph runs those in its nodes.
+        for table in fields(module), *(node["data"] for node in numbered(get(module, "forwardnodes", []))):
+            for key, value in list(entries(table)):
+                if id(value) in replacements:
+                    table[key] = replacements[id(value)]
     return replacement
+
+
+def _set_training(root: LegacyModule, is_training: bool) -> None:
+    """Also of the layers that run but are not listed in `modules`, such as those of an old graph."""
+    for module in *root.listModules(), *(use.layer for use in Structure().uses(root)):
+        fields(module).update(train=is_training)
+
+
+@contextmanager
+def _states_by_layer(conversion: Conversion) -> Iterator[None]:
+    """Each call has new torch modules, so `carry_state` keeps their states under the layers that they come from."""
+    if (kept := open_states()) is None:
+        yield
+        return
+    layers = {part: layer for layer, part in reversed(conversion.converted.values())}
+    with carry_state({part: kept[layer] for part, layer in layers.items() if layer in kept}) as states:
+        yield
+    kept.update({layers[part]: state for part, state in states.items() if part in layers})
 
 
 def _run_beside(input: Any, module: torch.nn.Module) -> Any:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..._objects.instances import typename
+from .._network.carried import open_states
 from .._network.fields import Layer, Unsupported, get
 from .._network.graph import GRAPH_INPUT, GraphNode, graph_nodes
 from .._network.overwriting import Guard
@@ -36,9 +37,35 @@ def _saving_copies(guards: Iterable[Guard]) -> AbstractContextManager[Any]:
 
 
 class Container(nn.ModuleList):
+    """Modules that `forward` calls by their positions. Each can be replaced, but none added or removed."""
+
+    runs_every_module = False  # However many there are. Then any edit is allowed.
+
     def __init__(self, modules: Iterable[nn.Module] = (), **settings: Any) -> None:
-        super().__init__(modules)
+        super().__init__()
+        for position, module in enumerate(modules):
+            super().add_module(str(position), module)
         vars(self).update(settings)
+
+    def add_module(self, name: str, module: nn.Module | None) -> None:
+        if name not in self._modules:
+            self._check_resizable()
+        super().add_module(name, module)
+
+    def insert(self, index: int, module: nn.Module) -> None:
+        self._check_resizable()
+        super().insert(index, module)
+
+    def __delitem__(self, index: int | slice) -> None:
+        self._check_resizable()
+        super().__delitem__(index)
+
+    def _check_resizable(self) -> None:
+        if not self.runs_every_module:
+            raise TypeError(
+                f"a {type(self).__name__} calls its modules by position, so none can be added or removed. Replace one, "
+                "as in model[2] = torch.nn.Identity(), or add a head with torch.nn.Sequential(model, head)"
+            )
 
     def __getitem__(self, index: Any) -> Any:
         # A part of a container is only a list of modules, not a smaller container.
@@ -51,6 +78,7 @@ def sequential(layer: Layer, context: Context) -> nn.Module:
 
 
 class ConcatTable(Container):
+    runs_every_module = True
     guard: Guard
 
     def forward(self, x: Any) -> Any:
@@ -95,6 +123,8 @@ def concat(layer: Layer, context: Context) -> nn.Module:
 
 
 class ParallelTable(Container):
+    runs_every_module = True
+
     def forward(self, inputs: Any) -> list[Any]:
         return [module(inputs[position]) for position, module in enumerate(self)]
 
@@ -103,7 +133,12 @@ class MapTable(Container):
     """Torch7 clones the first module for each further item, and a file holds the clones made so far."""
 
     def forward(self, inputs: Any) -> list[Any]:
-        return [self[position if position < len(self) else 0](item) for position, item in enumerate(as_table(inputs))]
+        outputs = [
+            self[position if position < len(self) else 0](item) for position, item in enumerate(as_table(inputs))
+        ]
+        if len(inputs) > len(self) and any(part in (open_states() or ()) for part in self[0].modules()):
+            raise ValueError(f"this MapTable can carry the states of {len(self)} items, and was given {len(inputs)}")
+        return outputs
 
 
 class Inception(Container):

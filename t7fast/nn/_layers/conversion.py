@@ -18,6 +18,7 @@ from .._network.evidence import Evidence
 from .._network.fields import MALFORMED, USER_CONVERTERS, Layer, Unsupported, converting, malformation
 from .._network.limits import TooLarge
 from .._network.overwriting import Overwriting
+from .._network.reuse import WHY_REUSE_IS_REFUSED, harmful_reuse
 from .._network.structure import Structure
 from .._network.training import Training, plan_training
 from .binding import Binder, widen
@@ -93,6 +94,7 @@ class Conversion:
         self._is_altered = False
         self._plans: dict[int, Training] = {}  # By the layer's id.
         self.untrainable: list[tuple[torch.nn.Module, str]] = []  # With the reasons.
+        self._reused: set[int] = set()
 
     @converting()
     def run(self, model: Layer, path: str = "") -> torch.nn.Module:
@@ -101,6 +103,7 @@ class Conversion:
         try:
             with suppress(*MALFORMED):  # The converters meet the same fault, and report it with its path.
                 self.overwriting.trace(model)
+                self._reused = harmful_reuse(self._structure, model)
             module = self.convert(model, path)
         except _UserFault as fault:
             if not self._problems:  # Otherwise a placeholder probably caused it.
@@ -141,6 +144,8 @@ class Conversion:
             path = "/".join(filter(None, [path, *["modules/0"] * wrappers]))
             if any(layer is ancestor for ancestor, _ in self._open):
                 raise Unsupported("it contains itself")
+            if id(layer) in self._reused:
+                raise Unsupported(WHY_REUSE_IS_REFUSED)
             if id(layer) not in self.converted:
                 self._open.append((layer, path))
                 module = self._follow_plan(self._run_converter(layer), layer, path)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from .._network.fields import Layer, Unsupported, flag, get, option
 from .common import META, Configured
 from .kernels import run_kernel
-from .recurrence import detached, recall, remember
+from .recurrence import detached, recall, refuse_start_state, remember
 from .registry import Context, converts
 
 _KERNELS = {"CUDNN_RNN_RELU": "rnn_relu", "CUDNN_RNN_TANH": "rnn_tanh", "CUDNN_GRU": "gru", "CUDNN_LSTM": "lstm"}
@@ -67,6 +67,8 @@ def recurrent(layer: Layer, context: Context) -> nn.Module:
         raise Unsupported(f"numLayers is {layer['numLayers']}, and must be from 1 to {MAX_LAYERS}")
     if min(layer["inputSize"], layer["hiddenSize"]) < 1:
         raise Unsupported("its inputSize and hiddenSize must be 1 or more")
+    if not flag(layer, "rememberStates"):  # Otherwise they are where its last call ended.
+        refuse_start_state(layer, "hiddenInput", "cellInput")
     module = PackedRNN(
         kernel=_KERNELS[layer["mode"]],
         input_size=layer["inputSize"],

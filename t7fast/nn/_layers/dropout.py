@@ -39,9 +39,10 @@ class SequenceDropout(nn.Dropout):
         like = input if self.per_sample else input[:1]
         if is_captured() or not torch.is_grad_enabled():
             return input * super().forward(torch.ones_like(like))
-        if self.mask is None or (self.mask.shape, self.mask.device) != (like.shape, like.device):
-            self.mask = super().forward(torch.ones_like(like))
-        mask = self.mask.to(input.dtype).detach().requires_grad_()
+        mask = self.mask  # Read once, since another thread's backward pass may clear it.
+        if mask is None or (mask.shape, mask.device) != (like.shape, like.device):
+            mask = self.mask = super().forward(torch.ones_like(like))
+        mask = mask.to(input.dtype).detach().requires_grad_()
         mask.register_hook(self._forget)  # type: ignore[no-untyped-call]
         return input * mask
 

@@ -15,7 +15,7 @@ from .._network.weights import own_weights
 from .common import Configured, placeholder
 from .kernels import State, fused_lstm
 from .masking import finds_padding, is_padding, zeroed
-from .recurrence import detached, recall, remember
+from .recurrence import detached, recall, refuse_start_state, remember
 from .registry import Context, converts
 from .tables import as_table
 
@@ -130,6 +130,7 @@ def _gated(kind: type[Gated], layer: Layer, **settings: Any) -> Gated:
 
 @converts("nn.SeqLSTM", "nn.SeqLSTMP", "nn.SeqGRU")
 def gated_sequence(layer: Layer, context: Context) -> nn.Module:
+    refuse_start_state(layer, "userPrevOutput", "userPrevCell")
     return _gated(GatedSequence, layer, batch_first=flag(layer, "batchfirst"), remember_in=layer["_remember"])
 
 

@@ -30,7 +30,8 @@ def run_kernel(
             f"not {[tuple(part.shape[1:]) for part in state]}"
         )
     kernel: Callable[..., Any] = getattr(torch, name)
-    is_training = dropout > 0 or torch.is_grad_enabled()  # Otherwise cuDNN keeps nothing for the backward pass.
+    # Without it, cuDNN keeps nothing for the backward pass. A trace holds one value for calls with and without one.
+    is_training = dropout > 0 or torch.is_grad_enabled() or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
     start = list(state) if name == "lstm" else state[0]
     output, *last = kernel(
         sequence, start, list(weights), True, stack // directions, dropout, is_training, directions == 2, False

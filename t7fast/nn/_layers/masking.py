@@ -87,6 +87,10 @@ class TrimZero(Container):
 
     def forward(self, x: Any) -> Any:
         padding = is_padding(x, self.sample_dims)
+        if self.training and padding.dim() and not padding.all():  # Batch statistics must count each sample once.
+            rows = (~padding).nonzero()[:, 0]
+            output = self[0](each_tensor(lambda tensor: tensor[rows], x))
+            return each_tensor(lambda y: y.new_zeros(len(padding), *y.shape[1:]).index_copy(0, rows, y), output)
         if padding.dim():  # A real sample stands in for each, since shapes that depend on values would not export.
             rows = torch.where(padding, padding.int().argmin(), torch.arange(padding.shape[0], device=padding.device))
             x = each_tensor(lambda tensor: tensor.index_select(0, rows), x)

@@ -1,5 +1,6 @@
 """Carries out the duties that `_network/overwriting.py` gives to layers."""
 
+import math
 from typing import Any
 
 import torch
@@ -25,31 +26,47 @@ def copy_output(module: nn.Module, arguments: tuple[Any, ...], output: Any) -> A
     return copied(output)
 
 
-def _write_into(target: Tensor, values: Tensor) -> Tensor:
-    distinct = tuple(slice(None) if stride else slice(1) for stride in target.stride())  # Replicate repeats elements.
-    target[distinct] = values[distinct]
-    return target
+def _distinct(x: Tensor) -> Tensor:
+    """A view with only the first of any replicas."""
+    return x[tuple(slice(None) if stride else slice(1) for stride in x.stride())]
 
 
 class InPlace(nn.Module):
-    """Overwrites its input with a layer's output. The layer works on a copy, which autograd is free to keep."""
+    """Overwrites its input with a layer's output. The layer works on a copy, which autograd is free to keep.
+
+    Replicas lie in one place, which Torch7 overwrote once for each of them.
+    """
 
     def __init__(self, layer: nn.Module) -> None:
         super().__init__()
         self.layer = layer
 
     def forward(self, x: Any) -> Tensor:
+        target: Tensor = x if isinstance(x, Tensor) else x[0]
+        repeated = [axis for axis, stride in enumerate(target.stride()) if not stride]
         if isinstance(x, Tensor):
-            return _write_into(x, self.layer(copied(x)))
-        total: Tensor = x[0]
+            values = copied(_distinct(x))
+            for _ in range(math.prod(x.shape[axis] for axis in repeated)):
+                values = self.layer(values)
+            _distinct(x).copy_(values)
+            return x
         for item in x[1:]:  # One at a time, as CAddTable does, since a later item may be the first again.
-            _write_into(total, self.layer(copied([total, item])))
-        return total
+            addend = item.reshape_as(target).sum(repeated, keepdim=True) if repeated else item
+            _distinct(target).copy_(self.layer(copied([_distinct(target), addend])))
+        return target
+
+
+class SameMemory(InPlace):
+    """For a layer that changes only the gradient. Other readers of its input share only the values."""
+
+    def forward(self, x: Any) -> Tensor:
+        output: Tensor = _distinct(x).detach().copy_(self.layer(copied(_distinct(x))))
+        return output.expand_as(x)
 
 
 def with_duty(module: nn.Module, duty: Duty) -> nn.Module:
     if Duty.OVERWRITE in duty and not module.state_dict():  # The wrapper would change the names of any weights.
-        module = InPlace(module)
+        module = SameMemory(module) if Duty.KEEP_GRADIENT_APART in duty else InPlace(module)
     if Duty.COPY_INPUT in duty:
         module.register_forward_pre_hook(copy_input, prepend=True)
     if Duty.COPY_OUTPUT in duty:

@@ -1,6 +1,7 @@
 """Pooling and unpooling."""
 
 import math
+import threading
 from typing import Any
 
 import numpy as np
@@ -157,8 +158,8 @@ def adaptive_pooling(layer: Layer, context: Context) -> nn.Module:
     return (AdaptiveMaxPooling if "Max" in typename(layer) else nn.AdaptiveAvgPool2d)(spatial(layer, ""))
 
 
-class PoolingRecord:
-    """A hook on a pooling layer that notes where its maxima were."""
+class PoolingRecord(threading.local):
+    """A hook on a pooling layer that notes where its maxima were. Each thread has its own notes."""
 
     indices: Tensor | None = None
     size: tuple[int, ...] = ()
@@ -169,8 +170,8 @@ class PoolingRecord:
         find, axes = (nn.functional.max_pool3d, 3) if isinstance(pool, nn.MaxPool3d) else (nn.functional.max_pool2d, 2)
         self.indices, self.size = find(x, *window, return_indices=True)[1], x.shape[-axes:]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {}  # The latest batch is no part of the model.
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()  # The latest batch is no part of the model.
 
 
 class MaxUnpooling(nn.Module):
@@ -180,7 +181,7 @@ class MaxUnpooling(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.record.indices is None:
-            raise RuntimeError("an unpooling layer needs its pooling layer to have run first")
+            raise RuntimeError("an unpooling layer needs its pooling layer to have run first, in the same thread")
         size, first = self.record.size, -len(self.record.size)
         flat = x.new_zeros(*x.shape[:first], math.prod(size))
         return torch.unflatten(flat.scatter(-1, self.record.indices.flatten(first), x.flatten(first)), -1, size)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._network.carried import open_states
+from .._network.carried import carry_state, open_states
 from .._network.fields import Layer, get
 from .common import Configured
 from .containers import Container, only_module
@@ -50,7 +50,7 @@ def _links(network: nn.Module) -> list[nn.Module]:
 
 
 def _one_by_one(network: nn.Module, steps: Sequence[Any]) -> list[Any]:
-    states = open_states.get()
+    states = open_states()
     assert states is not None
     lasting = set(_lasting(network))
     forgetful = [part for part in network.modules() if part not in lasting]
@@ -90,17 +90,22 @@ def repeater(layer: Layer, context: Context) -> nn.Module:
     return Repeater([only_module(layer, context)], remember_in="neither", steps=steps)
 
 
-@converts(
-    "nn.Recursor",
-    "nn.NormStabilizer",
-    "nn.BiSequencer",
-    "nn.SeqBRNN",
-    "nn.SeqBLSTM",
-    "nn.SeqBGRU",
-    "nn.ReverseUnreverse",
-)
+@converts("nn.Recursor", "nn.BiSequencer", "nn.SeqBRNN", "nn.SeqBLSTM", "nn.SeqBGRU")
 def holder(layer: Layer, context: Context) -> nn.Module:
     return nn.Sequential(only_module(layer, context))
+
+
+class BackwardHalf(Container):
+    """It reads a sequence from the end, and so never goes on from an earlier call."""
+
+    def forward(self, sequence: Any) -> Any:
+        with carry_state():
+            return self[0](sequence)
+
+
+@converts("nn.ReverseUnreverse")
+def backward_half(layer: Layer, context: Context) -> nn.Module:
+    return BackwardHalf([only_module(layer, context)])
 
 
 class BiSequencerLM(Container):

@@ -4,28 +4,37 @@ They run the network that the file holds for a step, so every version and varian
 Each gives a copy of its output and keeps that as its state, so an in-place layer after it changes the state, as it did.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._network.fields import Layer, numbered
+from .._network.fields import Layer, get, numbered
+from .common import Configured
 from .containers import Container, only_module
 from .gated import GatedStep
 from .kernels import fused_lstm
 from .masking import batch_shape, first_tensor
 from .overwriting import copied
 from .plain_lstm import plain_lstm_layers
-from .recurrence import recall, remember
+from .recurrence import recall, refuse_start_state, remember
 from .registry import Context, converts
 
 
-class Recurrence(Container):
+class Stepper(Container):
+    remembers = True
+    needs_carrying = False  # Those in stored pickles start from zero outside `carry_state`.
+
+    def __init__(self, modules: Iterable[nn.Module] = (), **settings: Any) -> None:
+        super().__init__(modules, **settings)
+        self.needs_carrying = True
+
+
+class Recurrence(Stepper):
     """Its network takes the input and its own last output."""
 
-    remembers = True
     state_shape: Any  # A sample's, as a tuple, or a list of those.
     sample_dims: int
 
@@ -35,7 +44,7 @@ class Recurrence(Container):
         return output
 
     def last_state(self, x: Any) -> Any:
-        state, first = recall(self), first_tensor(x)
+        state, first = recall(self, self.needs_carrying), first_tensor(x)
         if state is not None:
             return state
         return _zeros(next(self.parameters(), first), batch_shape(first, self.sample_dims), self.state_shape)
@@ -74,19 +83,18 @@ def _plain_weights(network: nn.Module) -> list[Tensor] | None:
     return [layers[0].weight, layers[1].weight, sum(biases, layers[0].weight.new_zeros(layers[0].out_features))]
 
 
-class Recurrent(Container):
+class Recurrent(Stepper):
     """It has one network for the first step, and one that also takes the last output for the others."""
 
-    remembers = True
-
     def forward(self, x: Any) -> Any:
-        last = recall(self)
+        last = recall(self, self.needs_carrying)
         output = copied(self[0](x) if last is None else self[1]([x, last]))
         remember(self, output)
         return output
 
 
 def _stepper(kind: type[Recurrence], layer: Layer, context: Context, shape: Any, sample_dims: int = 1) -> nn.Module:
+    refuse_start_state(layer, "userPrevOutput", "userPrevCell", "startState")
     return kind([only_module(layer, context)], state_shape=shape, sample_dims=sample_dims)
 
 
@@ -126,3 +134,36 @@ def recurrence(layer: Layer, context: Context) -> nn.Module:
 @converts("nn.Recurrent")
 def recurrent(layer: Layer, context: Context) -> nn.Module:
     return Recurrent(context.convert_children(layer).values())
+
+
+class _AddsToLoss(torch.autograd.Function):
+    """Passes a step and its norms on. Any loss that is computed from them gets the penalty added."""
+
+    @staticmethod
+    def forward(context: Any, penalty: Tensor, x: Tensor, norms: Tensor) -> tuple[Tensor, Tensor]:
+        return x.clone(), norms.clone()
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, ...]:
+        return gradients[0].new_ones(()), *gradients
+
+
+class NormStabilizer(Configured):
+    """While training, its gradient penalizes each change in a sample's norm from one step to the next."""
+
+    remembers = True
+    beta: float
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and x.requires_grad):
+            return x
+        norms, last = x.norm(dim=1), recall(self, is_step=True)
+        penalty = x.new_zeros(()) if last is None else self.beta * (norms - last).square().mean()
+        x, norms = _AddsToLoss.apply(penalty, x, norms)  # type: ignore[no-untyped-call]
+        remember(self, norms)
+        return x
+
+
+@converts("nn.NormStabilizer")
+def norm_stabilizer(layer: Layer, context: Context) -> nn.Module:
+    return NormStabilizer(beta=get(layer, "beta", 1))

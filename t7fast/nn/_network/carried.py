@@ -3,6 +3,7 @@
 It is kept beside the modules, not in them, so that a module pickles, exports and serves several threads as any other.
 """
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,7 +11,26 @@ from typing import Any
 
 States = dict[Any, Any]  # By module.
 
-open_states: ContextVar[States | None] = ContextVar("t7fast.nn states", default=None)
+# Those of the innermost block, and whether that began inside a trace.
+_open_block: ContextVar[tuple[States, bool] | None] = ContextVar("t7fast.nn states", default=None)
+
+
+def _is_tracing() -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and bool(torch.jit.is_tracing() or torch.compiler.is_exporting())
+
+
+def open_states() -> States | None:
+    """The states of the `carry_state` block that is running, if one is."""
+    if (block := _open_block.get()) is None:
+        return None
+    states, began_in_trace = block
+    if _is_tracing() and not began_in_trace:
+        raise RuntimeError(
+            "a trace or an export inside carry_state would start every call from one fixed state. Make it outside, "
+            "of a module whose forward takes the state, hands it to carry_state, and returns the next one"
+        )
+    return states
 
 
 @contextmanager
@@ -33,8 +53,8 @@ def carry_state(states: States | None = None) -> Iterator[States]:
     if not isinstance(states, dict | None):
         raise TypeError(f"carry_state takes the dict from an earlier block, or nothing, not a {type(states).__name__}")
     states = {} if states is None else states
-    token = open_states.set(states)
+    token = _open_block.set((states, _is_tracing()))
     try:
         yield states
     finally:
-        open_states.reset(token)
+        _open_block.reset(token)

@@ -20,7 +20,7 @@ from .structure import Structure
 MAX_VALUES = 2**20
 MAX_WITNESSES = 64
 
-_KEEPING_VALUES = (Flow.SAME, Flow.SAME_VALUES, Flow.VIEW, Flow.STRIDED_VIEW, Flow.ITEM)
+_KEEPING_VALUES = (Flow.SAME, Flow.SAME_VALUES, Flow.VIEW, Flow.STRIDED_VIEW, Flow.REPEATED_VIEW, Flow.ITEM)
 _PLAIN_CONVOLUTIONS = ("cudnn.SpatialConvolution", "nn.SpatialConvolution", "nn.SpatialConvolutionMM")
 
 

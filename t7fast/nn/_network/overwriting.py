@@ -36,6 +36,7 @@ class Duty(Flag):
     COPY_OUTPUT = auto()
     COPY_FOR_CHILDREN = auto()  # For a container that gives one input to several children.
     OVERWRITE = auto()
+    KEEP_GRADIENT_APART = auto()  # With OVERWRITE, for a layer that changes only the gradient.
 
 
 class Guard(NamedTuple):
@@ -52,6 +53,7 @@ class _Buffer:
 
     def __init__(self, maker: Layer, duty: Duty) -> None:
         self.is_replaceable = True  # It has one holder and is contiguous, so a copy would do as well.
+        self.is_repeated = False  # Some view has its elements more than once, so one layer may overwrite them again.
         self.duties = [(id(maker), duty)]  # They apply if it is really overwritten.
         self._absorbed_by: _Buffer | None = None
         self._own_writes = 0
@@ -73,6 +75,7 @@ class _Buffer:
         other._absorbed_by = self
         other._own_writes -= self._own_writes
         self.duties += other.duties
+        self.is_repeated |= other.is_repeated
 
 
 _Versions = frozenset[tuple[_Buffer, int]]
@@ -134,6 +137,7 @@ class Overwriting:
         self._written_by: dict[int, set[_Buffer]] = {}  # By the layer's id, as the duties are.
         self._duties: dict[int, Duty] = {}
         self._fed_back: list[Aliases] = []
+        self._shared: set[int] = set()  # The layers that are used more than once.
 
     def duty(self, layer: Layer) -> Duty:
         return self._duties.get(id(layer), Duty.NONE)
@@ -142,7 +146,11 @@ class Overwriting:
         return Guard(copy_first=Duty.COPY_FOR_CHILDREN in self.duty(container))
 
     def trace(self, network: Any) -> None:
-        self._read(self._trace(network, _CALLERS_INPUT))
+        counts = Counter(id(use.layer) for use in self._structure.uses(network))
+        self._shared = {layer_id for layer_id, count in counts.items() if count > 1}
+        # A duty holds for every use of a layer, so a shared one must not be the one that copies the caller's input.
+        given = _new_buffer(self._structure.unwrap(network)[0], Duty.COPY_INPUT) if self._shared else _CALLERS_INPUT
+        self._read(self._trace(network, given))
         for state in self._fed_back:
             self._read(state)
         overwritten = {buffer.pool for buffer in self._showing}
@@ -150,7 +158,7 @@ class Overwriting:
         while pending:
             for layer_id, duty in pending.pop().duties:
                 self._duties[layer_id] = self._duties.get(layer_id, Duty.NONE) | duty
-                if duty is Duty.OVERWRITE:  # Then it overwrites whatever else it may be given, too.
+                if Duty.OVERWRITE in duty:  # Then it overwrites whatever else it may be given, too.
                     others = {buffer.pool for buffer in self._written_by.pop(layer_id, ())} - overwritten
                     overwritten |= others
                     pending += others
@@ -195,8 +203,10 @@ class Overwriting:
         match flow:
             case Flow.VIEW:
                 return _merged(aliases)
-            case Flow.STRIDED_VIEW:
+            case Flow.STRIDED_VIEW | Flow.REPEATED_VIEW:
                 _pin(aliases)
+                for buffer in _pools(aliases):
+                    buffer.is_repeated |= flow is Flow.REPEATED_VIEW
                 return _merged(aliases)
             case Flow.SLICES:
                 _pin(aliases)
@@ -205,7 +215,7 @@ class Overwriting:
                 index = layer["index"]
                 return _of_item(aliases, index - (index > 0) if isinstance(index, int) else None)
             case Flow.SAME_VALUES:
-                self._note_writer(layer, aliases)
+                self._note_writer(layer, aliases, Duty.OVERWRITE | Duty.KEEP_GRADIENT_APART)
         return aliases
 
     def _trace_in_place(self, layer: Layer, aliases: Aliases) -> Aliases:
@@ -214,6 +224,8 @@ class Overwriting:
         self._note_writer(layer, target)
         for buffer in _pools(target):
             buffer.write()
+            if buffer.is_repeated:
+                self._showing.add(buffer)
         if facts_of(layer).accumulates:  # It reads the items from the third on after its first write.
             if isinstance(aliases, _Table) and len(aliases.items) <= MAX_ALIASES:
                 aliases = _Table(aliases.items[2:])
@@ -245,7 +257,7 @@ class Overwriting:
 
     def _share_out(self, container: Layer, aliases: Aliases) -> Aliases:
         """Where it can, a container starts a buffer of its own. Then it spares its input even when called alone."""
-        if all(buffer.is_replaceable for buffer, _ in _merged(aliases)):
+        if all(buffer.is_replaceable and id(container) not in self._shared for buffer, _ in _merged(aliases)):
             aliases = _new_buffer(container, Duty.COPY_FOR_CHILDREN)
         _pin(aliases)
         return aliases
@@ -257,7 +269,7 @@ class Overwriting:
     def _read(self, aliases: Aliases) -> None:
         self._showing.update(buffer for buffer, writes in _merged(aliases) if writes < buffer.writes)
 
-    def _note_writer(self, layer: Layer, aliases: Aliases) -> None:
+    def _note_writer(self, layer: Layer, aliases: Aliases, duty: Duty = Duty.OVERWRITE) -> None:
         for buffer in _pools(aliases):
-            buffer.duties.append((id(layer), Duty.OVERWRITE))
+            buffer.duties.append((id(layer), duty))
             self._written_by.setdefault(id(layer), set()).add(buffer)

@@ -15,7 +15,7 @@ from ..._objects.values import describe
 from .additions import Additions
 from .catalogue import facts_of
 from .catalogue.facts import Flow
-from .fields import MALFORMED, USER_CONVERTERS, Layer, array, flag, get
+from .fields import MALFORMED, USER_CONVERTERS, Layer, array, flag
 from .limits import TooLarge
 from .structure import Structure
 from .weights import memory_key
@@ -88,8 +88,6 @@ def plan_training(structure: Structure, model: Layer) -> dict[int, Training]:
             scope.update = None
         elif scope.follows_weights and (field := _gradient_field(layer, additions)):
             plan.unknown_step = field.reason(layer)
-        if typename(layer) == "nn.NormStabilizer" and scope.follows_weights and get(layer, "beta") != 0:
-            plan.unknown_step = "t7fast lacks its penalty. Set its beta to 0, and add the penalty to your loss"
         for weight in _weights(layer):
             trained += not scope.frozen
             if frozen_weights.setdefault(weight, scope.frozen) != scope.frozen:

@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from ..._base.errors import T7Error
 from .._layers.overwriting import copied
+from .._network.carried import carry_state
 from .pairing import Pairing
 from .recording import Recording
 
@@ -108,8 +109,8 @@ class _SoftmaxWatch(TorchFunctionMode):
 
 
 def _outputs(module: nn.Module, arguments: list[Any]) -> list[_Output]:
-    """Each call draws the same noise, and leaves the caller's generator as it was."""
-    with torch.no_grad(), torch.random.fork_rng(devices=[]), _SoftmaxWatch() as watch:
+    """Each call starts a sequence, draws the same noise, and leaves the caller's generator as it was."""
+    with torch.no_grad(), torch.random.fork_rng(devices=[]), carry_state(), _SoftmaxWatch() as watch:
         torch.default_generator.manual_seed(0)
         outputs = flattened(module(*copied(arguments)))
     return [watch.traced_back(output) for output in outputs]

@@ -173,6 +173,7 @@ def test_cudnn_packs_all_matrices_before_all_biases(mode, kind):
     [
         ({"hiddenSize": 2}, r"shape \(4,\), where \(10,\) would fit"),
         ({"inputMode": "CUDNN_OTHER_INPUT"}, "CUDNN_OTHER_INPUT"),
+        ({"hiddenInput": np.ones((1, 1, 1))}, "from the state in hiddenInput"),
         ({"numLayers": 10**12}, "from 1 to 1000"),
     ],
 )

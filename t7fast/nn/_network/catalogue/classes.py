@@ -237,7 +237,7 @@ CLASSES: dict[str, LayerFacts] = {
     "nn.Transpose": LayerFacts(),
     "nn.Narrow": LayerFacts(),
     "nn.Select": LayerFacts(),
-    "nn.Replicate": LayerFacts(flow=Flow.STRIDED_VIEW),
+    "nn.Replicate": LayerFacts(flow=Flow.REPEATED_VIEW),
     "nn.Squeeze": LayerFacts(flow=Flow.VIEW),
     "nn.Unsqueeze": LayerFacts(flow=Flow.VIEW),
     "nn.Sum": LayerFacts(),
@@ -336,10 +336,9 @@ CLASSES: dict[str, LayerFacts] = {
         ("nn.BiSequencer", "nn.SeqBRNN", "nn.SeqBLSTM", "nn.SeqBGRU", "nn.ReverseUnreverse"),
         LayerFacts(fields=("modules",), flow=Flow.CHAIN, members=_member_in("module")),
     ),
-    # They only keep what the backward pass of each step needs.
-    **dict.fromkeys(
-        ("nn.Recursor", "nn.NormStabilizer"), LayerFacts(fields=("step",), flow=Flow.CHAIN, members=_step_network)
-    ),
+    # It only keeps what the backward pass of each step needs.
+    "nn.Recursor": LayerFacts(fields=("step",), flow=Flow.CHAIN, members=_step_network),
+    "nn.NormStabilizer": LayerFacts(fields=("step",), flow=Flow.SAME_VALUES, child_fields=()),
     "nn.ReverseTable": LayerFacts(flow=Flow.VIEW),
     "nn.ReverseSequence": LayerFacts(flow=Flow.VIEW),
     "nn.SeqReverseSequence": LayerFacts(fields=("dim",)),

@@ -19,6 +19,7 @@ class Flow(Enum):
     SAME_VALUES = auto()  # The input itself in Torch7, but a new tensor here, since the gradient differs.
     VIEW = auto()  # The input's memory, in another shape or in another table.
     STRIDED_VIEW = auto()  # The same, but perhaps not contiguous.
+    REPEATED_VIEW = auto()  # The same, and several elements lie in one place.
     ITEM = auto()  # The item of the input that the field `index` names.
     CHAIN = auto()  # Each child gets the output of the one before.
     BRANCHES = auto()  # Each child gets the input. The output is a table of their outputs.
@@ -115,6 +116,16 @@ CPU_BUFFER_TYPES: dict[str, dict[str, str | None]] = {
     "nn.MaskedSelect": {"_maskIndices": "Long", "_maskIndexBuffer": "Long", "_gradMask": "Byte"},
     "nn.CosineEmbeddingCriterion": {"_idx": "Byte"},
 }
+
+# The classes whose result is the same if their input lies in their own output's memory.
+ELEMENTWISE = frozenset(
+    f"{package}.{name}"
+    for package in ("nn", "cudnn")
+    for name in (
+        *("ReLU", "ReLU6", "Threshold", "LeakyReLU", "PReLU", "ELU", "HardTanh", "Clamp", "Tanh", "Sigmoid"),
+        *("SoftPlus", "Abs", "Square", "Dropout", "SpatialDropout", "AddConstant", "MulConstant", "Mul", "CMul"),
+    )
+)
 
 # Fields that name a tensor class, besides every module's `_type`.
 TYPE_NAMES: dict[str, tuple[str, ...]] = {"nn.Copy": ("intype", "outtype"), "nn.DontCast": ("moduleType",)}
