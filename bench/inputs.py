@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 from support import writer
 
 import t7fast
@@ -30,7 +31,7 @@ class Inputs:
         """The path of an input, which `write(path)` makes unless it is there already."""
         path = self.folder / (f"quick-{name}" if self.quick else name)
         if not path.exists():
-            partial = path.with_name(f"partial-{path.name}")
+            partial = path.with_name(f"partial-{os.getpid()}-{path.name}")
             write(partial)
             evict(partial)  # So that every file is cached as a read from disk leaves it, not as its writer did.
             partial.rename(path)
@@ -44,7 +45,7 @@ class Inputs:
         return self.file(f"{name}.t7", lambda path: t7fast.save(path, make()))
 
     def pickle(self, name, make):
-        return self.file(f"{name}.pickle", lambda path: path.write_bytes(pickle.dumps(make())))
+        return self.file(f"{name}.pickle5", lambda path: path.write_bytes(pickle.dumps(make(), protocol=5)))
 
     def msgpack(self, name, make):
         import msgspec
@@ -55,6 +56,11 @@ class Inputs:
         from safetensors.numpy import save_file
 
         return self.file(f"{name}.safetensors", lambda path: save_file({"data": make()}, path))
+
+
+def require_eviction():
+    if not hasattr(os, "posix_fadvise"):
+        pytest.skip("this system cannot drop a file from its cache")
 
 
 def evict(path):
@@ -77,6 +83,10 @@ def images(count):
     result = np.resize(block, (count, 3, 32, 32))
     result[-1, -1, -1, -1] = 255
     return result
+
+
+def dim_images(count):
+    return images(count) // 4  # gzip would only store bytes that are wholly random.
 
 
 def ragged_lengths(count):
@@ -104,6 +114,15 @@ def vocab(count):
     lengths = random.integers(3, 15, 2 * count)
     words = dict.fromkeys(row[:length].tobytes().decode() for row, length in zip(letters, lengths, strict=True))
     return dict(zip(words, range(1, count + 1), strict=False))
+
+
+def captions(count):
+    """Lists of 6 to 16 words, from 10,000 whose frequencies follow Zipf's law."""
+    random, words = np.random.default_rng(11), np.array(list(vocab(10_000)), object)
+    weights = 1 / np.arange(1, len(words) + 1)
+    ends = random.integers(6, 17, count).cumsum()
+    text = random.choice(words, ends[-1], p=weights / weights.sum())
+    return [caption.tolist() for caption in np.split(text, ends[:-1])]
 
 
 def normal_floats(*shape):

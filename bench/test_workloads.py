@@ -118,7 +118,11 @@ def row_id(name):
     return "_".join(re.findall(r"\w+", re.sub(r"(?<=\d),|'", "", name)))
 
 
-@pytest.mark.parametrize("name", WORKLOADS, ids=row_id)
+def case(kind):
+    return pytest.param(kind.name, id=row_id(kind.name), marks=[pytest.mark.contested] if kind.is_contested else [])
+
+
+@pytest.mark.parametrize("name", [case(kind) for kind in WORKLOADS.values()])
 def test_row(benchmark, inputs, name):
     if benchmark.disabled:
         pytest.skip("needs pytest-benchmark's timer; --quick checks the suite")

@@ -1,4 +1,18 @@
-from . import bulk, cache, frames, lazy, objects, remote, sources, startup, training, writing
+from . import (
+    batches,
+    bulk,
+    cache,
+    compressed,
+    copies,
+    frames,
+    lazy,
+    objects,
+    remote,
+    sources,
+    startup,
+    training,
+    writing,
+)
 
 WORKLOADS = {
     workload.name: workload
@@ -9,16 +23,19 @@ WORKLOADS = {
         bulk.Text,
         bulk.Small,
         *bulk.ONE_TENSOR,
+        *copies.ROWS,
         objects.Ragged,
         objects.RaggedScaling,
         objects.Records,
         objects.RecordsScaling,
+        objects.Captions,
         objects.Vocab,
         lazy.RaggedOpen,
         lazy.ColdOpen,
         lazy.FeaturesCold,
         lazy.FeaturesWarm,
         lazy.Epoch,
+        *batches.ROWS,
         training.Padded,
         training.Tables,
         training.WholeBatches,
@@ -28,6 +45,7 @@ WORKLOADS = {
         remote.OpenOverHttp,
         remote.BatchOverHttp,
         sources.TarMember,
+        *compressed.ROWS,
         *cache.ROWS,
         frames.ToArrow,
         *frames.KINDS_TO_ARROW,

@@ -9,6 +9,8 @@ PEER_NAMES = {
     "tofile": "tofile + fsync", "torch7": "Torch7", "tenfold": "t7fast, 10 times", "numpy": "import numpy",
     "arrow": "Arrow IPC, mapped", "npy": ".npy, mapped", "transposed": "NumPy, transposed once",
     "uncached": "t7fast, cache=False", "index_select": "index_select in RAM", "sliding": "NumPy's sliding view",
+    "take": "take in RAM", "read_and_take": "np.fromfile, then take", "isal": "python-isal",
+    "stdlib": "the standard library",
 }  # fmt: skip
 
 
@@ -18,6 +20,8 @@ class Workload:
     name: ClassVar[str]
     conditions: ClassVar[str] = "warm"
     targets: ClassVar[dict[str, float]] = {}  # How many times faster than each peer t7fast should be.
+    usual: ClassVar[str | None] = None  # The peer that people would use. The best one is whichever runs fastest.
+    is_contested: ClassVar[bool] = False  # Whether the best peer is so close that `-m contested` should pick the row.
     limits: ClassVar[dict[str, float]] = {}  # How many times t7fast's time and memory a contender may take.
     borrowed: ClassVar[dict[str, str]] = {}  # Peers that do exactly the same in another row, and are run only there.
     slow: ClassVar[set[str]] = set()  # Contenders that take so many seconds that they get fewer rounds.

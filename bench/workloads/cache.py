@@ -170,7 +170,7 @@ class Gzip(OneArray):
     stem = "dim-images"
 
     def samples(self):
-        return inputs.images(self.count) // 4  # gzip would only store bytes that are wholly random.
+        return inputs.dim_images(self.count)
 
     def t7_file(self):
         def write(path):

@@ -16,7 +16,8 @@ from .writing import Convert
 
 class ToArrow(Workload):
     name = "records: to an Arrow table"
-    targets = {"parquet": 0.75}
+    targets = {"parquet": 0.9}
+    is_contested = True
 
     def __init__(self, inputs):
         super().__init__(inputs)
@@ -41,6 +42,8 @@ class ToArrow(Workload):
 
 
 class KindToArrow(ToArrow):
+    targets = {"parquet": 0.75}
+    is_contested = False
     unmeasured = {"t7fast", "parquet"}
 
     def rows(self):
@@ -71,6 +74,7 @@ class ArrowScaling(ToArrow):
     name = "records: to Arrow, scaling"
     targets = {}
     limits = {"tenfold": 13}
+    is_contested = False
     run_parquet = None
     run_tenfold = ToArrow.run_t7fast
 

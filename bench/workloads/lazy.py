@@ -1,7 +1,5 @@
 """Reading a little of a large file."""
 
-import os
-
 import inputs
 import memory
 import numpy as np
@@ -37,8 +35,7 @@ class ColdOpen(Workload):
     targets = {"read": 1}
 
     def prepare(self, contender):
-        if not hasattr(os, "posix_fadvise"):
-            pytest.skip("this system cannot drop a file from its cache")
+        inputs.require_eviction()
         self.sizes = np.random.default_rng(6).integers(60_000, 160_000, self.inputs.scaled(12_000))
         self.path = self.inputs.t7("pictures", lambda: [np.ones(size, np.uint8) for size in self.sizes])
 
@@ -99,8 +96,7 @@ class FeaturesCold(Features):
     batch_count = 4
 
     def prepare(self, contender):
-        if not hasattr(os, "posix_fadvise"):
-            pytest.skip("this system cannot drop a file from its cache")
+        inputs.require_eviction()
         self.path = self.file_for(contender)
 
     def before_round(self, contender):

@@ -81,9 +81,18 @@ class Ragged(Objects):
 
 class Records(Objects):
     name = "records"
-    targets = {"msgspec_paused": 1, "msgspec": 1.2}
+    targets = {"msgspec_paused": 1.1, "msgspec": 1.2}
+    is_contested = True
     full_count = 200_000
     generate = staticmethod(inputs.records)
+
+
+class Captions(Objects):
+    name = "captions"
+    targets = {"msgspec_paused": 1.3}
+    is_contested = True
+    full_count = 200_000
+    generate = staticmethod(inputs.captions)
 
 
 class Vocab(Objects):
@@ -102,6 +111,7 @@ class Scaling:
     conditions = "warm"
     targets = {}
     limits = {"tenfold": 13}
+    is_contested = False
     run_torchfile = run_pickle = run_msgspec = run_msgspec_paused = run_torch7 = None
     run_tenfold = Objects.run_t7fast
 

@@ -4,6 +4,7 @@ import os
 import pickle
 
 import h5py
+import msgspec
 import numpy as np
 
 import t7fast
@@ -151,13 +152,18 @@ class Dumps(Workload):
         return pickle.dumps(self.value, pickle.HIGHEST_PROTOCOL)
 
     def check(self, result, contender):
-        self.objects.check_value((t7fast if contender == "t7fast" else pickle).loads(result), contender)
+        decode = {"t7fast": t7fast.loads, "pickle": pickle.loads, "msgspec": msgspec.msgpack.decode}[contender]
+        self.objects.check_value(decode(result), contender)
 
 
 class DumpRecords(Dumps):
     name = "records: dumps"
-    targets = {"pickle": 1.5}
+    targets = {"pickle": 1.5, "msgspec": 0.6}
+    is_contested = True
     kind = Records
+
+    def run_msgspec(self):
+        return msgspec.msgpack.encode(self.value)
 
 
 class DumpRagged(Dumps):
