@@ -237,7 +237,7 @@ def test_an_export_needs_the_flag(cli, t7_file, tmp_path):
     assert (code, "--all-objects" in messages, target.exists()) == (1, True, False)
     assert cli("convert", path, target, "--all-objects", "--key", "*/1")[0] == 0
     with np.load(target) as arrays:
-        assert [array.tolist() for array in arrays.values()] == [[[0, 0], [1, 1], [2, 2]]]
+        assert [array.tolist() for array in arrays.values()] == [[[0, 0], [1, 1], [2, 2]], [1, 2, 3]]
 
 
 def test_convert_writes_one_list_in_which_no_index_repeats(cli, t7_file, tmp_path):
