@@ -17,7 +17,7 @@ from .pooling import MaxUnpooling
 from .recurrence import one_sequence
 from .registry import Context, converts, converts_to
 from .steppers import LSTMRecurrence
-from .tables import as_table
+from .tables import as_table, slices
 
 
 class Sequencer(Remembering, Container):
@@ -25,7 +25,7 @@ class Sequencer(Remembering, Container):
         if not isinstance(sequence, Tensor):
             return copied(self._outputs(sequence))
         if any(isinstance(part, InPlace) for part in self.modules()):  # Autograd forbids overwriting unbound steps.
-            return torch.stack(self._outputs([sequence.select(0, at) for at in range(sequence.shape[0])]))
+            return torch.stack(self._outputs(slices(sequence, 0)))
         return torch.stack(self._outputs(sequence.unbind()))
 
     def _outputs(self, steps: Sequence[Any]) -> list[Any]:

@@ -53,13 +53,20 @@ class JoinTable(Configured):
         return joined(as_table(inputs), axis_of(inputs[0], self.dimension, self.sample_dims))
 
 
+def slices(x: Tensor, axis: int) -> list[Tensor]:
+    """As `unbind`, whose results autograd forbids to overwrite."""
+    count = int(x.shape[axis])
+    if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+        x = torch.unflatten(x, axis, [count])  # A trace then refuses a longer input, where it would drop the rest.
+    return [x.select(axis, at) for at in range(count)]
+
+
 class SplitTable(Configured):
     dimension: int
     sample_dims: int | None
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        axis = axis_of(x, self.dimension, self.sample_dims)
-        return [x.select(axis, at) for at in range(x.shape[axis])]  # Autograd forbids overwriting what `unbind` gives.
+        return slices(x, axis_of(x, self.dimension, self.sample_dims))
 
 
 @converts("nn.JoinTable", "nn.SplitTable")

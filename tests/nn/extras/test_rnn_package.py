@@ -169,6 +169,15 @@ def test_a_trace_passes_its_default_checks(name):
     assert_close(torch.jit.trace(module, (given,))(given), expected)
 
 
+@quiet_tracer
+@pytest.mark.parametrize("name", ["element/language_model", "element/overwritten_state", "element/gru"])
+def test_a_trace_of_unrolled_steps_refuses_a_longer_sequence(name):
+    module, given, _ = converted(name)
+    traced = torch.jit.trace(module, (given[:2],))
+    with pytest.raises(RuntimeError, match=r"unflatten|Expected 2 elements"):
+        traced(given)
+
+
 def test_load_luas_modules_carry_state_too():
     saved = CASES["element/fast_lstm"]
     chain = torch_class("nn.Sequential")(modules=[saved["model"]["module"]])

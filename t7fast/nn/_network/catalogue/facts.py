@@ -124,6 +124,7 @@ ELEMENTWISE = frozenset(
     for name in (
         *("ReLU", "ReLU6", "Threshold", "LeakyReLU", "PReLU", "ELU", "HardTanh", "Clamp", "Tanh", "Sigmoid"),
         *("SoftPlus", "Abs", "Square", "Dropout", "SpatialDropout", "AddConstant", "MulConstant", "Mul", "CMul"),
+        *("Add", "CAdd", "Exp", "Power", "SoftShrink", "HardShrink", "SoftSign", "SpatialBatchNormalization"),
     )
 )
 
