@@ -42,11 +42,12 @@ class Conversion:
                 "entries of its first axis. Give one number, or use a transform",
             )
 
-    def gathered(self, located: Located, positions: NDArray[np.int64]) -> NDArray[Any]:
-        """Each row is normalized as it is read, while the next is on its way from the memory."""
-        if self._scales is None or located.dtype not in TYPES:
-            return self._of_batch(located.take(positions))
-        return self._in_dtype(located.take(positions, self._scales))
+    def scales_for(self, located: Located) -> Scales | None:
+        """A gather normalizes each row as it reads it, while the next is on its way from the memory."""
+        return self._scales if located.dtype in TYPES else None
+
+    def after_gather(self, batch: NDArray[Any], located: Located) -> NDArray[Any]:
+        return self._of_batch(batch) if self.scales_for(located) is None else self._in_dtype(batch)
 
     def __call__(self, rows: Any) -> Any:
         if isinstance(rows, np.ndarray) and rows.dtype != object:

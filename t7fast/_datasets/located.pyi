@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any, Self, final
 
 import numpy as np
@@ -7,7 +8,7 @@ from .._decode.arrays import Arrays
 from .._sources.memory import Memory
 from .arithmetic import Scales
 
-__all__ = ["Located"]
+__all__ = ["Gather", "Located"]
 
 @final
 class Located:
@@ -21,3 +22,9 @@ class Located:
     @staticmethod
     def end_to_end(shards: list[Located], counts: list[int]) -> Located: ...
     def take(self, positions: NDArray[np.int64], scales: Scales | None = None) -> NDArray[Any]: ...
+
+@final
+class Gather:
+    def __new__(cls, fields: Sequence[Located], scales: Sequence[Scales | None]) -> Self: ...
+    def take(self, positions: NDArray[np.int64]) -> list[Any]: ...
+    def take_one(self, position: int) -> list[Any]: ...

@@ -14,6 +14,7 @@ from .._decode.fetch cimport Span, advise, is_worth_advice
 from .._decode.navigate cimport offsets_in
 from .._decode.strided cimport (
     MAX_PART_BYTES,
+    PAGE_SIZE,
     Strided,
     Walk,
     copy_row,
@@ -23,13 +24,16 @@ from .._decode.strided cimport (
     move_to_front,
     open_strided,
     plan_walk,
+    span_of,
 )
 from .._format.elements cimport Conversion
 from .._format.tokens cimport MAX_RANK
 from .._sources.memory cimport Memory
 from .arithmetic cimport Batch, Scales
 
-__all__ = ["Located"]
+from .._base.space import available_memory
+
+__all__ = ["Gather", "Located"]
 
 cnp.import_array()
 
@@ -39,12 +43,19 @@ cdef enum:
     BYTES_AHEAD = 4096  # So much is on its way from the memory during a copy.
     MAX_ROWS_AHEAD = 32
     MAX_ROWS_AT_ONCE = 1024
+    MIN_COLD_READS = 3
+    READAHEAD_GROWTH = 64
+
+cdef enum:  # Which ends of its files' guard a read sees to.
+    BEGINS = 1
+    ENDS = 2
 
 cdef struct Part:  # The rows in one shard.
+    const uint8_t* first  # This and the step are the strided's, in one line of the cache.
+    int64_t step
+    PyObject* memory  # Borrowed from `owners`. It has to be guarded; or it is None.
     Strided strided
     Walk walk
-    bint is_verbatim
-    PyObject* memory  # Borrowed from `owners`. It has to be guarded; or it is None.
 
 cdef struct Row:
     const uint8_t* start
@@ -61,14 +72,18 @@ cdef class Located:
     cdef list owners
     cdef readonly cnp.dtype dtype
     cdef int64_t row_size
-    cdef uint64_t warm_reads  # In a row. Threads race on it, but it only steers advice.
+    cdef bint is_verbatim  # All parts are.
+    # Threads race on these, but they only steer advice.
+    cdef uint64_t warm_reads  # In a row.
+    cdef int64_t cold_reads
+    cdef int64_t next_part, next_offset  # To read ahead.
 
     def __cinit__(self, int64_t part_count):
         self.parts = <Part*>PyMem_Malloc(part_count * sizeof(Part))
         self.starts = <int64_t*>PyMem_Malloc((part_count + 1) * sizeof(int64_t))
         if self.parts == NULL or self.starts == NULL:
             raise MemoryError
-        self.starts[0], self.owners = 0, []
+        self.starts[0], self.owners, self.is_verbatim = 0, [], True
 
     def __dealloc__(self):
         PyMem_Free(self.parts)
@@ -118,30 +133,35 @@ cdef class Located:
     cdef void add(self, const Part* part, int64_t count, owner):
         self.owners.append(owner)
         self.parts[self.part_count] = part[0]
+        self.is_verbatim &= is_verbatim(&part.strided, &part.walk)
         self.starts[self.part_count + 1] = self.starts[self.part_count] + count
         self.part_count += 1
 
     def take(self, cnp.ndarray positions not None, Scales scales=None):
         """The rows at these positions, none of which is negative, as a new array. `scales` needs a type of TYPES."""
         positions = cnp.PyArray_GETCONTIGUOUS(positions)
-        cdef const int64_t* wanted = offsets_in(positions)
-        cdef cnp.npy_intp[MAX_RANK] shape = self.parts.strided.shape
-        cdef int rank = self.parts.strided.rank
-        shape[0] = cnp.PyArray_SIZE(positions)
-        cdef cnp.ndarray result = (cnp.PyArray_EMPTY(rank, shape, self.parts.strided.type_number, 0) if scales is None
+        return self.taken(offsets_in(positions), cnp.PyArray_SIZE(positions), scales, BEGINS | ENDS)
+
+    cdef cnp.ndarray taken(self, const int64_t* positions, int64_t total, Scales scales, int guard):
+        cdef cnp.npy_intp[MAX_RANK] shape
+        cdef int rank = self.parts.strided.rank, type_number = self.parts.strided.type_number
+        memcpy(shape, self.parts.strided.shape, rank * sizeof(cnp.npy_intp))
+        shape[0] = total
+        cdef cnp.ndarray result = (cnp.PyArray_EMPTY(rank, shape, type_number, 0) if scales is None
                                    else scales.new_result(rank, shape))
-        cdef int64_t first = 0, count, size = cnp.PyArray_NBYTES(result) // max(shape[0], 1)
+        cdef int64_t first = 0, count, size = cnp.PyArray_NBYTES(result) // max(total, 1)
         cdef bytearray scratch = None if scales is None else bytearray(self.row_size)
-        while first < shape[0]:
-            count = min(shape[0] - first, <int64_t>MAX_ROWS_AT_ONCE, MAX_PART_BYTES // self.row_size)
-            self.take_some(<uint8_t*>cnp.PyArray_DATA(result) + first * size, size, wanted + first, count, scales,
-                           NULL if scratch is None else <uint8_t*>scratch)
+        while first < total:
+            count = min(total - first, <int64_t>MAX_ROWS_AT_ONCE, MAX_PART_BYTES // self.row_size)
+            self.take_some(<uint8_t*>cnp.PyArray_DATA(result) + first * size, size, positions + first, count, scales,
+                           NULL if scratch is None else <uint8_t*>scratch, guard)
             first += count
             PyErr_CheckSignals()
         return result
 
     cdef int take_some(
-        self, uint8_t* target, int64_t size, const int64_t* positions, int64_t count, Scales scales, uint8_t* scratch
+        self, uint8_t* target, int64_t size, const int64_t* positions, int64_t count, Scales scales, uint8_t* scratch,
+        int guard
     ) except -1:
         cdef Row[MAX_ROWS_AT_ONCE] rows
         cdef int64_t i
@@ -151,18 +171,21 @@ cdef class Located:
         cdef bint is_advised = (memory is not None and memory.mapped and rows[0].part.strided.in_file
                                 and is_worth_advice(&self.warm_reads, count * self.row_size))
         cdef Batch batch = Batch(scratch, self.parts.walk.elements, self.dtype.kind, self.dtype.itemsize)
-        begin_reads(rows, count)
+        if guard & BEGINS:
+            begin_reads(rows, count)
         if count * size <= MAX_BYTES_WITH_GIL and not is_advised:
-            copy_rows(target, size, rows, count, scales, &batch)
+            copy_rows(target, size, rows, count, scales, &batch, self.is_verbatim)
         else:
             with nogil:
                 if is_advised:
                     advise(memory, span_of_row, rows, count)
-                copy_rows(target, size, rows, count, scales, &batch)
+                copy_rows(target, size, rows, count, scales, &batch, self.is_verbatim)
                 if is_advised:
                     memory.end_scattered_read()
                     self.warm_reads = 0 if memory.cold_reads_left else self.warm_reads + 1
-        return self.end_reads(rows, count)
+            if is_advised and memory.cold_reads_left and count > 1:
+                self.read_ahead(count * max(self.row_size, <int64_t>PAGE_SIZE))
+        return self.end_reads(rows, count) if guard & ENDS else 0
 
     cdef inline int find(self, int64_t position, Row* row) except -1:
         cdef int64_t low = 0, half, remaining = self.part_count
@@ -173,7 +196,8 @@ cdef class Located:
             low += half if self.starts[low + half] <= position else 0
             remaining -= half
         row.part = self.parts + low
-        row.start = row.part.strided.data + (position - self.starts[low]) * row.part.strided.strides[0]
+        row.start = row.part.first + (position - self.starts[low]) * row.part.step
+        prefetch(row.start)
         return 0
 
     cdef int end_reads(self, const Row* rows, int64_t count) except -1:
@@ -188,12 +212,74 @@ cdef class Located:
                 (<Memory>rows[i].part.memory).end_read()
         return 0
 
+    cdef int read_ahead(self, int64_t waited_for) except -1:
+        """After a read from the disk. If all rows fit in memory, reading them in order beats waiting for each batch.
+
+        A few batches cause no more than their own reads, and any number at most READAHEAD_GROWTH times those.
+        """
+        cdef int64_t i, total = 0, size, budget = READAHEAD_GROWTH * waited_for
+        cdef const uint8_t* start
+        cdef Memory memory
+        self.cold_reads += 1
+        if self.cold_reads == MIN_COLD_READS:
+            for i in range(self.part_count):
+                total += span_of(&self.parts[i].strided)
+            self.next_part = 0 if total <= available_memory() // 2 else self.part_count
+        while self.cold_reads >= MIN_COLD_READS and budget > 0 and (i := self.next_part) < self.part_count:
+            memory, total = <Memory>self.parts[i].memory, span_of(&self.parts[i].strided)
+            size = min(budget, total - self.next_offset, <int64_t>MAX_PART_BYTES)
+            start = self.parts[i].first + self.next_offset
+            budget -= size
+            self.next_offset += size
+            if self.next_offset == total:
+                self.next_part, self.next_offset = i + 1, 0
+            if memory is not None and self.parts[i].strided.in_file:
+                with nogil:
+                    memory.request(start, size)
+            PyErr_CheckSignals()
+        return 0
+
+
+@cython.final
+cdef class Gather:
+    """Takes the rows of several fields at once, so that a file which they share is guarded once."""
+
+    cdef tuple fields, scales
+    cdef bytes guards
+
+    def __cinit__(self, fields, scales):
+        """`scales` has a Scales, or None, for each of the Located `fields`."""
+        self.fields = tuple([<Located?>each for each in fields])
+        self.scales = tuple([None if each is None else <Scales?>each for each, _ in zip(scales, fields, strict=True)])
+        files = [None, *[files_of(each) for each in self.fields], None]
+        self.guards = bytes([BEGINS * (files[i] != files[i - 1]) | ENDS * (files[i] != files[i + 1])
+                             for i in range(1, len(files) - 1)])
+
+    def take(self, cnp.ndarray positions not None):
+        positions = cnp.PyArray_GETCONTIGUOUS(positions)
+        return self.taken(offsets_in(positions), cnp.PyArray_SIZE(positions))
+
+    def take_one(self, int64_t position):
+        """Each field's row, as a batch of one."""
+        return self.taken(&position, 1)
+
+    cdef list taken(self, const int64_t* positions, int64_t count):
+        cdef Py_ssize_t i
+        cdef list batches = []
+        for i in range(len(self.fields)):
+            batches.append((<Located>self.fields[i]).taken(positions, count, <Scales>self.scales[i], self.guards[i]))
+        return batches
+
+
+cdef list files_of(Located located):
+    return [(<size_t>located.parts[i].memory, located.starts[i + 1]) for i in range(located.part_count)]
+
 
 cdef Located of_strided(const Strided* strided, owner, Memory memory):
     cdef Part part
     part.strided, part.memory = strided[0], <PyObject*>memory
     plan_walk(strided, 1, &part.walk)
-    part.is_verbatim = is_verbatim(strided, &part.walk)
+    part.first, part.step = strided.data, strided.strides[0]
     cdef int64_t width = strided.parts * strided.conversion.target_width
     if is_thin(strided, &part.walk) or part.walk.elements > MAX_PART_BYTES // width:
         return None
@@ -217,11 +303,16 @@ cdef Span span_of_row(void* rows, int64_t i) noexcept nogil:
 
 
 cdef void copy_rows(
-    uint8_t* target, int64_t size, const Row* rows, int64_t count, Scales scales, const Batch* scratch
+    uint8_t* target, int64_t size, const Row* rows, int64_t count, Scales scales, const Batch* scratch,
+    bint are_verbatim
 ) noexcept nogil:
     """`size` is that of a row of the target. With `scales`, each row passes through the `scratch`."""
     cdef int64_t i, offset, span = min(rows.part.walk.span, <int64_t>BYTES_AHEAD)
     cdef int64_t lead = min(BYTES_AHEAD // span, <int64_t>MAX_ROWS_AHEAD)
+    if are_verbatim and scales is None and size <= 64:  # These were asked for as they were found.
+        for i in range(count):
+            copy_short(target + i * size, rows[i].start, size)
+        return
     for i in range(-lead, count):
         if i + lead < count:
             for offset in range(0, span, 64):
@@ -232,7 +323,21 @@ cdef void copy_rows(
         if scales is not None:
             copy_row(<uint8_t*>scratch.data, rows[i].start, &rows[i].part.strided, &rows[i].part.walk)
             scales.normalize(target + i * size, scratch, 1)
-        elif not rows[i].part.is_verbatim:
+        elif not are_verbatim:
             copy_row(target + i * size, rows[i].start, &rows[i].part.strided, &rows[i].part.walk)
         else:
             memcpy(target + i * size, rows[i].start, size)
+
+
+cdef inline void copy_short(uint8_t* target, const uint8_t* source, int64_t size) noexcept nogil:
+    """Copies of a constant size need no call. The last may overlap the one before."""
+    cdef int64_t done
+    if size >= 8:
+        for done in range(0, size - 8, 8):
+            memcpy(target + done, source + done, 8)
+        memcpy(target + size - 8, source + size - 8, 8)
+    elif size >= 4:
+        memcpy(target, source, 4)
+        memcpy(target + size - 4, source + size - 4, 4)
+    else:
+        target[0], target[size // 2], target[size - 1] = source[0], source[size // 2], source[size - 1]

@@ -4,7 +4,7 @@
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -15,11 +15,21 @@ from numpy.typing import NDArray
 from .._base.errors import T7Error
 from .._base.text import printable
 from .._lazy.padding import can_pad
+from .arithmetic import Scales
 from .collate import MixedTypes, joined, stack
 from .conversion import Conversion, Unfit, as_bytes
 from .field import MISSING, Field
+from .located import Located
 from .pairing import Named
 from .selection import Positions, Selection
+
+
+def only_row(batch: Any) -> Any:
+    """Of a new array with one. Indexing would give a view."""
+    if batch.ndim == 1:
+        return batch[0]
+    batch.resize(batch.shape[1:], refcheck=False)
+    return batch
 
 
 class FieldReader:
@@ -154,12 +164,30 @@ class FieldReader:
             return source.read(selection, pad) if located is None else located.take(selection.positions)
         try:
             if located is not None:
-                return conversion.gathered(located, selection.positions)
+                batch = located.take(selection.positions, conversion.scales_for(located))
+                return conversion.after_gather(batch, located)
             if pad is None or not source.form.is_array or None not in source.form.row_shape:
                 return conversion(source.read(selection, None))
             return self._converted_and_padded(conversion, selection, pad)
         except Unfit as unfit:
             raise self._error(unfit.reason, int(selection.positions[unfit.row])) from None
+
+    def located(self) -> tuple[Located, Scales | None] | None:
+        """What a Gather needs to read the field, if `after_gather` is then all that is left to do."""
+        if self.transforms or self._rows is not None or self._default is not MISSING:
+            return None
+        located = self._source.located()
+        if located is None:
+            return None
+        return located, None if self._conversion is None else self._conversion.scales_for(located)
+
+    def after_gather(self, batch: Any, positions: Sequence[int] | Positions) -> Any:
+        if self._conversion is None or (located := self._source.located()) is None:
+            return batch
+        try:
+            return self._conversion.after_gather(batch, located)
+        except Unfit as unfit:
+            raise self._error(unfit.reason, int(positions[unfit.row])) from None
 
     def _converted_and_padded(self, conversion: Conversion, selection: Selection, pad: Any) -> Any:
         """The padding goes in last, so that it is not shifted or scaled."""
@@ -212,8 +240,7 @@ class FieldReader:
         rows = self.read(selection, None)
         if self.transforms or isinstance(rows, list) or rows.ndim == 1 or not rows.flags.owndata:
             return self.items(rows, selection)[0]
-        rows.resize(rows.shape[1:], refcheck=False)  # Indexing would give a view.
-        return rows
+        return only_row(rows)
 
     def batch(self, rows: Any, selection: Selection, pad: Any) -> Any:
         if not self.transforms:

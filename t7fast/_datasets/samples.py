@@ -22,8 +22,9 @@ from .._sources.source import lasting_path
 from .collate import collate, unstacked
 from .field import Field, as_field, spelled
 from .files import FileSource, SampleFiles
+from .located import Gather
 from .pairing import Named, require_same_keys, require_same_length
-from .reader import FieldReader
+from .reader import FieldReader, only_row
 from .selection import Positions, Selection
 from .shards import ShardedSource, Shards
 from .sources import Source, Unusable, source_of
@@ -79,6 +80,11 @@ class Samples:
         self.padding = Padding(dict(zip(names or range(len(fields)), (field._pad for field in fields), strict=True)))
         self._rows: Positions | None = None
         self.is_selected = False
+        self._gather: Gather | None = None
+        self._converted = [(index, self.readers[index]) for index, field in enumerate(fields) if field._converts]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_gather": None}
 
     @classmethod
     def in_shards(cls, paths: list[Any], keys: tuple[Any, ...], axis: Any, options: Options) -> Samples:
@@ -124,7 +130,25 @@ class Samples:
     def _packed(self, items: Sequence[Any]) -> Any:
         return tuple(items) if self._names is None else dict(zip(self._names, items, strict=True))
 
+    def _find_gather(self) -> Gather | None:
+        """Once all fields are located, one compiled call reads them."""
+        fields = []
+        for reader in self.readers:
+            if (field := reader.located()) is None:
+                return None
+            fields.append(field)
+        self._gather = Gather([located for located, _ in fields], [scales for _, scales in fields])
+        return self._gather
+
+    def _after_gather(self, batches: list[Any], rows: Sequence[int] | Positions) -> list[Any]:
+        for index, reader in self._converted:
+            batches[index] = reader.after_gather(batches[index], rows)
+        return batches
+
     def sample(self, position: int) -> Any:
+        if (gather := self._gather or self._find_gather()) is not None:
+            row = position if self._rows is None else int(self._rows[position])
+            return self._packed(list(map(only_row, self._after_gather(gather.take_one(row), [row]))))
         selection = Selection(self.rows_at(np.array([position], np.int64)))
         return self._packed([reader.item(selection) for reader in self.readers])
 
@@ -142,7 +166,11 @@ class Samples:
 
     def read(self, positions: Positions, pad_value: Any, transform: Transform | None) -> Callable[[], Any]:
         """Read a batch, in any thread. Returns a function that runs the transforms, and gives the batch."""
-        selection, readers = Selection(positions if self._rows is None else self._rows[positions]), self.readers
+        rows = positions if self._rows is None else self._rows[positions]
+        if transform is None and (gather := self._gather or self._find_gather()) is not None:
+            batch = self._packed(self._after_gather(gather.take(rows), rows))
+            return lambda: batch
+        selection, readers = Selection(rows), self.readers
         if transform is not None and len(positions):
             unpadded = [reader.read(selection, None) for reader in readers]
             return lambda: self._transformed(unpadded, selection, pad_value, transform)
@@ -150,7 +178,7 @@ class Samples:
         for reader in readers:
             pad = pad_value if reader.pad is None else reader.pad
             reads.append((reader, reader.read(selection, pad), pad))
-        return lambda: self._packed([reader.batch(rows, selection, pad) for reader, rows, pad in reads])
+        return lambda: self._packed([reader.batch(read, selection, pad) for reader, read, pad in reads])
 
     def _transformed(self, reads: list[Any], selection: Selection, pad_value: Any, transform: Transform) -> Any:
         columns = [reader.items(rows, selection) for reader, rows in zip(self.readers, reads, strict=True)]

@@ -11,6 +11,7 @@ from .._decode.gather import positions_within
 from .._lazy.array_like import is_byte_mask
 
 Positions = np.ndarray[Any, np.dtype[np.int64]]
+INT64 = np.dtype(np.int64)
 
 
 class Selection:
@@ -33,6 +34,9 @@ def selects_rows(index: Any) -> bool:
 
 def checked_positions(rows: Any, length: int) -> Positions:
     """A new array of the positions that a slice, a sequence of integers or a mask selects."""
+    is_plain = type(rows) is np.ndarray and rows.dtype == INT64 and rows.ndim == 1
+    if is_plain and (positions := positions_within(rows, length)) is not None:
+        return positions
     if isinstance(rows, slice):
         return np.arange(*rows.indices(length), dtype=np.int64)
     given = np.asarray(rows if hasattr(rows, "__getitem__") else list(rows))

@@ -1,6 +1,6 @@
 """The types of element, of object and of layout item; and copies that change elements' width or byte order."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy
 
 from .._base.compiler cimport load32, load64, saturating_multiply, swap16, swap32, swap64
@@ -65,6 +65,7 @@ cdef inline int64_t convert(
     """Copy `count` numbers into native order. Returns how many were copied before one that does not fit."""
     cdef int64_t i
     cdef uint16_t bits16
+    cdef uint64_t pair
     cdef int width = conversion.source_width
     if is_plain_copy(conversion):
         memcpy(target, source, count * width)
@@ -79,9 +80,14 @@ cdef inline int64_t convert(
     elif conversion.target_width == 8:
         return (convert_each(target, source, count, 4, 8, True) if width == 4
                 else convert_each(target, source, count, 8, 8, True))
+    elif width == 8:
+        return convert_each(target, source, count, 8, 4, True)
     else:
-        return (convert_each(target, source, count, 4, 4, True) if width == 4
-                else convert_each(target, source, count, 8, 4, True))
+        for i in range(count // 2):  # Two at a time: the swap of both also exchanges them, which the rotation undoes.
+            pair = swap64(load64(source + 8 * i))
+            pair = pair << 32 | pair >> 32
+            memcpy(target + 8 * i, &pair, 8)
+        convert_each(target + count // 2 * 8, source + count // 2 * 8, count % 2, 4, 4, True)
     return count
 
 

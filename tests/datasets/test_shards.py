@@ -197,9 +197,16 @@ def test_a_batch_over_shards_of_several_dialects_and_orders(t7_file):
 @posix_only
 def test_any_shard_of_a_batch_that_is_rewritten_is_noticed(t7_file):
     paths = [t7_file(np.arange(3000)) for _ in range(3)]
-    dataset = t7fast.Dataset(paths, "")
+    dataset = t7fast.Dataset(paths, "", "", np.arange(9000))
     assert dataset[[0, 3001, 8999]][0].tolist() == [0, 1, 2999]
     os.truncate(paths[2], 0)
     assert dataset[[0, 3001]][0].tolist() == [0, 1]
     with pytest.raises(t7fast.T7Error, match=r"2\.t7 has changed"):
         dataset[[0, 3001, 8999]]
+
+
+@pytest.mark.parametrize("width", [*range(1, 18), 63, 64, 65])
+def test_rows_of_every_short_width(t7_file, width):
+    whole = np.random.default_rng(width).integers(0, 256, (5, width), np.uint8)
+    dataset = t7fast.Dataset([t7_file(whole[:2]), t7_file(whole[2:])], "")
+    assert_array_equal(dataset[[4, 0, 2]][0], whole[[4, 0, 2]], strict=True)
