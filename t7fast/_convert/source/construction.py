@@ -173,11 +173,6 @@ class Construction:
         if inspect.isclass(value) or inspect.isroutine(value):
             is_torch = inspect.isclass(value) and is_standard(value)
             return f"nn.{value.__name__}" if is_torch else self._helpers.name_of(value)
-        if is_ours(kind) and hasattr(value, "_asdict"):
-            changed = {
-                key: each for key, each in value._asdict().items() if (key, each) not in kind._field_defaults.items()
-            }
-            return self._call(self._helpers.name_of(kind), Call(kind, [], changed), refer)
         if isinstance(value, nn.Module) or is_ours(kind):
             return refer(value)
         if kind is dict:

@@ -1,7 +1,7 @@
 """Writes a network's source and weights, and checks that they give the network again."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import ModuleType
 from typing import Any
 
@@ -13,6 +13,7 @@ from ..._base.text import printable
 from ..._objects.instances import typename
 from ..._objects.values import describe
 from ...nn._layers.conversion import child_path
+from ...nn._layers.sequencers import Sequencer
 from ...nn._network.carried import carry_state
 from ...nn._network.fields import USER_CONVERTERS
 from ...nn._network.search import find_model
@@ -34,13 +35,16 @@ def export_source(source: Any, module: nn.Module, given: Nested, target: str, we
     shapes, network = shapes_in(given), _Caller(module, given, carry_state)
     with quiet(), torch.no_grad():
         _save_weights(module, weights_target)  # Before a run can change its statistics.
-        with explained(f"the network does not take an input of the shape {spell(shapes)}"):
+        with explained(f"the network does not take an input of the shape {spell(shapes)}"), _left_as_it_was(module):
             inputs = find_inputs(network, shapes)
             if not Reference(network, inputs, {}).accepts(shapes):
                 shapes = as_traced(keeping(with_leading_axes_named(shapes), ["axis0"]))
         with explained("cannot export the network to .py"):
             example = inputs.make(shapes)
-            with Observation(module) as seen:
+            with Observation(module) as seen, _left_as_it_was(module):
+                for part in module.modules():
+                    if isinstance(part, Sequencer):
+                        part.fuses = False  # So that it draws its noise in the same order as its copy.
                 expected = outputs_of(runner_of(network), example)
             try:
                 text = source_of(module, seen, _described(given, shapes), inputs.takes_ids)
@@ -54,6 +58,15 @@ def export_source(source: Any, module: nn.Module, given: Nested, target: str, we
             _compare_weights(module, loaded.network)
             notes = compare(expected, outputs_of(runner_of(loaded), example))
     return ["token ids count from 1, as in Torch7", *notes] if inputs.takes_ids else notes
+
+
+@contextmanager
+def _left_as_it_was(network: nn.Module) -> Iterator[None]:
+    """What a layer keeps of a call, such as a dropout mask, is no setting."""
+    attributes = [(part, dict(vars(part))) for part in network.modules()]
+    yield
+    for part, before in attributes:
+        part.__dict__ = before
 
 
 class _Caller(nn.Module):

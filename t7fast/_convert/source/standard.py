@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ...nn._layers.activation import LogSoftmax, Softmax, Softmin
 from ...nn._layers.convolution import sized_by_second_input
-from ...nn._layers.normalization import batch_of_one
+from ...nn._layers.normalization import TrainingBatchNorm2d, batch_of_one
 from ...nn._layers.shape import View
 
 # Without one of these hooks, a layer refuses the inputs that the hook would have adapted.
@@ -46,6 +46,8 @@ class Observation:
 
     def class_for(self, module: Any) -> type[Any]:
         """Its own, or the standard one that it extends, if that lacks nothing for such inputs."""
+        if type(module) is TrainingBatchNorm2d and min((prod(each[-2:]) for each in self._shapes.get(module, ())), default=0) > 1:
+            return nn.BatchNorm2d
         return type(module)
 
     def stand_in(self, module: Any) -> nn.Module | None:

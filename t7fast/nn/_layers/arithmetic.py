@@ -60,7 +60,7 @@ def power(layer: Layer, context: Context) -> nn.Module:
 
 class AddConstant(Configured):
     constant: float | Tensor
-    inplace = False  # Only stored pickles set it.
+    inplace = False  # Only stored pickles set it. Not exported.
 
     def forward(self, x: Tensor) -> Tensor:
         return x.add_(self.constant) if self.inplace else x + self.constant
@@ -84,7 +84,7 @@ def signed_add(layer: Layer, context: Context) -> nn.Module:
 
 class MulConstant(Configured):
     constant: float
-    inplace = False  # Only stored pickles set it.
+    inplace = False  # Only stored pickles set it. Not exported.
 
     def forward(self, x: Tensor) -> Tensor:
         return x.mul_(self.constant) if self.inplace else x * self.constant

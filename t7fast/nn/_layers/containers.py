@@ -11,9 +11,9 @@ from ..._objects.instances import typename
 from .._network.carried import open_states
 from .._network.fields import Layer, Unsupported, get
 from .._network.graph import GRAPH_INPUT, GraphNode, graph_nodes
-from .._network.overwriting import Guard
+from .._network.overwriting import Duty, Guard
 from .common import in_batch, joined
-from .overwriting import copied
+from .overwriting import copied, with_duty
 from .registry import Context, converts
 from .tables import as_table
 
@@ -39,7 +39,7 @@ def _saving_copies(guards: Iterable[Guard]) -> AbstractContextManager[Any]:
 class Container(nn.ModuleList):
     """Modules that `forward` calls by their positions. Each can be replaced, but none added or removed."""
 
-    runs_every_module = False  # However many there are. Then any edit is allowed.
+    runs_every_module = False  # However many there are. Then any edit is allowed. Not exported.
 
     def __init__(self, modules: Iterable[nn.Module] = (), **settings: Any) -> None:
         super().__init__()
@@ -47,27 +47,27 @@ class Container(nn.ModuleList):
             super().add_module(str(position), module)
         vars(self).update(settings)
 
-    def add_module(self, name: str, module: nn.Module | None) -> None:
+    def add_module(self, name: str, module: nn.Module | None) -> None:  # Not exported.
         if name not in self._modules:
             self._check_resizable()
         super().add_module(name, module)
 
-    def insert(self, index: int, module: nn.Module) -> None:
+    def insert(self, index: int, module: nn.Module) -> None:  # Not exported.
         self._check_resizable()
         super().insert(index, module)
 
-    def __delitem__(self, index: int | slice) -> None:
+    def __delitem__(self, index: int | slice) -> None:  # Not exported.
         self._check_resizable()
         super().__delitem__(index)
 
-    def _check_resizable(self) -> None:
+    def _check_resizable(self) -> None:  # Not exported.
         if not self.runs_every_module:
             raise TypeError(
                 f"a {type(self).__name__} calls its modules by position, so none can be added or removed. Replace one, "
                 "as in model[2] = torch.nn.Identity(), or add a head with torch.nn.Sequential(model, head)"
             )
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Any) -> Any:  # Not exported.
         # A part of a container is only a list of modules, not a smaller container.
         return nn.ModuleList(list(self)[index]) if isinstance(index, slice) else super().__getitem__(index)
 
@@ -78,13 +78,20 @@ def sequential(layer: Layer, context: Context) -> nn.Module:
 
 
 class ConcatTable(Container):
-    runs_every_module = True
-    guard: Guard
+    runs_every_module = True  # Not exported.
+    guard: Guard | None = None  # Only stored pickles set it. Not exported.
 
     def forward(self, x: Any) -> Any:
-        x = copied(x) if self.guard.copy_first else x
-        with _saving_copies([self.guard]):
-            return [branch(copied(x) if at in self.guard.bystanders else x) for at, branch in enumerate(self)]
+        if self.guard:
+            x = copied(x) if self.guard.copy_first else x
+            with _saving_copies([self.guard]):
+                return [branch(copied(x) if at in self.guard.bystanders else x) for at, branch in enumerate(self)]
+        return [branch(x) for branch in self]
+
+
+def guarded(module: ConcatTable, layer: Layer, context: Context) -> nn.Module:
+    """If a branch overwrites the input, they all get one copy of it."""
+    return with_duty(module, Duty.COPY_INPUT if context.overwriting.guard(layer).copy_first else Duty.NONE)
 
 
 class Concat(ConcatTable):
@@ -113,17 +120,17 @@ class DepthConcat(ConcatTable):
 
 @converts("nn.ConcatTable")
 def concat_table(layer: Layer, context: Context) -> nn.Module:
-    return ConcatTable(_modules(layer, context), guard=context.overwriting.guard(layer))
+    return guarded(ConcatTable(_modules(layer, context)), layer, context)
 
 
 @converts("nn.Concat", "nn.DepthConcat")
 def concat(layer: Layer, context: Context) -> nn.Module:
     kind = Concat if typename(layer) == "nn.Concat" else DepthConcat
-    return kind(_modules(layer, context), guard=context.overwriting.guard(layer), axis=layer["dimension"] - 1)
+    return guarded(kind(_modules(layer, context), axis=layer["dimension"] - 1), layer, context)
 
 
 class ParallelTable(Container):
-    runs_every_module = True
+    runs_every_module = True  # Not exported.
 
     def forward(self, inputs: Any) -> list[Any]:
         return [module(inputs[position]) for position, module in enumerate(self)]

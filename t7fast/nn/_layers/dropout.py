@@ -14,7 +14,7 @@ class Dropout(Configured):
     scales_at_test: bool
     drops_at_test: bool
     channel_dims: int  # Of one channel, if whole channels are dropped.
-    inplace = False  # Only stored pickles set it.
+    inplace = False  # Only stored pickles set it. Not exported.
 
     def forward(self, x: Tensor) -> Tensor:
         if self.training or self.drops_at_test:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ..._objects.instances import typename
 from .._network.fields import Layer, Unsupported, flag, spatial
 from .._network.overwriting import Duty
-from .containers import ConcatTable, sequential
+from .containers import ConcatTable, guarded, sequential
 from .normalization import cross_map_lrn
 from .registry import Context, converts, converts_to
 
@@ -59,7 +59,7 @@ class PyramidPooling(ConcatTable):
 
 @converts("inn.SpatialPyramidPooling")
 def pyramid_pooling(layer: Layer, context: Context) -> nn.Module:
-    return PyramidPooling(context.convert_children(layer).values(), guard=context.overwriting.guard(layer))
+    return guarded(PyramidPooling(context.convert_children(layer).values()), layer, context)
 
 
 converts_to(MeanSubtraction, "inn.MeanSubtraction")

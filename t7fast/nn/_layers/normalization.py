@@ -114,16 +114,8 @@ def normalize(layer: Layer, context: Context) -> nn.Module:
     return Normalize(p=layer["p"], eps=get(layer, "eps", 1e-10))
 
 
-class LocalNormalization(nn.Module):
+class LocalNormalization(Configured):
     """The base of layers that filter with a fixed kernel, which Torch7 does not train."""
-
-    def __init__(self, parts: dict[str, nn.Module]) -> None:
-        super().__init__()
-        for name, part in parts.items():
-            self.add_module(name, part)
-        for part in self.modules():
-            if isinstance(part, Replicate):
-                part.sample_dims = 3  # Older files lack it, and would mix up the images of a batch.
 
     def estimate(self, estimator: str, x: Tensor) -> Tensor:
         """A local statistic, corrected for the part of the kernel that lies outside the image."""
@@ -146,7 +138,13 @@ class DivisiveNormalization(LocalNormalization):
 @converts("nn.SpatialSubtractiveNormalization", "nn.SpatialDivisiveNormalization")
 def local_normalization(layer: Layer, context: Context) -> nn.Module:
     kind = SubtractiveNormalization if "Subtractive" in typename(layer) else DivisiveNormalization
-    return kind(context.convert_children(layer))
+    module = kind()
+    for name, part in context.convert_children(layer).items():
+        module.add_module(name, part)
+    for part in module.modules():
+        if isinstance(part, Replicate):
+            part.sample_dims = 3  # Older files lack it, and would mix up the images of a batch.
+    return module
 
 
 @converts("nn.SpatialContrastiveNormalization")

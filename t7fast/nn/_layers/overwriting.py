@@ -37,6 +37,8 @@ class InPlace(nn.Module):
     Replicas lie in one place, which Torch7 overwrote once for each of them.
     """
 
+    overwrites = True
+
     def __init__(self, layer: nn.Module) -> None:
         super().__init__()
         self.layer = layer

@@ -2,9 +2,10 @@
 
 import math
 import threading
+from array import array
+from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -133,8 +134,9 @@ def feature_pooling(layer: Layer, context: Context) -> nn.Module:
 
 
 def _windows(size: int, count: int) -> list[tuple[int, int]]:
-    edges = np.arange(count + 1, dtype=np.float32) / np.float32(count) * np.float32(size)
-    return list(zip(np.floor(edges[:-1]).astype(int).tolist(), np.ceil(edges[1:]).astype(int).tolist(), strict=True))
+    shares = array("f", (at / count for at in range(count + 1)))
+    edges = array("f", (share * size for share in shares))
+    return [(math.floor(start), math.ceil(end)) for start, end in pairwise(edges)]
 
 
 class AdaptiveMaxPooling(nn.AdaptiveMaxPool2d):

@@ -21,18 +21,22 @@ from .tables import as_table, slices
 
 
 class Sequencer(Remembering, Container):
+    fuses = True  # In exported source, the kernel would pass over a reader's edits to the step. Not exported.
+
     def forward(self, sequence: Any) -> Any:
         if not isinstance(sequence, Tensor):
             return copied(self._outputs(sequence))
-        if any(isinstance(part, InPlace) for part in self.modules()):  # Autograd forbids overwriting unbound steps.
+        if any(hasattr(part, "overwrites") for part in self.modules()):  # Autograd forbids that for unbound steps.
             return torch.stack(self._outputs(slices(sequence, 0)))
         return torch.stack(self._outputs(sequence.unbind()))
 
     def _outputs(self, steps: Sequence[Any]) -> list[Any]:
         with one_sequence():
-            for stage in _stages(self[0]) if len(steps) else ():
-                steps = stage.all_steps(steps) if isinstance(stage, LSTMRecurrence) else _one_by_one(stage, steps)
-        return list(steps)
+            if self.fuses and len(steps):
+                for stage in _stages(self[0]):
+                    steps = stage.all_steps(steps) if isinstance(stage, LSTMRecurrence) else _one_by_one(stage, steps)
+                return list(steps)
+            return _one_by_one(self[0], steps)
 
 
 def _stages(network: nn.Module) -> list[nn.Module]:

@@ -63,7 +63,7 @@ class LSTMRecurrence(Recurrence):
         remember(self, [output, cell])
         return output
 
-    def all_steps(self, steps: Sequence[Tensor]) -> Sequence[Tensor]:
+    def all_steps(self, steps: Sequence[Tensor]) -> Sequence[Tensor]:  # Not exported.
         """What a call for each step would give, from torch's kernel if the network is a plain LSTM."""
         if isinstance(self[0], GatedStep):
             weights, gates = self[0].kernel_weights(), "ifog"

@@ -29,13 +29,12 @@ class Combine(Configured):
     """Elementwise over tensors with equal numbers of elements. As in Torch7, their shapes never broadcast."""
 
     function: str
-    inplace = False  # Only stored pickles set it.
+    inplace = False  # Only stored pickles set it. Not exported.
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
         result, *others = as_table(inputs)[: 2 if self.function in ("sub", "div") else None]
-        method = f"{self.function}_" if self.inplace else self.function
         for other in others:
-            result = getattr(result, method)(other.reshape_as(result))
+            result = getattr(result, f"{self.function}_" if self.inplace else self.function)(other.reshape_as(result))
         combined: Tensor = result
         return combined
 

@@ -1,6 +1,5 @@
 """jcjohnson's torch-rnn."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from torch import Tensor, nn
@@ -50,9 +49,9 @@ class UnfoldSteps(nn.Module):
 class OverSteps(nn.Module):
     """Runs the layers of `net` in turn. Some of them see the steps folded into the batch."""
 
-    def __init__(self, layers: Iterable[nn.Module]) -> None:
+    def __init__(self, net: nn.ModuleList) -> None:
         super().__init__()
-        self.net = nn.ModuleList(layers)
+        self.net = net
 
     def forward(self, x: Tensor) -> Tensor:
         if x.dim() < 2:
@@ -73,7 +72,8 @@ def _over_steps(net: Layer, context: Context, folding: list[Any], unfolding: lis
     members = listed_modules(net)
     if any(typename(member) == "nn.View" and id(member) not in views for member in members):
         raise Unsupported("it has a View that torch-rnn's does not, whose sizes may be stale")
-    return OverSteps(views.get(id(member), module) for member, module in zip(members, converted, strict=True))
+    layers = [views.get(id(member), module) for member, module in zip(members, converted, strict=True)]
+    return OverSteps(nn.ModuleList(layers))
 
 
 @converts("nn.LanguageModel")

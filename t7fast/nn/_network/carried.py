@@ -12,7 +12,7 @@ from typing import Any
 States = dict[Any, Any]  # By module.
 
 # Those of the innermost block, and whether that began inside a trace.
-_open_block: ContextVar[tuple[States, bool] | None] = ContextVar("t7fast.nn states", default=None)
+_open_block: ContextVar[tuple[States, bool] | None] = ContextVar("recurrent states", default=None)
 
 
 def _is_tracing() -> bool:
