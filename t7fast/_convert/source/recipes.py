@@ -132,10 +132,10 @@ def _argument(value: Any, parameter: inspect.Parameter, names_dtypes: bool) -> A
 
 
 def _settings(value: nn.Module) -> Iterator[tuple[str, Any]]:
-    """For a class that keeps any keyword as an attribute."""
-    kind = type(value)
+    """For a class that needs no arguments, and keeps any keyword as an attribute."""
+    plain = type(value)()
     for name, each in _attributes(value).items():
-        if not _is_same(each, getattr(kind, name, _MISSING)):
+        if not _is_same(each, getattr(plain, name, _MISSING)):
             yield name, each
     if not isinstance(value, nn.ModuleList):
         yield from ((name, each if each is None else Blank(each)) for name, each in value._parameters.items())

@@ -46,7 +46,10 @@ class Observation:
 
     def class_for(self, module: Any) -> type[Any]:
         """Its own, or the standard one that it extends, if that lacks nothing for such inputs."""
-        if type(module) is TrainingBatchNorm2d and min((prod(each[-2:]) for each in self._shapes.get(module, ())), default=0) > 1:
+        if (
+            type(module) is TrainingBatchNorm2d
+            and min((prod(each[-2:]) for each in self._shapes.get(module, ())), default=0) > 1
+        ):
             return nn.BatchNorm2d
         return type(module)
 

@@ -106,12 +106,27 @@ def cases_in(value, name):
             yield from cases_in(item, f"{name}-{key}")
 
 
+def module_for(name, model):
+    """As Torch7 ran it for this case."""
+    if name.endswith("_by_nothing"):
+        return to_torch(model, instance_norm="scale" if "scale" in name else "normalize")
+    if name.startswith("training-"):
+        return to_torch(model).train()
+    return to_torch(model, mode="train" if name == "evidence-generator" else None)
+
+
 def test_every_fixture_gives_torch7s_output_without_t7fast(tmp_path):
     names = []
     for path in sorted(MODELS.glob("*.t7*")):
         for name, case in cases_in(t7fast.load(path), path.name.partition(".")[0]):
+            try:
+                module = module_for(name, case["model"])
+            except t7fast.T7Error:
+                if name.startswith("reusing_networks-"):  # Some of these are there to be refused.
+                    continue
+                raise
             target, given = tmp_path / f"{name}.py", parse_nested(shape_of(case["input"]))
-            export.export_source(case["model"], to_torch(case["model"]), given, target, target.with_suffix(".pth"))
+            export.export_source(case["model"], module, given, target, target.with_suffix(".pth"))
             torch.save(tensors([case["input"], case["output"]]), target.with_suffix(".case"))
             names.append(name)
     assert len(names) > 400
@@ -128,7 +143,7 @@ def test_all_the_layers_classes_can_be_copied_into_one_file():
     exec(source, made)
     assert len(names) > 100
     assert set(names) <= set(made)
-    assert [word for word in ("TorchObject", "stored pickle", "type: ignore", ">>>") if word in source] == []
+    assert [word for word in ("TorchObject", "Not exported", "type: ignore", ">>>") if word in source] == []
 
 
 def test_a_plain_network_is_only_standard_layers(convert):
@@ -183,10 +198,11 @@ def test_it_trains_as_the_module_does(convert, name, mode):
 
 def test_dtype_ties_and_shared_layers_stay(convert):
     weight, twice = np.arange(6.0).reshape(2, 3) / 9, linear()
-    model = imported(convert(sequential(linear(weight), linear(weight.T), twice, twice, linear(weight)), "3")).load()
+    network = sequential(linear(weight), linear(weight.T), twice, layer("nn.Tanh"), twice, linear(weight))
+    model = imported(convert(network, "3")).load()
     assert {each.dtype for each in model.parameters()} == {torch.float64}
-    assert model[2] is model[3]
-    assert model[4].weight is model[0].weight
+    assert model[2] is model[4]
+    assert model[5].weight is model[0].weight
     with torch.no_grad():
         model[0].weight += 1
     assert model[1].weight.tolist() == (weight.T + 1).tolist()
@@ -280,7 +296,7 @@ def test_a_large_graph_has_two_lines_for_each_node(convert):
 
 
 def test_what_is_shared_or_repeated_is_written_once(convert):
-    shared = linear()
+    shared = sequential(linear(), layer("nn.Tanh"))
     for _ in range(10):
         shared = sequential(shared, shared)
     blocks = [sequential(linear(), layer("nn.Tanh"), layer("nn.Sigmoid")) for _ in range(50)]
@@ -324,3 +340,21 @@ def test_source_that_differs_from_the_module_is_not_kept(convert, tmp_path, monk
     monkeypatch.setattr(export, "source_of", lambda *arguments: text.source_of(*arguments).replace(old, new))
     assert "the export differs" in convert(sequential(linear(), layer("nn.Tanh")), "3", fails=True)
     assert os.listdir(tmp_path / "out") == []
+
+
+def test_a_step_comes_with_its_own_carry_state(convert):
+    case = t7fast.load(MODELS / "element_rnn.t7.xz")["fast_lstm"]
+    source = imported(convert(case["model"].modules[0], shape_of(case["input"][0])))
+    model = source.load()
+    with source.carry_state():
+        torch.testing.assert_close([model(x) for x in tensors(case["input"])], tensors(case["output"]))
+
+
+def test_recurrent_networks_with_dropout_are_checked_in_training_mode(convert):
+    case = t7fast.load(MODELS / "element_rnn.t7.xz")["fast_lstm"]
+    lazy, plain = (layer("nn.Dropout", p=0.5, v2=True, lazy=is_lazy) for is_lazy in (True, False))
+    step = sequential(lazy, case["model"].modules[0], plain, layer("nn.Dropout", p=0.2, v2=True))
+    network = layer("nn.Sequencer", module=step, modules=[step])
+    path = convert(network, shape_of(case["input"]), flags=["--mode", "train"])
+    assert imported(path).load().training
+    assert "torch.tensor(" not in path.read_text()  # No mask from the check.
