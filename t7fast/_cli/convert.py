@@ -215,6 +215,8 @@ def _export_source(source: Any, arguments: Namespace, target: str, outputs: Exit
     if is_stream(arguments.output):
         raise CommandError("the weights go in a second file beside the .py, so OUT must be a file")
     path, shapes = os.path.splitext(arguments.output)[0] + ".pth", arguments.input_shape
+    if os.path.realpath(path) == os.path.realpath(arguments.input):
+        raise CommandError(f"the weights would replace {path}, which is IN. Give OUT another name")
     require_replaceable(path, arguments.force)
     weights = _open_side_file(path, arguments.force, outputs)
     module = to_torch(source, mode=arguments.mode, instance_norm=arguments.instance_norm)

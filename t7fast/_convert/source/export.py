@@ -1,5 +1,6 @@
 """Writes a network's source and weights, and checks that they give the network again."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import ModuleType
@@ -52,6 +53,8 @@ def export_source(source: Any, module: nn.Module, given: Nested, target: str, we
                 raise _refusal(source, error) from None
             with open(target, "w", encoding="utf-8", newline="\n") as file:
                 file.write(text)
+                file.flush()
+                os.fsync(file.fileno())  # A full disk must show before the weights are put in place.
             written = _imported(text)
             with torch.random.fork_rng(devices=[]):
                 loaded = _Caller(written.load(weights_target), given, getattr(written, "carry_state", nullcontext))

@@ -37,7 +37,7 @@ def _saving_copies(guards: Iterable[Guard]) -> AbstractContextManager[Any]:
 
 
 class Container(nn.ModuleList):
-    """Modules that `forward` calls by their positions. Each can be replaced, but none added or removed."""
+    """Modules that `forward` calls by their positions. Any keyword becomes an attribute."""
 
     runs_every_module = False  # However many there are. Then any edit is allowed. Not exported.
 

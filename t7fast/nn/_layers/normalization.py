@@ -117,6 +117,8 @@ def normalize(layer: Layer, context: Context) -> nn.Module:
 class LocalNormalization(Configured):
     """The base of layers that filter with a fixed kernel, which Torch7 does not train."""
 
+    _setting_names = ()  # Stored pickles lack it. Not exported.
+
     def estimate(self, estimator: str, x: Tensor) -> Tensor:
         """A local statistic, corrected for the part of the kernel that lies outside the image."""
         coverage = self.get_submodule("meanestimator")(torch.ones_like(x))

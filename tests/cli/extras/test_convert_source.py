@@ -323,6 +323,13 @@ def test_the_weights_are_plain_and_found_beside_the_source(convert, tmp_path):
     torch.testing.assert_close(imported(tmp_path / "moved/net.py").load().state_dict(), weights)
 
 
+def test_the_weights_never_replace_the_input(convert, tmp_path):
+    path = convert(linear(), "3").with_suffix(".pth")
+    t7fast.save(path, linear())
+    assert "which is IN" in convert(path, "3", flags=["--force"], fails=True)
+    assert t7fast.typename(t7fast.load(path)) == "nn.Linear"
+
+
 @pytest.mark.parametrize("existing", ["net.py", "net.pth"])
 def test_neither_file_is_replaced_without_force(convert, tmp_path, existing):
     (tmp_path / "out").mkdir()
