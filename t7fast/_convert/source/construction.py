@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from ...nn._layers.containers import Graph
 from .helpers import Helpers, is_ours
 from .recipes import Blank, Call, Recipe, is_standard, recipe_for
-from .spelling import INDENT, Numbering, Unwritable, bracketed, call, function, indented, is_name, literal
+from .spelling import INDENT, Numbering, Unwritable, bracketed, call, function, indented, is_name, literal, with_loops
 from .standard import Observation
 from .wiring import WIRED_HOOKS, forward_of, is_wire, stem_for, wired_layers
 
@@ -156,11 +156,15 @@ class Construction:
         return _Spelled(expression, statements, None)
 
     def _call(self, name: str, given: Call, refer: Refer) -> str:
-        arguments = [self._value(each, refer) for each in given.arguments]
+        arguments = self._items(given.arguments, refer)
         for key, each in given.keywords.items():
             text = self._value(each, refer)
             arguments.append(f"{key}={text}" if is_name(key) else f"**{{{literal(key)}: {text}}}")
         return call(name, arguments, _has_layers(given.arguments))
+
+    def _items(self, values: list[Any], refer: Refer) -> list[str]:
+        items = [self._value(each, refer) for each in values]
+        return with_loops(items) if _has_layers(values) else items
 
     def _value(self, value: Any, refer: Refer) -> str:
         kind = type(value)
@@ -179,9 +183,9 @@ class Construction:
             items = [f"{self._value(key, refer)}: {self._value(each, refer)}" for key, each in value.items()]
             return bracketed("{", items, "}", _has_layers(list(value.values())))
         if kind in (list, tuple, torch.Size):
-            items = [self._value(each, refer) for each in value]
             if kind is list:
-                return bracketed("[", items, "]", _has_layers(value))
+                return bracketed("[", self._items(value, refer), "]", _has_layers(value))
+            items = [self._value(each, refer) for each in value]
             return f"({items[0]},)" if len(items) == 1 else bracketed("(", items, ")")
         return literal(value)
 

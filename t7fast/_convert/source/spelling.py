@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -58,6 +59,16 @@ def _filled(items: Sequence[str]) -> list[str]:
         else:
             lines.append(item)
     return lines
+
+
+def with_loops(expressions: Iterable[str]) -> list[str]:
+    """The same items of a list, with a loop for each long run of one expression."""
+    items = []
+    for expression, run in groupby(expressions):
+        count = len(list(run))
+        is_loop = count > 3 and "\n" not in expression
+        items += [f"*[{expression} for _ in range({count})]"] if is_loop else [expression] * count
+    return items
 
 
 def call(function: str, arguments: Sequence[str], one_to_a_line: bool = False) -> str:

@@ -302,6 +302,7 @@ def test_what_is_shared_or_repeated_is_written_once(convert):
     blocks = [sequential(linear(), layer("nn.Tanh"), layer("nn.Sigmoid")) for _ in range(50)]
     source = convert(sequential(shared, *blocks), "3").read_text()
     assert (source.count("nn.Linear"), source.count("nn.Sigmoid")) == (2, 1)
+    assert " for _ in range(50)]" in source
 
 
 def test_tables_within_the_input(convert):
