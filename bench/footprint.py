@@ -17,7 +17,7 @@ def measure(workload, contender):
     """How far the resident set and its anonymous part rose, in bytes. Mapped file pages count only in the first."""
     # In quick mode, one row shows that this works.
     is_wanted = workload.name == next(iter(WORKLOADS)) or not workload.inputs.quick
-    if not (is_wanted and STATUS.exists()) or contender in workload.unmeasured:
+    if not (is_wanted and STATUS.exists()) or contender not in workload.weighed:
         return {}
     inputs = workload.inputs
     arguments = json.dumps([workload.name, contender, inputs.folder, inputs.cache_folder, inputs.quick], default=str)

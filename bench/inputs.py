@@ -1,8 +1,10 @@
 """Generates the benchmark's files, outside the checkout, laid out as Torch7 writes them (so, unaligned)."""
 
+import marshal
 import os
 import pickle
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -41,11 +43,23 @@ class Inputs:
         return self.file(f"{name}.t7", lambda path: writer.write(path, make(), dialect))
 
     def small_objects_t7(self, name, make):
-        """`save` writes Torch7's own bytes, as the reference writer does, in far less time."""
-        return self.file(f"{name}.t7", lambda path: t7fast.save(path, make()))
+        """`save` writes Torch7's own bytes, as the reference writer does, in far less time. Quick mode checks that."""
+
+        def write(path):
+            t7fast.save(path, make())
+            if self.quick:
+                assert path.read_bytes() == writer.write(path.with_name("reference.t7"), make()).read_bytes()
+
+        return self.file(f"{name}.t7", write)
 
     def pickle(self, name, make):
         return self.file(f"{name}.pickle5", lambda path: path.write_bytes(pickle.dumps(make(), protocol=5)))
+
+    def marshal(self, name, make):
+        return self.file(f"{name}.marshal", lambda path: path.write_bytes(marshal.dumps(make())))
+
+    def npy(self, name, make):
+        return self.file(f"{name}.npy", lambda path: np.save(path, make()))
 
     def msgpack(self, name, make):
         import msgspec
@@ -75,6 +89,11 @@ def warm(path):
     buffer = bytearray(1 << 20)
     with open(path, "rb", buffering=0) as file:
         return sum(iter(lambda: file.readinto(buffer), 0))
+
+
+def unpickle(path):
+    with open(path, "rb") as file:
+        return pickle.load(file)
 
 
 def images(count):
@@ -121,8 +140,8 @@ def captions(count):
     random, words = np.random.default_rng(11), np.array(list(vocab(10_000)), object)
     weights = 1 / np.arange(1, len(words) + 1)
     ends = random.integers(6, 17, count).cumsum()
-    text = random.choice(words, ends[-1], p=weights / weights.sum())
-    return [caption.tolist() for caption in np.split(text, ends[:-1])]
+    text = random.choice(words, ends[-1], p=weights / weights.sum()).tolist()
+    return [text[start:end] for start, end in pairwise([0, *ends.tolist()])]
 
 
 def normal_floats(*shape):

@@ -1,4 +1,4 @@
-"""The method: the contenders of a row take turns, so that a slow spell of the machine falls on all of them.
+"""The method: the contenders of a row take turns, also at going first, so that a slow spell falls on all of them.
 
 pytest-benchmark times t7fast, and the peers run in its `setup`. A row's `extra_info` holds:
 
@@ -11,15 +11,16 @@ import gc
 import re
 import time
 from contextlib import ExitStack
+from itertools import takewhile
 from statistics import median
 
 import footprint
 import pytest
 from workloads import WORKLOADS
 
-SECONDS_PER_ROW = 4
-MIN_ROUNDS = 5
-SLOW_ROUNDS = 3
+# The seconds that a row's rounds should take together, and the fewest rounds.
+EFFORT = (1.5, 3)
+CONTESTED_EFFORT = (3, 5)
 
 
 class Contender:
@@ -31,6 +32,7 @@ class Contender:
         self.results = []  # Holds a round's result, so that freeing it is not timed.
         self.own_figures = []  # What each round measured of itself.
         self.is_checked = False
+        self.round_seconds = 0  # What the last `time_round` cost, with its setting up.
 
     def set_up(self):
         gc.collect()
@@ -50,12 +52,14 @@ class Contender:
         self.results.clear()
 
     def time_round(self):
+        arrival = time.perf_counter()
         self.set_up()
         start = time.perf_counter()
         self.run()
-        seconds = time.perf_counter() - start
+        end = time.perf_counter()
+        self.round_seconds = end - arrival
         self.tear_down()
-        return seconds
+        return end - start
 
 
 def prepared(kind, inputs, stack):
@@ -77,29 +81,39 @@ def prepared(kind, inputs, stack):
 
 def warm_up(kind, contenders):
     """Runs a round of each contender that is not slow, and returns how many rounds each contender then gets."""
-    each_round = sum(contender.time_round() for contender in contenders if contender.name not in kind.slow)
-    rounds = min(max(int(SECONDS_PER_ROW / (each_round or 1)), MIN_ROUNDS), kind.max_rounds) | 1
-    slow_rounds = {name: SLOW_ROUNDS if kind.has_target(name) else 1 for name in kind.slow}
-    return {contender.name: slow_rounds.get(contender.name, rounds) for contender in contenders}
+    brisk = [contender for contender in contenders if contender.name not in kind.slow]
+    for contender in brisk:
+        contender.time_round()
+    each_round = sum(contender.round_seconds for contender in brisk)
+    seconds, fewest = CONTESTED_EFFORT if kind.is_contested else EFFORT
+    rounds = min(max(int(seconds / (each_round or 1)), fewest), kind.max_rounds) | 1
+    return {contender.name: rounds if contender in brisk else kind.slow_rounds for contender in contenders}
+
+
+def schedule(contenders, rounds):
+    """Every turn in order. Each round starts one contender further on, and leaves out those that have had enough."""
+    for number in range(max(rounds.values())):
+        playing = [contender for contender in contenders if number < rounds[contender.name]]
+        first = number % len(playing)
+        yield from playing[first:] + playing[:first]
 
 
 def take_turns(benchmark, contenders, rounds):
     """Runs the rounds, and returns the seconds of each by contender."""
     ours, *peers = contenders
     seconds = {peer.name: [] for peer in peers}
+    turns = schedule(contenders, rounds)
 
-    def give_peers_a_turn():
-        for peer in peers:
-            if len(seconds[peer.name]) < rounds[peer.name]:
-                seconds[peer.name].append(peer.time_round())
+    def run_peers_until_our_turn():
+        for peer in takewhile(lambda contender: contender is not ours, turns):
+            seconds[peer.name].append(peer.time_round())
 
     def setup():
-        give_peers_a_turn()
+        run_peers_until_our_turn()
         ours.set_up()
 
     benchmark.pedantic(ours.run, setup=setup, teardown=ours.tear_down, rounds=rounds[ours.name])
-    for _ in range(max(rounds.values()) - rounds[ours.name]):
-        give_peers_a_turn()
+    run_peers_until_our_turn()
     return {ours.name: benchmark.stats.stats.data, **seconds}
 
 

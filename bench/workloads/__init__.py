@@ -19,6 +19,7 @@ WORKLOADS = {
     for workload in (
         bulk.ImagesMapped,
         bulk.ImagesRead,
+        bulk.Downloaded,
         bulk.ImagesCopied,
         bulk.Text,
         bulk.Small,

@@ -2,16 +2,42 @@ from typing import ClassVar
 
 from inputs import warm
 
-PEER_NAMES = {
-    "fromfile": "np.fromfile", "fromstring": "np.fromstring", "memmap": "np.memmap", "ram": "NumPy in RAM",
-    "msgspec_paused": "msgspec, collector paused", "parquet": "Parquet, one thread", "read": "reading the file",
-    "bare": "t7fast, bare file", "tensordataset": "TensorDataset",
-    "tofile": "tofile + fsync", "torch7": "Torch7", "tenfold": "t7fast, 10 times", "numpy": "import numpy",
-    "arrow": "Arrow IPC, mapped", "npy": ".npy, mapped", "transposed": "NumPy, transposed once",
-    "uncached": "t7fast, cache=False", "index_select": "index_select in RAM", "sliding": "NumPy's sliding view",
-    "take": "take in RAM", "read_and_take": "np.fromfile, then take", "isal": "python-isal",
+CONTENDER_NAMES = {
+    "advised": "np.memmap, MADV_WILLNEED",
+    "arrow": "Arrow IPC, mapped",
+    "bare": "t7fast, bare file",
+    "cat_ranges": "fsspec's cat_ranges",
+    "csv": "pyarrow's CSV reader",
+    "flat": "flat values and offsets",
+    "fromfile": "np.fromfile",
+    "fromstring": "np.fromstring",
+    "index_select": "index_select in RAM",
+    "index_select_serial": "index_select in RAM, one thread",
+    "isal": "python-isal",
+    "loop": "a Python loop in RAM",
+    "marshal_paused": "marshal, collector paused",
+    "masked": "NumPy's sliding view, masked",
+    "memmap": "np.memmap",
+    "msgspec_paused": "msgspec, collector paused",
+    "npy": ".npy, mapped",
+    "numpy": "import numpy",
+    "parquet": "Parquet, one thread",
+    "parquet_default": "Parquet",
+    "parquet_plain": "Parquet, uncompressed",
+    "pickle_paused": "pickle, collector paused",
+    "ram": "NumPy indexing in RAM",
+    "read": "reading the file",
+    "read_and_take": "np.fromfile, then take",
+    "sliding": "NumPy's sliding view",
     "stdlib": "the standard library",
-}  # fmt: skip
+    "take": "take in RAM",
+    "tenfold": "t7fast, 10 times",
+    "tensordataset": "TensorDataset in RAM",
+    "tofile": "tofile + fsync",
+    "torch7": "Torch7",
+    "transposed": "NumPy, transposed once",
+    "uncached": "t7fast, cache=False",
+}
 
 
 class Workload:
@@ -24,8 +50,9 @@ class Workload:
     is_contested: ClassVar[bool] = False  # Whether the best peer is so close that `-m contested` should pick the row.
     limits: ClassVar[dict[str, float]] = {}  # How many times t7fast's time and memory a contender may take.
     borrowed: ClassVar[dict[str, str]] = {}  # Peers that do exactly the same in another row, and are run only there.
-    slow: ClassVar[set[str]] = set()  # Contenders that take so many seconds that they get fewer rounds.
-    unmeasured: ClassVar[set[str]] = {"torch7"}  # Contenders whose memory is not measured.
+    slow: ClassVar[set[str]] = set()  # Contenders that take so many seconds that they get only `slow_rounds`.
+    slow_rounds: ClassVar[int] = 1
+    weighed: ClassVar[set[str]] = {"t7fast"}  # Contenders whose memory is measured, which takes one more run.
     threads: ClassVar[str] = "none"  # Who does work in more than one thread or process.
     margins: ClassVar[dict[str, float]] = {}  # How many seconds longer than each peer t7fast may take.
     max_anonymous: ClassVar[float | None] = None  # In bytes, for t7fast.
@@ -41,11 +68,6 @@ class Workload:
     def contenders(cls):
         names = [name.removeprefix("run_") for name in dir(cls) if name.startswith("run_") and getattr(cls, name)]
         return sorted(names, key=lambda name: (name != "t7fast", name not in cls.targets))
-
-    @classmethod
-    def has_target(cls, contender):
-        peers = cls.targets | cls.limits
-        return bool(peers) if contender == "t7fast" else contender in peers
 
     def file_for(self, contender):
         """The contender's input, made if need be."""

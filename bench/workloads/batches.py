@@ -14,6 +14,7 @@ class Batches(Workload):
 
     is_contested = True
     usual = "ram"
+    weighed = set()
     shard_count = 1
     dialect = "b64"
 

@@ -31,7 +31,6 @@ class InFreshProcess(Workload):
     """Opens a file and reads one random batch. `samples` are what the file holds."""
 
     conditions = "warm; fresh process"
-    max_rounds = 11  # Starting processes and filling the cache take far longer than what is timed.
     measures_itself = True
     job = jobs.Read
     selector = ""
@@ -159,7 +158,7 @@ class OneArray(InFreshProcess):
 
     def file_for(self, contender):
         if contender == "npy":
-            return self.inputs.file(f"{self.stem}.npy", lambda path: np.save(path, self.samples()))
+            return self.inputs.npy(self.stem, self.samples)
         return self.t7_file()
 
     def peer_opener(self):
@@ -259,7 +258,7 @@ class BytesRead(SecondRun, Jpegs):
 
     compared = "bytes_read"
     targets = {"h5py": 0.5}
-    max_rounds = 5
+    max_rounds = 3  # The bytes hardly vary.
     run_h5py = InFreshProcess.run_t7fast
 
     def prepare(self, contender):

@@ -1,7 +1,5 @@
 """Files that are read into memory and not mapped."""
 
-import pickle
-
 import inputs
 import numpy as np
 import torchfile
@@ -11,17 +9,11 @@ import t7fast
 from .base import Workload
 
 
-def unpickle(path):
-    with open(path, "rb") as file:
-        return pickle.load(file)
-
-
 class Copied(Workload):
     """A small file is loaded several times a round, so that the round is long enough to time."""
 
     is_contested = True
     usual = "torchfile"
-    unmeasured = {"torchfile"}
     loads = 1
 
     def file_for(self, contender):
@@ -40,7 +32,7 @@ class Copied(Workload):
         return self.repeat(torchfile.load)
 
     def run_pickle(self):
-        return self.repeat(unpickle)
+        return self.repeat(inputs.unpickle)
 
 
 class LargeTensor(Copied):

@@ -18,6 +18,9 @@ class ToArrow(Workload):
     name = "records: to an Arrow table"
     targets = {"parquet": 0.9}
     is_contested = True
+    usual = "parquet_default"
+    threads = "Parquet, unless it says one"
+    stem = "records"
 
     def __init__(self, inputs):
         super().__init__(inputs)
@@ -26,10 +29,18 @@ class ToArrow(Workload):
     def expected(self):
         return pa.Table.from_pylist(self.records.make())
 
+    def t7_file(self):
+        return self.records.file_for("t7fast")
+
     def file_for(self, contender):
         if contender == "t7fast":
-            return self.records.file_for(contender)
-        return self.inputs.file("records.parquet", lambda path: pq.write_table(self.expected(), path))
+            return self.t7_file()
+        default = self.inputs.file(f"{self.stem}.parquet", lambda path: pq.write_table(self.expected(), path))
+        if contender != "parquet_plain":
+            return default
+        return self.inputs.file(
+            f"{self.stem}.plain.parquet", lambda path: pq.write_table(pq.read_table(default), path, compression="none")
+        )
 
     def run_t7fast(self):
         return pa.table(t7fast.open(self.path).root)
@@ -37,14 +48,21 @@ class ToArrow(Workload):
     def run_parquet(self):
         return pq.read_table(self.path, use_threads=False)
 
+    def run_parquet_default(self):
+        return pq.read_table(self.path)
+
+    def run_parquet_plain(self):
+        return pq.read_table(self.path, memory_map=True)
+
     def check(self, result, contender):
-        assert result.equals(self.expected())
+        """The Parquet file was written from `expected`, which takes far longer to make again."""
+        assert result.equals(pq.read_table(self.file_for("parquet")))
 
 
 class KindToArrow(ToArrow):
     targets = {"parquet": 0.75}
     is_contested = False
-    unmeasured = {"t7fast", "parquet"}
+    weighed = set()
 
     def rows(self):
         random = Random(0)
@@ -57,14 +75,12 @@ class KindToArrow(ToArrow):
         rows = [{name: listed(value) for name, value in row.items()} for row in self.rows()]
         return pa.Table.from_struct_array(pa.array(rows))
 
-    def file_for(self, contender):
-        if contender == "t7fast":
-            return self.inputs.t7(f"rows of {self.kind}", lambda: self.arrange(self.rows()))
-        return self.inputs.file(f"rows of {self.kind}.parquet", lambda path: pq.write_table(self.expected(), path))
+    def t7_file(self):
+        return self.inputs.t7(self.stem, lambda: self.arrange(self.rows()))
 
 
 KINDS_TO_ARROW = [
-    type("KindToArrow", (KindToArrow,), {"name": f"to Arrow: {kind}", "kind": kind,
+    type("KindToArrow", (KindToArrow,), {"name": f"to Arrow: {kind}", "stem": f"rows of {kind}",
                                          "make_row": staticmethod(make_row), "arrange": staticmethod(arrange)})
     for kind, (make_row, arrange) in KINDS.items()
 ]  # fmt: skip
@@ -75,7 +91,10 @@ class ArrowScaling(ToArrow):
     targets = {}
     limits = {"tenfold": 13}
     is_contested = False
-    run_parquet = None
+    usual = None
+    threads = "none"
+    weighed = {"t7fast", "tenfold"}
+    run_parquet = run_parquet_default = run_parquet_plain = None
     run_tenfold = ToArrow.run_t7fast
 
     def file_for(self, contender):

@@ -1,5 +1,7 @@
 """Reading a little of a large file."""
 
+import mmap
+
 import inputs
 import memory
 import numpy as np
@@ -17,11 +19,15 @@ class RaggedOpen(Ragged):
     conditions = "warm"
     targets = {"torchfile": 500}
     borrowed = {"torchfile": Ragged.name}
-    run_torchfile = run_pickle = run_torch7 = None
+    run_torchfile = run_pickle_paused = run_torch7 = None
 
     def run_t7fast(self):
         with t7fast.open(self.path) as file:
             return file.root[self.count - 1][:]
+
+    def run_flat(self):
+        values, offsets = self.map_flat()
+        return values[offsets[-2] : offsets[-1]].copy()
 
     def check_value(self, result, contender):
         assert result.tolist() == list(range(self.count - 1, self.count - 1 + inputs.ragged_lengths(self.count)[-1]))
@@ -70,7 +76,7 @@ class Features(Workload):
     def open(self, contender):
         offset = self.path.stat().st_size - self.shape[0] * self.shape[1] * 4
         assert offset % 4, "the data should be unaligned, as Torch7 writes it"
-        if contender == "ram":
+        if contender in ("ram", "take"):
             return np.fromfile(self.path, np.float32, offset=offset).reshape(self.shape)
         return (
             t7fast.open(self.path).root
@@ -93,6 +99,7 @@ class FeaturesCold(Features):
     name = "features: 4 batches, cold"
     conditions = "cold"
     targets = {"memmap": 8}
+    usual = "memmap"
     batch_count = 4
 
     def prepare(self, contender):
@@ -103,6 +110,17 @@ class FeaturesCold(Features):
         inputs.evict(self.path)
         self.features = self.open(contender)
 
+    def run_advised(self):
+        """Asks for all of a batch's rows before it touches one, so that the disk works on them together."""
+        mapping, row_bytes = self.features.base, self.features.strides[0]
+        first = self.features.offset % mmap.ALLOCATIONGRANULARITY
+        mapping.madvise(mmap.MADV_RANDOM)
+        for positions in self.batches:
+            for start in (first + np.sort(positions) * row_bytes).tolist():
+                mapping.madvise(mmap.MADV_WILLNEED, start - start % mmap.PAGESIZE, row_bytes + start % mmap.PAGESIZE)
+            batch = self.features[positions]
+        return batch
+
     def after_round(self):
         self.features = None  # Pages that are mapped cannot be dropped.
 
@@ -111,7 +129,13 @@ class FeaturesWarm(Features):
     name = "features: 1,000 batches, warm"
     targets = {"ram": 0.9}
     batch_count = 1000
+    usual = "ram"
     run_ram = Features.read_batches
+
+    def run_take(self):
+        for positions in self.batches:
+            batch = self.features.take(positions, 0)
+        return batch
 
     def prepare(self, contender):
         inputs.evict(self.file_for(contender))  # Or the cold row's scattered reads would shape the cache.

@@ -1,7 +1,9 @@
 """Files of many small objects."""
 
 import gc
+import marshal
 import pickle
+from itertools import pairwise
 
 import inputs
 import msgspec
@@ -16,7 +18,7 @@ from .torch7 import WithTorch7
 
 class Objects(WithTorch7, Workload):
     slow = {"torchfile", "torch7"}
-    unmeasured = {"torchfile", "torch7", "msgspec_paused"}
+    usual = "torchfile"
 
     def __init__(self, inputs):
         super().__init__(inputs)
@@ -26,7 +28,7 @@ class Objects(WithTorch7, Workload):
         return self.generate(self.count)
 
     def file_for(self, contender):
-        other_formats = {"pickle": self.inputs.pickle, "msgspec": self.inputs.msgpack}
+        other_formats = {"pickle": self.inputs.pickle, "msgspec": self.inputs.msgpack, "marshal": self.inputs.marshal}
         write = other_formats.get(contender.removesuffix("_paused"), self.inputs.small_objects_t7)
         return write(f"{self.generate.__name__}-{self.count}", self.make)
 
@@ -36,22 +38,26 @@ class Objects(WithTorch7, Workload):
     def run_torchfile(self):
         return torchfile.load(self.path)
 
-    def run_pickle(self):
-        return pickle.loads(self.path.read_bytes())
-
-    def run_msgspec(self):
-        return msgspec.msgpack.decode(self.path.read_bytes())
-
     def run_msgspec_paused(self):
-        """t7fast keeps the collector out of a load by itself, so this is the fair comparison."""
-        gc.disable()
-        try:
-            return self.run_msgspec()
-        finally:
-            gc.enable()
+        return without_collector(lambda: msgspec.msgpack.decode(self.path.read_bytes()))
+
+    def run_pickle_paused(self):
+        return without_collector(lambda: pickle.loads(self.path.read_bytes()))
+
+    def run_marshal_paused(self):
+        return without_collector(lambda: marshal.loads(self.path.read_bytes()))
 
     def check_value(self, result, contender):
         assert (with_str(result) if contender == "torchfile" else result) == self.make()
+
+
+def without_collector(load):
+    """t7fast keeps the collector out of a load by itself, so this is the fair comparison."""
+    gc.disable()
+    try:
+        return load()
+    finally:
+        gc.enable()
 
 
 def with_str(value):
@@ -68,7 +74,22 @@ class Ragged(Objects):
     targets = {"torchfile": 150}
     full_count = 300_000
     generate = staticmethod(inputs.ragged)
-    run_msgspec = run_msgspec_paused = None
+    run_msgspec_paused = run_marshal_paused = None
+
+    def file_for(self, contender):
+        if contender != "flat":
+            return super().file_for(contender)
+        self.offsets_path = self.inputs.npy(f"offsets-{self.count}", lambda: np.cumsum([0, *map(len, self.make())]))
+        inputs.warm(self.offsets_path)
+        return self.inputs.npy(f"values-{self.count}", lambda: np.concatenate(self.make()))
+
+    def map_flat(self):
+        """As plain arrays, which slice several times as fast as an np.memmap does."""
+        return [np.asarray(np.load(path, mmap_mode="r")) for path in (self.path, self.offsets_path)]
+
+    def run_flat(self):
+        values, offsets = self.map_flat()
+        return [values[start:end] for start, end in pairwise(offsets.tolist())]
 
     def run_torchfile(self):
         return torchfile.load(self.path, use_list_heuristic=False)  # Its heuristic fails on a list of arrays.
@@ -83,8 +104,12 @@ class Records(Objects):
     name = "records"
     targets = {"msgspec_paused": 1.1, "msgspec": 1.2}
     is_contested = True
+    weighed = {"t7fast", "msgspec"}
     full_count = 200_000
     generate = staticmethod(inputs.records)
+
+    def run_msgspec(self):
+        return msgspec.msgpack.decode(self.path.read_bytes())
 
 
 class Captions(Objects):
@@ -112,8 +137,13 @@ class Scaling:
     targets = {}
     limits = {"tenfold": 13}
     is_contested = False
-    run_torchfile = run_pickle = run_msgspec = run_msgspec_paused = run_torch7 = None
+    usual = None
+    weighed = {"t7fast", "tenfold"}
     run_tenfold = Objects.run_t7fast
+
+    @classmethod
+    def contenders(cls):
+        return ["t7fast", "tenfold"]
 
     def prepare(self, contender):
         self.count *= 10 if contender == "tenfold" else 1

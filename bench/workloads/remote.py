@@ -16,7 +16,8 @@ from .bulk import Images
 class Served(Images):
     """Every round opens the file afresh, so nothing comes from a cache."""
 
-    threads = "t7fast: 32 requests at a time"
+    threads = "t7fast, fsspec: 32 requests at a time"
+    usual = "h5py"
     stack = None
     delay = 0  # In seconds, for each request.
 
@@ -41,6 +42,13 @@ class Served(Images):
         # By default fsspec fetches 5 MB for each row. Without its cache, h5py is at its fastest here.
         stream = self.stack.enter_context(fsspec.filesystem("http").open(url, cache_type="none"))
         return self.stack.enter_context(h5py.File(stream))["data"]
+
+    def run_cat_ranges(self):
+        """It is told where the rows are, so it reads no header."""
+        starts = self.data_offset() + self.rows * 3072
+        spans = starts.tolist(), (starts + 3072).tolist()
+        pieces = fsspec.filesystem("http").cat_ranges([self.server.url(self.path)] * len(starts), *spans, batch_size=32)
+        return np.frombuffer(b"".join(pieces), np.uint8).reshape(-1, *self.shape[1:])
 
     def check(self, result, contender):
         assert np.array_equal(result, inputs.images(998)[self.rows % 997])
@@ -78,7 +86,7 @@ class BatchOverHttp(Served):
     row_count = 256
 
     def before_round(self, contender):
-        self.images = self.open(contender)
+        self.images = None if contender == "cat_ranges" else self.open(contender)
 
     def run_t7fast(self):
         return self.images[self.rows]

@@ -13,7 +13,7 @@ SCRIPT = "{before}; print(flush=True); input(); import {module}; print({module}.
 class Import(Workload):
     name = "import, after NumPy's"
     child = None
-    unmeasured = {"t7fast", "numpy"}
+    weighed = set()
 
     def prepare(self, contender):
         pass

@@ -27,6 +27,7 @@ def last_of(batches):
 class Padded(Workload):
     name = "ragged: padded batches"
     targets = {"ram": 1.5}
+    usual = "loop"
 
     def __init__(self, inputs):
         super().__init__(inputs)
@@ -42,7 +43,8 @@ class Padded(Workload):
         if contender == "t7fast":
             self.dataset = t7fast.Dataset(self.path, "")
         else:
-            self.flat, self.starts = np.concatenate(t7fast.load(self.path)), self.lengths.cumsum() - self.lengths
+            self.arrays, self.starts = self.ragged.make(), self.lengths.cumsum() - self.lengths
+            self.flat = np.concatenate([*self.arrays, np.zeros(self.lengths.max(), np.int32)])
 
     def run_t7fast(self):
         return last_of(self.dataset.batches(BATCH_SIZE, shuffle=True, pad_value=0))[0]
@@ -52,6 +54,27 @@ class Padded(Workload):
             lengths = self.lengths[rows]
             steps = np.arange(lengths.max())
             return np.where(steps < lengths[:, None], self.flat.take(self.starts[rows, None] + steps, mode="clip"), 0)
+
+        return last_of(map(padded, shuffled_batches(self.count)))
+
+    def run_masked(self):
+        windows = np.lib.stride_tricks.sliding_window_view(self.flat, self.lengths.max())
+        masks = np.tri(windows.shape[1] + 1, windows.shape[1], -1, np.int32)  # Row n starts with n ones.
+
+        def padded(rows):
+            lengths = self.lengths.take(rows)
+            batch = windows[self.starts.take(rows)]
+            batch *= masks.take(lengths, 0)
+            return batch[:, : lengths.max()]
+
+        return last_of(map(padded, shuffled_batches(self.count)))
+
+    def run_loop(self):
+        def padded(rows):
+            batch = np.zeros((len(rows), self.lengths[rows].max()), np.int32)
+            for place, row in enumerate(rows.tolist()):
+                batch[place, : len(self.arrays[row])] = self.arrays[row]
+            return batch
 
         return last_of(map(padded, shuffled_batches(self.count)))
 
@@ -66,6 +89,7 @@ class Tables(Workload):
 
     name = "tables: shuffled batches"
     targets = {"ram": 0.7}
+    usual = "ram"
 
     def __init__(self, inputs):
         super().__init__(inputs)
@@ -85,7 +109,9 @@ class Tables(Workload):
 
     def prepare(self, contender):
         super().prepare(contender)
-        self.data = self.columns() if contender == "ram" else t7fast.Dataset(self.path, "*/image", "*/label", "*/name")
+        self.data = (
+            t7fast.Dataset(self.path, "*/image", "*/label", "*/name") if contender == "t7fast" else self.columns()
+        )
 
     def run_t7fast(self):
         return last_of(self.data[rows] for rows in shuffled_batches(self.count))
@@ -93,9 +119,26 @@ class Tables(Workload):
     def run_ram(self):
         return last_of([column[rows] for column in self.data] for rows in shuffled_batches(self.count))
 
+    def run_take(self):
+        return last_of([column.take(rows, 0) for column in self.data] for rows in shuffled_batches(self.count))
+
     def check(self, result, contender):
         rows = shuffled_batches(self.count)[-1]
         assert all(np.array_equal(got, column[rows]) for got, column in zip(result, self.columns(), strict=True))
+
+
+class SelectedRows:
+    """Tensors in RAM, as a dataset that gives a whole batch for a list of rows."""
+
+    def __init__(self, torch, columns):
+        self.torch, self.tensors = torch, [torch.from_numpy(column) for column in columns]
+
+    def __len__(self):
+        return len(self.tensors[0])
+
+    def __getitem__(self, rows):
+        index = self.torch.from_numpy(np.array(rows))
+        return [tensor.index_select(0, index) for tensor in self.tensors]
 
 
 class WholeBatches(Workload):
@@ -103,6 +146,7 @@ class WholeBatches(Workload):
 
     name = "images: DataLoader, whole batches"
     targets = {"tensordataset": 5}
+    usual = "tensordataset"
     threads = "PyTorch's own"
 
     def __init__(self, inputs):
@@ -117,20 +161,32 @@ class WholeBatches(Workload):
 
     def prepare(self, contender):
         super().prepare(contender)
-        torch = pytest.importorskip("torch")
+        self.torch = torch = pytest.importorskip("torch")
         data = torch.utils.data
-        if contender == "t7fast":
-            dataset = t7fast.Dataset(self.path, "data", "labels")
-            sampler = data.BatchSampler(data.RandomSampler(dataset), BATCH_SIZE, drop_last=False)
-            self.loader = data.DataLoader(dataset, batch_size=None, sampler=sampler)
-        else:
+        if contender == "tensordataset":
             dataset = data.TensorDataset(*map(torch.from_numpy, self.columns().values()))
             self.loader = data.DataLoader(dataset, BATCH_SIZE, shuffle=True)
+            return
+        if contender == "t7fast":
+            dataset = t7fast.Dataset(self.path, "data", "labels")
+        else:
+            dataset = SelectedRows(torch, self.columns().values())
+        sampler = data.BatchSampler(data.RandomSampler(dataset), BATCH_SIZE, drop_last=False)
+        self.loader = data.DataLoader(dataset, batch_size=None, sampler=sampler)
 
     def run_t7fast(self):
         return last_of(self.loader)
 
-    run_tensordataset = run_t7fast
+    run_tensordataset = run_index_select = run_t7fast
+
+    def run_index_select_serial(self):
+        """PyTorch's threads can cost more than they save on a batch this small."""
+        threads = self.torch.get_num_threads()
+        self.torch.set_num_threads(1)
+        try:
+            return self.run_index_select()
+        finally:
+            self.torch.set_num_threads(threads)
 
     def check(self, result, contender):
         images, labels = (tensor.numpy() for tensor in result)
@@ -143,7 +199,6 @@ class Normalized(WholeBatches):
     name = "images: loader, normalized"
     targets = {"index_select": 1.3}
     mean, std = (125, 123, 114), (63, 62, 67)
-    run_tensordataset = None
 
     def columns(self):
         return {"data": inputs.images(self.count), "labels": np.arange(1.0, self.count + 1)}
@@ -161,10 +216,17 @@ class Normalized(WholeBatches):
             self.images, labels = map(self.torch.from_numpy, self.columns().values())
             self.labels = labels.long() - 1
 
-    def run_index_select(self):
+    def normalize(self, batches):
         mean, std = (self.torch.tensor(each, dtype=self.torch.float32).view(3, 1, 1) for each in (self.mean, self.std))
-        return last_of(
-            (self.images.index_select(0, rows).float().sub_(mean).div_(std), self.labels.index_select(0, rows))
+        return last_of((images.float().sub_(mean).div_(std), labels) for images, labels in batches)
+
+    def run_tensordataset(self):
+        data = self.torch.utils.data
+        return self.normalize(data.DataLoader(data.TensorDataset(self.images, self.labels), BATCH_SIZE, shuffle=True))
+
+    def run_index_select(self):
+        return self.normalize(
+            (self.images.index_select(0, rows), self.labels.index_select(0, rows))
             for rows in self.torch.randperm(self.count).split(BATCH_SIZE)
         )
 
@@ -179,6 +241,7 @@ class Windows(Workload):
 
     name = "text: shuffled windows"
     targets = {"sliding": 0.5}
+    usual = "loop"
     size, step = 51, 50
 
     def text(self):
@@ -200,6 +263,11 @@ class Windows(Workload):
     def run_sliding(self):
         return last_of(self.windows[rows] for rows in shuffled_batches(len(self.windows)))
 
+    def run_loop(self):
+        return last_of(
+            np.array([self.windows[row] for row in rows.tolist()]) for rows in shuffled_batches(len(self.windows))
+        )
+
     def check(self, result, contender):
         starts = shuffled_batches(len(self.windows))[-1] * self.step
         np.testing.assert_array_equal(result, self.text()[starts[:, None] + np.arange(self.size)], strict=True)
@@ -210,6 +278,7 @@ class SampleFiles(Workload):
 
     name = "files of one sample"
     targets = {"torchfile": 2}
+    usual = "torchfile"
 
     def __init__(self, inputs):
         super().__init__(inputs)
@@ -217,9 +286,9 @@ class SampleFiles(Workload):
         self.count = inputs.scaled(10_000)
 
     def prepare(self, contender):
+        write = self.inputs.pickle if contender == "pickle" else self.inputs.t7
         self.paths = [
-            self.inputs.t7(f"sample-{n}", lambda n=n: {"img": f"{n}.jpg", "txt": self.embeddings + n})
-            for n in range(self.count)
+            write(f"sample-{n}", lambda n=n: {"img": f"{n}.jpg", "txt": self.embeddings + n}) for n in range(self.count)
         ]
         for path in self.paths:
             inputs.warm(path)
@@ -232,6 +301,9 @@ class SampleFiles(Workload):
         import torchfile
 
         return last_of((sample[b"txt"], sample[b"img"].decode()) for sample in map(torchfile.load, self.paths))
+
+    def run_pickle(self):
+        return last_of((sample["txt"], sample["img"]) for sample in map(inputs.unpickle, self.paths))
 
     def check(self, result, contender):
         assert np.array_equal(result[0], self.embeddings + self.count - 1)

@@ -36,6 +36,7 @@ class Save(Writing):
     conditions = "to disk"
     targets = {"tofile": 1 / 1.2}
     slow = {"t7fast", "tofile"}
+    slow_rounds = 3
 
     def prepare(self, contender):
         super().prepare(contender)
@@ -96,7 +97,7 @@ class VocabToHdf5(Workload):
     name = "vocab: convert to h5"
     conditions = "warm, to disk"
     slow = {"t7fast", "h5py"}
-    unmeasured = {"h5py"}
+    weighed = set()
 
     def prepare(self, contender):
         vocab = Vocab(self.inputs)
@@ -125,6 +126,7 @@ class SaveInSlices(Save):
     name = "images: save from h5py"
     targets = {}
     slow = {"t7fast"}
+    slow_rounds = 1
     max_anonymous = 200e6
     run_tofile = None
 
@@ -138,8 +140,14 @@ class SaveInSlices(Save):
         self.images = h5py.File(self.inputs.file("images.h5", write))["data"]
 
 
+def unflatten(pickled):
+    values, lengths = pickle.loads(pickled)
+    return np.split(values, lengths.cumsum()[:-1])
+
+
 class Dumps(Workload):
     conditions = "in memory"
+    usual = "pickle"
 
     def prepare(self, contender):
         self.objects = self.kind(self.inputs)
@@ -152,8 +160,13 @@ class Dumps(Workload):
         return pickle.dumps(self.value, pickle.HIGHEST_PROTOCOL)
 
     def check(self, result, contender):
-        decode = {"t7fast": t7fast.loads, "pickle": pickle.loads, "msgspec": msgspec.msgpack.decode}[contender]
-        self.objects.check_value(decode(result), contender)
+        decoders = {
+            "t7fast": t7fast.loads,
+            "pickle": pickle.loads,
+            "msgspec": msgspec.msgpack.decode,
+            "flat": unflatten,
+        }
+        self.objects.check_value(decoders[contender](result), contender)
 
 
 class DumpRecords(Dumps):
@@ -170,3 +183,7 @@ class DumpRagged(Dumps):
     name = "ragged: dumps"
     targets = {"pickle": 10}
     kind = Ragged
+
+    def run_flat(self):
+        lengths = np.fromiter(map(len, self.value), np.int64, len(self.value))
+        return pickle.dumps((np.concatenate(self.value), lengths), pickle.HIGHEST_PROTOCOL)
