@@ -10,7 +10,8 @@ import t7fast
 
 print(f"Python {sys.version.split()[0]}, NumPy {numpy.__version__}, {t7fast.__file__}")
 assert Path(t7fast.__file__).resolve().is_relative_to(Path(sys.prefix).resolve())
-assert sorted(each.name for each in distributions()) == ["filelock", "numpy", "platformdirs", "t7fast", "tqdm"]
+installed = sorted(each.name.replace("_", "-") for each in distributions())
+assert installed == ["filelock", "numpy", "platformdirs", "t7fast", "tqdm", "zlib-ng"]
 
 data = t7fast.load(sys.argv[1])
 assert data["classes"] == ["horizontal", "vertical", "diagonal"]

@@ -103,6 +103,11 @@ def test_a_plain_load_imports_only_the_core(t7_file, name):
     assert set(map(folder_of, imported)) - {"_stored_names"} == set(CORE)
 
 
+def test_a_plain_load_imports_no_decompressor(t7_file):
+    script = "import sys, t7fast; t7fast.load(sys.argv[1]); print('zlib_ng' in sys.modules)"
+    assert run_python(script, t7_file({"data": np.ones(2)})) == "False"
+
+
 def test_a_file_without_instances_needs_no_class_hierarchy(t7_file):
     script = "import sys, t7fast; t7fast.load(sys.argv[1]); print('t7fast._objects.hierarchy' in sys.modules)"
     assert run_python(script, t7_file({"data": np.ones(2)})) == "False"

@@ -10,13 +10,13 @@ import json
 import os
 import sys
 import time
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from zlib_ng import zlib_ng
 
 from .._sources.descriptors import READ_FLAGS, WatchedFile
 from .._sources.memory import Memory
@@ -91,7 +91,7 @@ class Slot:
         text, path = json.dumps(note).encode(), self.path(f"{os.urandom(8).hex()}.new")
         try:
             with open(os.open(path, _NEW_FILE, 0o600), "wb") as file:
-                file.write(b"[%10d,%b]" % (zlib.crc32(self.stem.encode() + text), text))
+                file.write(b"[%10d,%b]" % (zlib_ng.crc32(self.stem.encode() + text), text))
             os.replace(path, self.path("json"))
         finally:
             with suppress(OSError):
@@ -103,7 +103,7 @@ def _read_note(folder: str, stem: str) -> dict[str, Any]:
         owner, data = os.fstat(file.fileno()).st_uid, file.readall()
     if hasattr(os, "geteuid") and owner != os.geteuid():
         raise PermissionError("the entry is another user's")
-    if data[:12] + data[-1:] != b"[%10d,]" % zlib.crc32(stem.encode() + data[12:-1]):
+    if data[:12] + data[-1:] != b"[%10d,]" % zlib_ng.crc32(stem.encode() + data[12:-1]):
         raise ValueError("the note is damaged")
     note: dict[str, Any] = json.loads(data[12:-1])
     return note

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import hashlib
 import re
-import zlib
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -15,6 +14,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, count
 from typing import Any
+
+from zlib_ng import zlib_ng
 
 from .._base.errors import T7Error
 from .._base.files import WithheldUrl, may_pickle_credentials, private_parts, public_name, withheld
@@ -61,14 +62,14 @@ def open_url(url: str, options: Options, wants_all: bool, version: str = "") -> 
             chunks = chain([head], download)
         identity = None
         if options.cache and file.has_strong_version:
-            state = file.size, file.version, zlib.crc32(head[:HEAD_SIZE])
+            state = file.size, file.version, zlib_ng.crc32(head[:HEAD_SIZE])
             identity = Identity((*_public_parts(url), _digest(file.resource), *state))
         # With an identity, the cache may have the unpacked bytes, so that none need be fetched.
         if has_ranges and chunks is download and not keeps_all and (identity or not compression_of(head)):
             origin, full_checksum = RangedFile(file, file.size or 0, head), 0
         else:
             origin, full_checksum = _local_copy(file, chunks, identity if keeps_all else None, options)
-    checksums = zlib.crc32(origin.read(0, SAMPLE_SIZE)), full_checksum
+    checksums = zlib_ng.crc32(origin.read(0, SAMPLE_SIZE)), full_checksum
     origin.home = RemoteHome(url, origin.size, file.version, checksums, bool(options.storage_options))
     origin.identity = identity
     return origin
@@ -120,7 +121,7 @@ def _local_copy(
         facts["checksum"] = 0
         for chunk in work.watched(chunks, file.size):
             if not file.version:
-                facts["checksum"] = zlib.crc32(chunk, facts["checksum"])
+                facts["checksum"] = zlib_ng.crc32(chunk, facts["checksum"])
             yield chunk
 
     origin, facts = cached_bytes(key and key.of("copy"), "copy", file.name, options, fetch, min_size=1)
@@ -149,7 +150,7 @@ class RemoteHome(Origin):
         except T7Error:
             return False
         is_same_size = file.size in (None, self.size)
-        return is_same_size and (file.version, zlib.crc32(head[:SAMPLE_SIZE])) == (self.version, self.checksums[0])
+        return is_same_size and (file.version, zlib_ng.crc32(head[:SAMPLE_SIZE])) == (self.version, self.checksums[0])
 
     def reopen(self, options: Options) -> Origin:
         origin = open_url(self.url, options, bool(self.checksums[1]), self.version)

@@ -232,9 +232,9 @@ def stamp_of(status: os.stat_result) -> Stamp:
 
 def _checksum(first: bytes, last: bytes) -> int:
     with no_fork:
-        import zlib
+        from zlib_ng import zlib_ng
 
-    return zlib.crc32(first + last)
+    return zlib_ng.crc32(first + last)
 
 
 def host_name() -> str:

@@ -9,6 +9,8 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+from zlib_ng import zlib_ng
+
 from .._base.errors import T7Error, option, warn_caller
 from .._base.options import Options
 from .._base.text import counted
@@ -202,17 +204,16 @@ def _member(data: bytes, pieces: Iterator[bytes], compression: str) -> Generator
             yield output
         if decompressor.eof:
             return bytes(decompressor.unused_data)
-        data = getattr(decompressor, "unconsumed_tail", b"")  # Only zlib hands it back.
+        data = getattr(decompressor, "unconsumed_tail", b"")  # Only zlib-ng hands it back.
         if not output and not data and not (data := next(pieces, b"")):
             raise CutShort
 
 
-def _decompressor(compression: str) -> tuple[Any, type[Exception]]:
-    """Each module is imported on demand, since Python can be built without it."""
+def _decompressor(compression: str) -> tuple[Any, Any]:
+    """bz2 and lzma are imported on demand, since Python can be built without them."""
     if compression in ("gzip", "deflate"):
-        import zlib
-
-        return zlib.decompressobj(16 + zlib.MAX_WBITS if compression == "gzip" else -zlib.MAX_WBITS), zlib.error
+        window_bits = 16 + zlib_ng.MAX_WBITS if compression == "gzip" else -zlib_ng.MAX_WBITS
+        return zlib_ng.decompressobj(window_bits), zlib_ng.error
     if compression == "bzip2":
         import bz2
 

@@ -6,11 +6,12 @@ import encodings.cp437  # noqa: F401  Else zipfile imports it during a read, whi
 import stat
 import struct
 import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
+
+from zlib_ng import zlib_ng
 
 from .._base.errors import T7Error, TruncatedError
 from .._sources.memory import Memory
@@ -93,7 +94,7 @@ class ZipMember(NamedTuple):
     def checked(self, chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
         size = checksum = 0
         for chunk in chunks:
-            size, checksum = size + len(chunk), zlib.crc32(chunk, checksum)
+            size, checksum = size + len(chunk), zlib_ng.crc32(chunk, checksum)
             if size > self.size:
                 break
             yield chunk
@@ -186,7 +187,7 @@ def _name_of(member: zipfile.ZipInfo) -> str:
     name = member.filename
     if found := _extra_field(member.extra, _UNICODE_PATH):  # Python reads it only from 3.12 on.
         raw = member.orig_filename.encode("utf-8" if member.flag_bits & _UTF8_NAME else "cp437", "replace")
-        name = found[5:].decode("utf-8", "replace") if found[:5] == struct.pack("<BI", 1, zlib.crc32(raw)) else name
+        name = found[5:].decode("utf-8", "replace") if found[:5] == struct.pack("<BI", 1, zlib_ng.crc32(raw)) else name
     elif not member.flag_bits & _UTF8_NAME:
         with suppress(UnicodeError):  # Unix and macOS write UTF-8 without saying so.
             name = name.encode("cp437").decode("utf-8")

@@ -5,13 +5,16 @@ import gzip
 import io
 import lzma
 import warnings
+import zlib
 
+import numpy as np
 import pytest
 from support.writer import encode
 
 import t7fast
 from t7fast._unpack.compression import OUTPUT_SIZE, CutShort, Damaged, TrailingJunk, decompress
 
+ROWS = np.random.default_rng(0).integers(1, 9, (40, 10), np.uint8)
 COMPRESSORS = {"gzip": gzip.compress, "bzip2": bz2.compress, "xz": lambda data: lzma.compress(data, preset=0)}
 # What follows the first member, given a second; then the outcomes for gzip, bzip2 and xz.
 TAILS = {
@@ -58,6 +61,43 @@ def test_chunks_stay_small_and_empty_members_pass(compression):
     compress, size = COMPRESSORS[compression], 3 * OUTPUT_SIZE
     sizes = list(map(len, decompress([compress(b""), b"", compress(bytes(size)) + compress(b"")], compression)))
     assert (sum(sizes), max(sizes)) == (size, OUTPUT_SIZE)
+
+
+def two_gzip_members(data, level):
+    """Level 0 gives stored blocks. At others the short member has fixed codes, and the long one its own."""
+    return [gzip.compress(part, level, mtime=0) for part in (data[:40], data[40:])]
+
+
+@pytest.mark.parametrize("level", [0, 1, 9])
+def test_every_cut_of_gzip_gives_all_that_the_standard_library_finds(level):
+    data = encode(ROWS)
+    first, second = two_gzip_members(data, level)
+    for size in range(1, len(second)):
+        output = bytearray()
+        with pytest.raises(CutShort):  # noqa: PT012
+            for chunk in decompress([first + second[:size]], "gzip"):
+                output += chunk
+        assert output == data[:40] + zlib.decompressobj(31).decompress(second[:size])
+        if len(output) > len(data) // 2:
+            with warnings.catch_warnings(action="ignore", category=t7fast.T7Warning):
+                rows = t7fast.loads(first + second[:size], partial=True)
+            assert np.array_equal(rows, ROWS[: len(ROWS) + (len(output) - len(data)) // ROWS[0].nbytes])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("level", [0, 1, 9])
+def test_no_flipped_bit_of_gzip_gives_other_values(level):
+    data = b"".join(two_gzip_members(encode(ROWS), level))
+    refused = 0
+    for bit in range(8 * len(data)):
+        damaged = bytearray(data)
+        damaged[bit // 8] ^= 1 << bit % 8
+        try:
+            with warnings.catch_warnings(action="ignore", category=t7fast.T7Warning):
+                assert np.array_equal(t7fast.loads(damaged), ROWS), bit
+        except t7fast.T7Error:
+            refused += 1
+    assert refused > 8 * (len(data) - 20)  # No sum covers a header's time and system, or a block's spare bits.
 
 
 def test_junk_warns_and_only_a_lost_member_fails_the_check(cli, t7_file):
