@@ -30,7 +30,7 @@ MIN_RESERVED_ZEROS = 8  # In a whole stream, no contents come of this many final
 _COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"BZh": "bzip2", b"\xfd7zXZ\0": "xz"}
 _FIRST_BYTES = tuple(magic[:2] for magic in _COMPRESSIONS)
 SIGNATURE_SIZE = 6
-INPUT_SIZE = 64 << 10  # A decompressor copies the input that it leaves over, which costs once for each member.
+INPUT_SIZE = 256 << 10  # A decompressor copies the input that it leaves over, which costs once for each member.
 OUTPUT_SIZE = 1 << 20
 
 _SIGNATURES = {"gzip": [b"\x1f\x8b"], "bzip2": [b"BZh%d" % level for level in range(1, 10)], "xz": [b"\xfd7zXZ\0"]}
