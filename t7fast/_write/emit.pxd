@@ -61,6 +61,36 @@ cdef inline void store32(uint8_t* at, int32_t value) noexcept:
     memcpy(at, &value, 4)
 
 
+cdef inline void store_number(uint8_t* at, double value) noexcept:
+    store32(at, NUMBER_TAG)
+    memcpy(at + 4, &value, 8)
+
+
+cdef inline void store_string(uint8_t* at, Text text) noexcept:
+    cdef int64_t size = text.size
+    store32(at, STRING_TAG)
+    store32(at + 4, <int32_t>size)
+    at += 8
+    if size > 16:
+        memcpy(at, text.data, size)
+    elif size >= 8:  # Constant sizes need no call, and the two parts may overlap.
+        memcpy(at, text.data, 8)
+        memcpy(at + size - 8, text.data + size - 8, 8)
+    elif size >= 4:
+        memcpy(at, text.data, 4)
+        memcpy(at + size - 4, text.data + size - 4, 4)
+    elif size:
+        at[0], at[size >> 1], at[size - 1] = text.data[0], text.data[size >> 1], text.data[size - 1]
+
+
+cdef inline int write_size(Emitter emitter, int64_t size) except -1:
+    cdef uint8_t* at = binary_room(emitter, 4) if likely(size == <int32_t>size) else NULL
+    if unlikely(at == NULL):
+        return emitter.write_int(size)
+    store32(at, <int32_t>size)
+    return 0
+
+
 cdef inline int write_pair(Emitter emitter, int tag, int64_t value) except -1:
     cdef uint8_t* at = binary_room(emitter, 8) if likely(value == <int32_t>value) else NULL
     if unlikely(at == NULL):
@@ -76,8 +106,7 @@ cdef inline int write_number(Emitter emitter, double value) except -1:
     if unlikely(at == NULL):
         emitter.write_int(NUMBER_TAG)
         return emitter.write_double(value)
-    store32(at, NUMBER_TAG)
-    memcpy(at + 4, &value, 8)
+    store_number(at, value)
     return 0
 
 
@@ -86,7 +115,5 @@ cdef inline int write_string(Emitter emitter, Text text) except -1:
     if unlikely(at == NULL):
         emitter.write_int(STRING_TAG)
         return emitter.write_text(text)
-    store32(at, STRING_TAG)
-    store32(at + 4, <int32_t>text.size)
-    memcpy(at + 8, text.data, text.size)
+    store_string(at, text)
     return 0

@@ -32,6 +32,7 @@ cdef enum:
     WRITE_SIZE = 16 * 1024 * 1024
     CHUNK_ELEMENTS = 256 * 1024
     ALIGNMENT = 64
+    MAX_HEAP_BLOCK = 32 * 1024 * 1024  # malloc gives a larger one a mapping, which grows without a copy.
     MIN_ALIGNED_SIZE = 1024  # Padding a smaller storage would waste a noticeable share of the file.
 
 
@@ -261,7 +262,7 @@ cdef class Collector:
             raise TypeError("a chunk is a contiguous memoryview")
         cdef const Py_buffer* view = PyMemoryView_GET_BUFFER(chunk)
         if self.size + view.len > self.capacity:
-            self.resize(max(self.size + view.len, 2 * self.capacity))
+            self.resize(max(self.size + view.len, (4 if self.capacity <= MAX_HEAP_BLOCK else 2) * self.capacity))
         if view.len:
             memcpy(PyBytes_AS_STRING(<object>self.data) + self.size, view.buf, view.len)
             self.size += view.len
@@ -276,6 +277,11 @@ cdef class Collector:
 
     cdef int resize(self, Py_ssize_t capacity) except -1:
         cdef Py_ssize_t size = self.size
+        cdef bytes earlier = None
+        if self.data != NULL and self.capacity <= MAX_HEAP_BLOCK and capacity > max(self.capacity, MIN_HUGE_SIZE):
+            earlier = <bytes>self.data  # A resize would copy it before the new block could be given huge pages.
+            Py_XDECREF(self.data)
+            self.data = NULL
         self.size = self.capacity = 0  # As it is left if there is no memory.
         if self.data == NULL:
             first = PyBytes_FromStringAndSize(NULL, capacity)
@@ -285,5 +291,7 @@ cdef class Collector:
             _PyBytes_Resize(&self.data, capacity)
         if capacity >= MIN_HUGE_SIZE:
             t7_advise(self.data, capacity + 64, T7_HUGE_PAGES)  # All of its mapping, which then stays in one piece.
+        if earlier is not None:
+            memcpy(PyBytes_AS_STRING(<object>self.data), PyBytes_AS_STRING(earlier), size)
         self.size, self.capacity = size, capacity
         return 0

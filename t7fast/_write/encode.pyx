@@ -8,11 +8,9 @@ cimport cython
 cimport numpy as cnp
 from cpython.dict cimport PyDict_Next
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.float cimport PyFloat_AS_DOUBLE
-from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.list cimport PyList_GET_ITEM
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_GET_ITEM, PySequence_Fast_GET_SIZE
-from cpython.unicode cimport PyUnicode_1BYTE_DATA, PyUnicode_GET_LENGTH
 from libc.float cimport DBL_MAX
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free
@@ -26,10 +24,10 @@ from .._format.tokens cimport (
     TABLE_TAG,
     TORCH_TAG,
     UNINDEXED_FUNCTION_TAG,
-    Text,
     View,
 )
-from .emit cimport Emitter, text_of, write_number, write_pair, write_string
+from .emit cimport Emitter, text_of, write_number, write_pair, write_size, write_string
+from .simple cimport ascii_text, is_ascii, read_number, write_simple_entry, write_simple_item
 from .storages cimport Placement, is_compact, place_arrays
 
 from collections.abc import Mapping
@@ -48,8 +46,11 @@ __all__ = ["Encoder"]
 cnp.import_array()
 
 cdef extern from "Python.h":
-    bint PyUnicode_IS_COMPACT_ASCII(object text)
+    Py_ssize_t PyDict_GET_SIZE(object table)
     Py_ssize_t references_to "Py_REFCNT"(PyObject* value)
+
+cdef extern from "inlining.h":
+    pass
 
 cdef tuple EMPTY_TUPLE = ()  # There is only one, but each use of it is a table of its own.
 cdef type ndarray = numpy.ndarray
@@ -101,7 +102,7 @@ cdef class Stack:
 cdef inline int push(Stack stack, container, Contents contents, Py_ssize_t count) except -1:
     if unlikely(stack.depth == len(stack.frames)):
         stack.frames.append(Frame.__new__(Frame))
-    cdef Frame frame = <Frame>stack.frames[stack.depth]
+    cdef Frame frame = <Frame>PyList_GET_ITEM(stack.frames, stack.depth)
     frame.container, frame.contents, frame.count = container, contents, count
     frame.done = frame.position = frame.at_key = frame.keys_are_checked = 0
     stack.depth += 1
@@ -116,15 +117,11 @@ cdef inline PyObject* next_item(Frame frame) noexcept:
     return PySequence_Fast_GET_ITEM(frame.container, frame.done - 1)
 
 
-cdef inline PyObject* next_entry(Frame frame) noexcept:
-    """The borrowed value, with its key in the frame; NULL if the dict has shrunk."""
-    cdef PyObject* key
+cdef inline PyObject* next_entry(Frame frame, PyObject** key) noexcept:
+    """The value, borrowed like its key; NULL if the dict has shrunk."""
     cdef PyObject* value
     frame.done += 1
-    if unlikely(not PyDict_Next(frame.container, &frame.position, &key, &value)):
-        return NULL
-    frame.key = <object>key
-    return value
+    return value if likely(PyDict_Next(frame.container, &frame.position, key, &value)) else NULL
 
 
 @cython.final
@@ -147,12 +144,8 @@ cdef inline bint is_scalar(value) noexcept:
             or type(value) is bytes)
 
 
-cdef inline bint is_ascii(value) noexcept:
-    return type(value) is str and PyUnicode_IS_COMPACT_ASCII(value)
-
-
-cdef inline int write_ascii(Emitter emitter, text) except -1:
-    return write_string(emitter, Text(PyUnicode_1BYTE_DATA(text), PyUnicode_GET_LENGTH(text)))
+cdef inline Py_ssize_t size_of(container) noexcept:
+    return PyDict_GET_SIZE(container) if type(container) is dict else PySequence_Fast_GET_SIZE(container)
 
 
 @cython.final
@@ -202,34 +195,39 @@ cdef class Encoder:
 
     # Containers. Each of these goes on until it has entered another one, or has ended its own.
 
-    cdef int write_items(self, Frame frame) except -1:
+    cdef inline int write_items(self, Frame frame) except -1:
         cdef PyObject* item
         cdef bint is_lone
         while frame.done < frame.count:
-            item = next_item(frame)
-            if unlikely(item == NULL):
+            if unlikely((item := next_item(frame)) == NULL):
                 raise_changed()
+            if write_simple_item(self.emitter, frame.done, item):
+                continue
             is_lone = references_to(item) == 1
-            value = <object>item  # Held from here on, since any write may run other code.
+            value = <object>item  # Held from here on, since any other write may run other code.
             write_number(self.emitter, frame.done)
             if self.write(value, is_lone):
                 return 0
         return self.leave(frame)
 
-    cdef int write_entries(self, Frame frame) except -1:
+    cdef inline int write_entries(self, Frame frame) except -1:
+        cdef PyObject* key
         cdef PyObject* entry
         cdef bint is_lone = False
         while frame.at_key or frame.done < frame.count:
             if unlikely(frame.at_key):
                 value = frame.value
             else:
-                entry = next_entry(frame)
-                if unlikely(entry == NULL):
+                if unlikely((entry := next_entry(frame, &key)) == NULL):
+                    self.stack.depth -= 1
                     raise_changed()
+                if write_simple_entry(self.emitter, key, entry):
+                    continue
                 is_lone = references_to(entry) == 1
                 value = <object>entry
-                if likely(is_ascii(frame.key)):
-                    write_ascii(self.emitter, frame.key)
+                frame.key = <object>key
+                if likely(is_ascii(key)):
+                    write_string(self.emitter, ascii_text(key))
                 elif self.write_key(frame):
                     frame.value = value
                     return 0
@@ -261,36 +259,32 @@ cdef class Encoder:
 
     cdef inline int leave(self, Frame frame) except -1:
         self.stack.depth -= 1
-        return raise_changed() if unlikely(len(frame.container) != frame.count) else 0
+        return raise_changed() if unlikely(size_of(frame.container) != frame.count) else 0
 
     # Values. These return whether they have entered a container, whose contents are still to be written.
 
     cdef inline bint write(self, value, bint is_lone) except -1:
-        cdef int overflow = 0
-        cdef long long whole
-        if type(value) is float:
-            write_number(self.emitter, PyFloat_AS_DOUBLE(value))
-        elif type(value) is int:
-            whole = PyLong_AsLongLongAndOverflow(value, &overflow)
-            write_number(self.emitter, whole if likely(not overflow and -(1LL << 53) <= whole <= 1LL << 53)
-                         else exact_double(value))
-        elif is_ascii(value):
-            write_ascii(self.emitter, value)
-        elif type(value) is bool:
-            write_pair(self.emitter, BOOLEAN_TAG, value is True)
-        else:
+        if not (type(value) is dict or type(value) is list or type(value) is tuple):
             return self.write_other(value, is_lone)
-        return False
+        if not self.begin(TABLE_TAG, None if is_lone or value is EMPTY_TUPLE else value):
+            return False
+        cdef Py_ssize_t count = size_of(value)
+        write_size(self.emitter, count)
+        push(self.stack, value, ENTRIES if type(value) is dict else ITEMS, count)
+        return True
 
     cdef bint write_other(self, value, bint is_lone) except -1:
         cdef bytes data
-        if type(value) is dict or type(value) is list or type(value) is tuple:
-            if not self.begin(TABLE_TAG, None if is_lone or value is EMPTY_TUPLE else value):
-                return False
-            self.emitter.write_int(len(value))
-            push(self.stack, value, ENTRIES if type(value) is dict else ITEMS, len(value))
-            return True
-        if value is None:
+        cdef double number
+        if read_number(<PyObject*>value, &number):
+            write_number(self.emitter, number)
+        elif type(value) is int:
+            write_number(self.emitter, exact_double(value))
+        elif is_ascii(<PyObject*>value):
+            write_string(self.emitter, ascii_text(<PyObject*>value))
+        elif type(value) is bool:
+            write_pair(self.emitter, BOOLEAN_TAG, value is True)
+        elif value is None:
             self.emitter.write_int(NIL_TAG)
         elif type(value) is str or type(value) is bytes:
             data = value if type(value) is bytes else encoded(value)
@@ -385,6 +379,7 @@ cdef class Encoder:
         cdef Stack paused = self.stack, stack = Stack()
         cdef Frame frame
         cdef PyObject* member
+        cdef PyObject* key = NULL
         cdef list arrays = []
         cdef dict seen = {}
         cdef bint is_lone
@@ -396,8 +391,10 @@ cdef class Encoder:
                 frame.at_key = False
                 self.search(frame.value, False, seen, arrays)
                 continue
-            member = (NULL if frame.done == frame.count else next_entry(frame) if frame.contents == ENTRIES
+            member = (NULL if frame.done == frame.count else next_entry(frame, &key) if frame.contents == ENTRIES
                       else next_item(frame))
+            if member != NULL and frame.contents == ENTRIES:
+                frame.key = <object>key
             if member == NULL:
                 stack.depth -= 1
             elif frame.contents == PARTS:

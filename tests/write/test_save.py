@@ -291,3 +291,19 @@ def test_objects_with_one_reference_mix_with_shared_ones():
     assert third["again"] is first["list"]
     assert np.shares_memory(second["base"], third["view"])
     assert (first["own"].tolist(), third["view"].tolist(), third["late"].tolist()) == ([0, 1, 2], [2, 3], [1, 1])
+
+
+@pytest.mark.parametrize("in_dict", [False, True])
+def test_scalars_at_every_distance_from_the_end_of_the_buffer(in_dict):
+    scalars = [True, 2**53, 2**60, -0.5, False, "é", *("abcdefghijklmnopqr"[:size] for size in range(19))]
+    value = dict(zip(scalars[:5:-1], scalars, strict=False)) | {7: 1} if in_dict else scalars
+    filler = "x" * 100_000  # A much longer string would bypass the buffer.
+    for distance in range(len(encode(value)) + 80):
+        padded = [filler, filler, filler[: 2**18 - 200_048 - distance], value]
+        assert t7fast.dumps(padded) == encode(padded), distance
+
+
+@pytest.mark.slow
+def test_dumps_keeps_its_bytes_as_its_output_grows():
+    parts = [bytes([number]) * 3_000_000 for number in range(25)]
+    assert t7fast.dumps(parts) == encode(parts)
