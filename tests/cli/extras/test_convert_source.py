@@ -30,6 +30,7 @@ WITHOUT_T7FAST = """
     sys.modules["t7fast"] = None
     import torch
 
+    torch.set_num_threads(1)
     for path in sorted(Path(sys.argv[1]).glob("*.py")):
         source, (given, wanted) = runpy.run_path(str(path)), torch.load(path.with_suffix(".case"))
         model = source["load"]()
@@ -79,6 +80,15 @@ def imported(path):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    """On tiny networks, threads only wait for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
 
 
 @pytest.fixture
