@@ -1,8 +1,10 @@
 """The first load of a compressed file. The peers only inflate it and check its CRC: they are told where the data is."""
 
 import gzip
+import shutil
 import struct
 import tarfile
+import uuid
 import zipfile
 
 import inputs
@@ -33,6 +35,16 @@ class Compressed(Workload):
     def file_for(self, contender):
         bare = self.inputs.t7("packed", self.make)
         return self.inputs.file(f"packed.{self.suffix}", lambda path: self.pack(bare, path))
+
+    def before_round(self, contender):
+        """A new file each time, since a process keeps the archives that it unpacked last, even without a cache."""
+        self.path = self.inputs.cache_folder.with_name(f"{uuid.uuid4().hex}.{self.suffix}")
+        shutil.copyfile(self.file_for(contender), self.path)
+        inputs.evict(self.path)
+        inputs.warm(self.path)
+
+    def after_round(self):
+        self.path.unlink()
 
     def images_in(self, content):
         return np.frombuffer(content, np.uint8)[-self.count * 3072 :].reshape(-1, 3, 32, 32)
