@@ -39,6 +39,7 @@ _MAKING_TENSORS = ("Linear", "Convolution", "Normalization", "Pooling")
 _KEEPING_SHAPE = ("ReLU", "Tanh", "Sigmoid", "Threshold", "Dropout", "BatchNormalization", "Constant", "Identity")
 
 MAX_SIZES = 64  # A longer storage is not the shape of a tensor.
+MAX_NESTING = 8  # Of the Sequentials that are searched for the layer before a softmax.
 
 
 def needs_gpu(class_name: str) -> bool:
@@ -53,7 +54,7 @@ class GpuToCpu:
         self._navigator = Navigator(document.object_index, document.options.encoding)
         self._trimmed: set[int] = set()
         self._inputs_matter = any(name in _SAMPLE_SOFTMAXES + _OUT_OF_PLACE_IN_NN for name in class_names)
-        self._searched: set[int] = set()
+        self._gives_vectors: dict[int, bool | None] = {}  # By the number of a list of layers.
         self._takes_vectors: dict[int, bool] = {}  # By a layer's number, where the layers before it tell.
         self._has_unshared_input: set[int] = set()
         self.notes: list[str] = []
@@ -88,20 +89,25 @@ class GpuToCpu:
         if "Log" not in class_name and _is(fields.get("algorithm"), "CUDNN_SOFTMAX_LOG"):
             return True
         if class_name in _SAMPLE_SOFTMAXES:  # They normalize a whole image, and nn's each pixel.
-            return not self._takes_vectors.get(number, _last_took_vectors(fields))
+            return not self._takes_vectors.get(number, _last_gave_vectors(fields))
         if class_name in _OUT_OF_PLACE_IN_NN:  # Another branch may rely on the overwritten input.
             return fields.get("inplace") is True and number not in self._has_unshared_input
         return "Pooling" in class_name and _last_window_may_differ(class_name, fields)
 
-    def _note_inputs(self, layers: object) -> None:
-        """Note what each layer of a Sequential gets from those before it. A Sequential is edited before its layers."""
-        if not isinstance(layers, LazyList) or layers.__t7_number__ in self._searched:
-            return
-        self._searched.add(layers.__t7_number__)
+    def _note_inputs(self, layers: object, depth: int = 0) -> bool | None:
+        """Note what each layer of a Sequential gets from those before it. A Sequential is edited before its layers.
+
+        Returns whether it gives vectors, if that shows.
+        """
+        if not isinstance(layers, LazyList) or depth > MAX_NESTING:
+            return None
+        if layers.__t7_number__ in self._gives_vectors:
+            return self._gives_vectors[layers.__t7_number__]
+        self._gives_vectors[layers.__t7_number__] = None
         is_vector, name = None, ""
         for layer in layers:
             if not isinstance(layer, LazyObject):
-                return
+                return None
             if name.removesuffix("MM").endswith(_MAKING_TENSORS):
                 self._has_unshared_input.add(layer.__t7_number__)
             name = self._navigator.class_name(layer.__t7_number__)
@@ -111,8 +117,12 @@ class GpuToCpu:
                 is_vector = getattr(layer.__t7_fields__.get("size"), "shape", None) == (1,) or None
             elif name == "nn.Linear" or "Spatial" in name:
                 is_vector = name == "nn.Linear"
+            elif name == "nn.Sequential":
+                is_vector = self._note_inputs(layer.__t7_fields__.get("modules"), depth + 1)
             elif not name.endswith(_KEEPING_SHAPE):
                 is_vector = None
+        self._gives_vectors[layers.__t7_number__] = is_vector
+        return is_vector
 
     def _as_sequential(self, fields: LazyTable) -> Edit | None:
         """A container of the first replica alone. Older files hold a replica for each GPU."""
@@ -178,12 +188,10 @@ def _last_window_may_differ(class_name: str, fields: Fields) -> bool:
     return False
 
 
-def _last_took_vectors(fields: Fields) -> bool:
-    """cudnn keeps its last input's size as batch, channels, height and width, with ones for a vector."""
-    size, output = fields.get("iSize"), fields.get("output")
-    if isinstance(output, LazyTensor) and len(output.shape) > 2:
-        return False
-    return isinstance(size, LazyTensor) and size.shape == (4,) and size.load().tolist()[2:] == [1, 1]
+def _last_gave_vectors(fields: Fields) -> bool:
+    """Its `iSize` does not tell: a vector has that of an image of one pixel, and the next image may be larger."""
+    output = fields.get("output")
+    return isinstance(output, LazyTensor) and len(output.shape) in (1, 2) and 0 not in output.shape
 
 
 def _is(value: object, wanted: float | str) -> bool:

@@ -184,8 +184,13 @@ def ceil_pooling(kind, size, step, pad):
     return Instance(f"cudnn.Spatial{kind}Pooling", {"ceil_mode": True, "kW": size, "dW": step, "padW": pad})
 
 
-def softmax(*last_input):
-    return Instance("cudnn.SoftMax", {"iSize": Store(np.array(last_input))} if last_input else {})
+def softmax(*last_output):
+    output = np.zeros(last_output or 0, np.float32)
+    return Instance("cudnn.SoftMax", {"iSize": Store(np.array([8, 10, 1, 1])), "output": output})
+
+
+def sequential(*layers):
+    return Instance("nn.Sequential", {"modules": list(layers)})
 
 
 def view(*size):
@@ -196,8 +201,11 @@ def view(*size):
     ("layers", "is_replaced"),
     [
         ([softmax()], False),
-        ([softmax(8, 10, 1, 1)], True),
-        ([softmax(8, 10, 4, 4)], False),
+        ([softmax(8, 10)], True),
+        ([softmax(8, 10, 1, 1)], False),
+        ([sequential(sequential(Instance("nn.Linear")), Instance("nn.ReLU")), softmax()], True),
+        ([sequential(Instance("nn.SpatialConvolution")), softmax()], False),
+        ([Instance("nn.Linear"), Instance("nn.Concat"), softmax()], False),
         ([Instance("nn.Linear"), Instance("nn.Dropout"), softmax()], True),
         ([Instance("nn.SpatialConvolution"), view(10), softmax()], True),
         ([Instance("nn.Linear"), view(2, 3, 3), softmax()], False),
@@ -211,7 +219,7 @@ def view(*size):
     ],
 )
 def test_a_layer_is_left_if_nn_could_compute_something_else(convert, layers, is_replaced):
-    last = t7fast.loads(convert(Instance("nn.Sequential", {"modules": layers}), "--cpu")).modules[-1]
+    last = t7fast.loads(convert(sequential(*layers), "--cpu")).modules[-1]
     assert typename(last).startswith("nn.") == is_replaced
     assert not convert.notes if is_replaced else "still need a GPU" in convert.notes
 

@@ -50,10 +50,16 @@ def test_notes_buffers_and_bookkeeping_are_harmless():
         "learningRate": 0.1, "lr_mult": 2, "weightDecay": 0.01, "optimState": {"t": 3, "m": np.ones(2)}, "padW": 0,
         "momFactor": 0.9, "maxOutNorm": 2, "dpnn_typename": "nn.Linear", "__shareGradInputKey": "first",
         "addBuffer": np.ones(3), "mode": "CUDNN_ACTIVATION_RELU", "fwdAlgType": 1, "inputSize": 2, "reset": FUNCTION,
-        "dilation": [1, 1], "bias": False,
+        "dilation": [1, 1], "bias": False, "workspace_limit": 2**20, "lrmult": 2, "learningRates": 0.1, "fanIn": 2,
+        "stdv": 0.1, "nParams": 4, "visited": True, "timestamp": 1.5e9,
     }  # fmt: skip
     model = inside("nn.Linear", LINEAR | added, imageCrop=224, mean=[0.4, 0.5], preprocess=FUNCTION)
     assert to_torch(model).train()(torch.ones(2)).tolist() == [2, 2]
+
+
+def test_an_early_cosine_distance_that_has_run_converts():
+    module = to_torch(inside("nn.CosineDistance", {"w1": 24, "w22": 25, "w2": 5, "w32": 25, "w3": 5}))
+    assert module([torch.tensor([3.0, 4]), torch.tensor([4.0, 3])]).item() == pytest.approx(0.96)
 
 
 def test_many_masks_are_refused_without_reading_the_weight_for_each():

@@ -219,10 +219,12 @@ def test_no_class_is_in_the_catalogue_twice():
     assert all(len({CLASSES[key].fields for key in keys}) == len(keys) for keys in KEYS_BY_NAME.values())
 
 
-def test_gradients_are_right_when_a_value_is_overwritten_twice():
-    given = tensors(CASES["more_overwrite_twice"]["input"]).double().requires_grad_()
-    module = to_torch(CASES["more_overwrite_twice"]["model"]).double()
-    assert torch.autograd.gradcheck(lambda x: torch.cat(module(x)), [given])
+@pytest.mark.parametrize("name", sorted(name for name in CASES if name.startswith("more_overwrite_")))
+def test_gradients_are_the_true_ones_where_a_value_is_overwritten(name):
+    """Torch7's are not: its other branches take no notice of the layer that changed their input."""
+    given = tensors(CASES[name]["input"]).double().requires_grad_()
+    module = to_torch(CASES[name]["model"]).double()
+    assert torch.autograd.gradcheck(lambda x, *weights: tuple(module(x)), [given, *module.parameters()])
 
 
 @pytest.mark.parametrize("fields", [{}, {"_type": "torch.CudaTensor"}])

@@ -18,7 +18,7 @@ _SETTINGS = {
     "Linear LinearNoBias Bilinear PartialLinear OneHot Cosine WeightedEuclidean PReLU CMul Mul CAdd Abs Exp Log Square "
     "Tanh Sigmoid LogSigmoid SoftSign TanhShrink SoftMin ReLU6 BinActiveZ ZeroGrad Contiguous "
     "CAddTable CSubTable CMulTable CDivTable CMaxTable CMinTable CAddTensorTable FlattenTable DotProduct "
-    "CosineDistance MaskedSelect ReverseTable ReverseSequence ZipTable ZipTableOneToMany Normalize2 StereoJoin1 "
+    "MaskedSelect ReverseTable ReverseSequence ZipTable ZipTableOneToMany Normalize2 StereoJoin1 "
     "inn.ConstAffine inn.MeanSubtraction w2nn.InplaceClip01 w2nn.ScaleTable w2nn.ShakeShakeTable "
     "w2nn.DepthExpand2x": "",
     "Identity CopyGrad": "tensorOutput",
@@ -92,6 +92,7 @@ _SETTINGS = {
     "Sum Mean Max Min": "dimension nInputDims sizeAverage squeeze",
     "JoinTable SplitTable": "dimension nInputDims",
     "PairwiseDistance": "norm",
+    "CosineDistance": "w1 w2 w3 w22 w32",  # Before it took batches, its buffers were numbers.
     "MM MV": "trans transA transB",
     "MixtureTable": "dim dimG table backwardSetup",
     "Parallel": "inputDimension outputDimension",
