@@ -88,6 +88,8 @@ class GpuToCpu:
     def _may_differ(self, number: int, class_name: str, fields: Fields) -> bool:
         if "Log" not in class_name and _is(fields.get("algorithm"), "CUDNN_SOFTMAX_LOG"):
             return True
+        if _is(fields.get("mode"), "CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING"):
+            return True
         if class_name in _SAMPLE_SOFTMAXES:  # They normalize a whole image, and nn's each pixel.
             return not self._takes_vectors.get(number, _last_gave_vectors(fields))
         if class_name in _OUT_OF_PLACE_IN_NN:  # Another branch may rely on the overwritten input.

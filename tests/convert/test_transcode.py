@@ -213,6 +213,7 @@ def view(*size):
         ([Instance("cudnn.SpatialSoftMax", {"algorithm": "CUDNN_SOFTMAX_LOG"})], False),
         ([Instance("nn.Linear"), Instance("cudnn.Tanh", {"inplace": True})], True),
         ([Instance("nn.Identity"), Instance("cudnn.Tanh", {"inplace": True})], False),
+        ([Instance("cudnn.SpatialAveragePooling", {"mode": "CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING"})], False),
         ([ceil_pooling("Max", size=3, step=2, pad=1)], True),
         ([ceil_pooling("Max", size=2, step=2, pad=1)], False),
         ([ceil_pooling("Average", size=3, step=2, pad=0)], False),

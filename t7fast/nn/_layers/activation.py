@@ -125,14 +125,18 @@ class SampleSoftmax(Configured):
         return (flat.log_softmax(-1) if self.log else flat.softmax(-1)).reshape_as(x)
 
 
-converts_to(Softmax, "nn.SoftMax", "nn.SpatialSoftMax", "cudnn.SpatialSoftMax")
-converts_to(LogSoftmax, "nn.LogSoftMax", "nn.SpatialLogSoftMax", "cudnn.SpatialLogSoftMax")
+converts_to(Softmax, "nn.SoftMax", "nn.SpatialSoftMax")
+converts_to(LogSoftmax, "nn.LogSoftMax", "nn.SpatialLogSoftMax")
 converts_to(Softmin, "nn.SoftMin")
 
 
-@converts("cudnn.SoftMax", "cudnn.LogSoftMax")
-def sample_softmax(layer: Layer, context: Context) -> nn.Module:
-    return SampleSoftmax(log=typename(layer) == "cudnn.LogSoftMax")
+@converts("cudnn.SoftMax", "cudnn.LogSoftMax", "cudnn.SpatialSoftMax", "cudnn.SpatialLogSoftMax")
+def cudnn_softmax(layer: Layer, context: Context) -> nn.Module:
+    """The four differ only in two fields, which a script may set itself."""
+    log = "Log" in typename(layer) or get(layer, "algorithm") == "CUDNN_SOFTMAX_LOG"
+    if "Spatial" in typename(layer) and get(layer, "mode") != "CUDNN_SOFTMAX_MODE_INSTANCE":
+        return LogSoftmax() if log else Softmax()
+    return SampleSoftmax(log=log)
 
 
 @converts("cudnn.VolumetricSoftMax", "cudnn.VolumetricLogSoftMax")

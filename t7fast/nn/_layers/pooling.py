@@ -49,7 +49,9 @@ def average_pooling(layer: Layer, context: Context) -> nn.Module:
 
 @converts("cudnn.SpatialAveragePooling", "nn.VolumetricAveragePooling", "cudnn.VolumetricAveragePooling")
 def plain_average_pooling(layer: Layer, context: Context) -> nn.Module:
-    return (nn.AvgPool3d if "Volumetric" in typename(layer) else nn.AvgPool2d)(**_window(layer))
+    kind = nn.AvgPool3d if "Volumetric" in typename(layer) else nn.AvgPool2d
+    skips_padding = get(layer, "mode") == "CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING"
+    return kind(**_window(layer), count_include_pad=not (skips_padding and typename(layer).startswith("cudnn.")))
 
 
 class TemporalMaxPooling(nn.MaxPool1d):

@@ -49,7 +49,7 @@ _ABOUT_TRAINING = re.compile(r"(^|_)(grad|gradient|frozen|freeze|trainable|learn
 # Text, lists and false are mostly notes and switches that are off. They are settings only under such a name.
 _ABOUT_COMPUTING = re.compile(
     r"(^|_)(\w?mode|method|action|op|activation|nonlinearity|pad\w*|stride|dilation|dims?|dimensions?|axis|axes|layout|format"
-    r"|reduction|distribution"
+    r"|reduction|distribution|interp\w*|variant|rounding|border|boundary"
     r"|order|norm\w*|affine|cent(er|re)\w*|scal\w+|mean|std|bias|use|enabled?|active|align\w*|divide|squeeze)(_|$)"
 )
 # Values with which a setting does nothing, by the start of its name.

@@ -12,6 +12,7 @@ from t7fast.nn._network.catalogue.settings import SETTINGS
 
 FUNCTION = LuaFunction(b"")
 WINDOW = {"kW": 1, "kH": 1, "dW": 1, "dH": 1}
+PADDED = WINDOW | {"kW": 3, "kH": 3, "padW": 1, "padH": 1}
 LINEAR = {"weight": np.ones((2, 2), "f4")}
 
 
@@ -28,6 +29,7 @@ def inside(name, fields, **notes):
         ("cudnn.SpatialMaxPooling", WINDOW, "dilationW", 2),
         ("nn.SpatialMaxPooling", WINDOW, "padMode", "reflect"),
         ("nn.SpatialMaxPooling", WINDOW, "dilation", [2, 2]),
+        ("nn.SpatialUpSamplingNearest", {"scale_factor": 2}, "interpolation", "bicubic"),
         ("nn.Linear", LINEAR, "useWeight", False),
         ("nn.Linear", LINEAR, "weightMask", np.eye(2, dtype="f4")),
         ("nn.Tanh", {}, "weight", np.ones(1)),
@@ -60,6 +62,22 @@ def test_notes_buffers_and_bookkeeping_are_harmless():
 def test_an_early_cosine_distance_that_has_run_converts():
     module = to_torch(inside("nn.CosineDistance", {"w1": 24, "w22": 25, "w2": 5, "w32": 25, "w3": 5}))
     assert module([torch.tensor([3.0, 4]), torch.tensor([4.0, 3])]).item() == pytest.approx(0.96)
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "result"),
+    [
+        ("cudnn.SpatialSoftMax", {}, 1 / 2),
+        ("cudnn.SpatialSoftMax", {"mode": "CUDNN_SOFTMAX_MODE_INSTANCE"}, 1 / 8),
+        ("cudnn.SpatialSoftMax", {"algorithm": "CUDNN_SOFTMAX_LOG"}, np.log(1 / 2)),
+        ("cudnn.SoftMax", {"algorithm": "CUDNN_SOFTMAX_LOG"}, np.log(1 / 8)),
+        ("nn.SoftMax", {"mode": "CUDNN_SOFTMAX_MODE_INSTANCE"}, 1 / 2),
+        ("cudnn.SpatialAveragePooling", PADDED | {"mode": "CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING"}, 4 / 9),
+        ("cudnn.SpatialAveragePooling", PADDED | {"mode": "CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING"}, 1),
+    ],
+)
+def test_the_modes_that_a_script_gave_to_cudnn_hold(name, fields, result):
+    assert to_torch(inside(name, fields))(torch.ones(1, 2, 2, 2)).unique().tolist() == [pytest.approx(result)]
 
 
 def test_many_masks_are_refused_without_reading_the_weight_for_each():
