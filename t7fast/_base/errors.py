@@ -25,6 +25,7 @@ class T7Error(ValueError):
 
     __module__ = "t7fast"
     _is_salvageable = False  # Whether `partial=True` is worth a try.
+    _has_lines = False  # Whether its line breaks are its own, since any text from the file is already escaped.
 
     def __init__(self, message: str, offset: int | None = None, path: str = "") -> None:
         super().__init__(message)

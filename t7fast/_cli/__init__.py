@@ -58,7 +58,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except (T7Error, CommandError, MissingExtraError, OSError, MemoryError) as error:
-        report("error", explain(error))
+        has_lines = isinstance(error, T7Error) and error._has_lines
+        report("error", *(str(error).split("\n") if has_lines else [explain(error)]))
         return FAILED
     except Exception as error:
         if sys.flags.dev_mode:

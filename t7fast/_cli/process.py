@@ -41,9 +41,9 @@ def report_line(kind: str, message: object) -> str:
     return f"t7fast: {kind}: {printable(str(message))}\n"
 
 
-def report(kind: str, message: object) -> None:
+def report(kind: str, message: object, *more_lines: str) -> None:
     with suppress(OSError):  # There is nowhere left to say so.
-        sys.stderr.write(report_line(kind, message))
+        sys.stderr.write(report_line(kind, message) + "".join(f"{printable(line)}\n" for line in more_lines))
 
 
 def settle(stream: TextIO) -> None:

@@ -225,7 +225,9 @@ class Conversion:
         advice = [_HOW_TO_REGISTER.format(name=name) for _, name, _ in problems if name in unconverted][:1]
         if self._is_altered:
             advice.append(_HOW_TO_GO_ON)
-        return T7Error("\n".join([f"{count} cannot be converted:", *lines, *advice]), None, problems[0][0])
+        error = T7Error("\n".join([f"{count} cannot be converted:", *lines, *advice]), None, problems[0][0])
+        error._has_lines = True
+        return error
 
 
 def _open_mode_error(path: str) -> T7Error:

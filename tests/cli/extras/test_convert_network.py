@@ -154,6 +154,15 @@ def test_a_shape_that_does_not_fit_is_one_line(convert):
     assert "does not take an input of the shape 1,4" in messages
 
 
+def test_each_refused_layer_has_a_line_and_the_file_can_add_none(convert):
+    model = sequential(layer("nn.Tanh", **{"a\nb": 2}), layer("my.Layer", gradInput=np.zeros(0)))
+    code, messages, _ = convert(model, "m.py", "--input-shape", "1,4")
+    assert code == 1
+    assert messages.splitlines()[1].endswith(r"modules/0: nn.Tanh: it has a setting that t7fast does not know: a\nb")
+    assert messages.splitlines()[2] == "  modules/1: my.Layer"
+    assert "    @t7fast.nn.register('my.Layer')" in messages.splitlines()
+
+
 def test_a_state_of_the_wrong_shape_never_reaches_the_lstm_kernel():
     module = to_torch(load(MODELS / "element_rnn.t7.xz")["seq_lstm"]["model"])
     with pytest.raises(ValueError, match="states of the shape"):
