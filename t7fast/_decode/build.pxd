@@ -1,23 +1,11 @@
-from cpython.object cimport PyObject
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t
 
 from .._format.cursor cimport Cursor
-from .._format.tokens cimport Text
 from .._scan.object_index cimport Catalog, ObjectIndex
 from .arrays cimport Arrays
 from .collector cimport Hidden
+from .repeats cimport Integers, Shape, Strings
 from .scalars cimport Codec
-
-
-cdef enum:
-    KEY_CACHE_BITS = 8
-    KEY_CACHE_SIZE = 1 << KEY_CACHE_BITS
-
-cdef struct CachedKey:
-    Text text
-    uint64_t head
-    uint64_t tail
-    PyObject* value  # Owned.
 
 
 cdef class Builder:
@@ -39,7 +27,11 @@ cdef class Builder:
     cdef int64_t upcoming  # The record that probably comes next.
     cdef int until_pause
     cdef Hidden hidden
-    cdef CachedKey* keys  # Allocated for the first dict.
+    cdef Strings keys
+    cdef Strings words
+    cdef Integers integers
+    cdef Shape* shapes  # NULL until enough records have come, and for good if dicts are not plain ones.
+    cdef int64_t dict_count
 
     cdef object new_number(self, double number)
     cdef object new_list(self, int64_t count, bint is_vec)

@@ -7,14 +7,13 @@ cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING
 from cpython.dict cimport PyDict_DelItem, PyDict_SetItem
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.float cimport PyFloat_FromDouble
 from cpython.list cimport PyList_GET_ITEM, PyList_SET_ITEM
 from cpython.object cimport PyObject, PyObject_GenericSetAttr
 from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF
-from libc.stdint cimport int64_t, uint64_t
-from libc.stdlib cimport calloc, free
+from libc.stdint cimport int64_t
 
-from .._base.compiler cimport likely, load64, prefetch, same_bytes, unlikely
-from .._base.containers cimport slot_among
+from .._base.compiler cimport likely, prefetch, unlikely
 from .._format.cursor cimport UNDECODABLE, Cursor, PlainCursor, plain_copy, read_integer, take
 from .._format.elements cimport (
     BYTE_ELEMENT,
@@ -70,7 +69,21 @@ from .._scan.object_index cimport (
 )
 from .arrays cimport Arrays
 from .collector cimport begin_hiding, end_hiding, hide
-from .scalars cimport codec_for, number_value, string_value
+from .repeats cimport (
+    MAX_FIELDS,
+    RECORDS_PER_TEMPLATE,
+    SHAPE_BITS,
+    Shape,
+    dict_for,
+    free_integers,
+    free_shapes,
+    free_strings,
+    replace,
+    reused_integer,
+    reused_string,
+    zeros,
+)
+from .scalars cimport codec_for, loads_as_int, string_value
 
 import numpy
 
@@ -91,7 +104,10 @@ cdef enum:
     # Deeper objects are created empty and filled later, so the C stack stays small however deep the file is.
     MAX_RECURSION = 24
     LARGE_TABLE = 20000
-    MAX_CACHED_KEY = 64
+    MAX_KEYS_TO_REUSE = 256  # The keys of one table never repeat.
+    MAX_REUSED_KEY = 64
+    MAX_REUSED_WORD = 16
+    MAX_SHARED_KEYS = 30  # In CPython.
     VALUES_PER_PAUSE = 1 << 16
     MIN_REUSED_SIZE = 8192  # In bytes of the file.
 
@@ -118,10 +134,10 @@ cdef class Builder:
         self.until_pause = VALUES_PER_PAUSE
 
     def __dealloc__(self):
-        cdef int i
-        for i in range(KEY_CACHE_SIZE if self.keys != NULL else 0):
-            Py_XDECREF(self.keys[i].value)
-        free(self.keys)
+        free_strings(&self.keys)
+        free_strings(&self.words)
+        free_integers(&self.integers)
+        free_shapes(self.shapes)
 
     def build(self, int64_t offset, bint nested=False):
         """The value at `offset`, which is `nested` if it is not a top-level one."""
@@ -153,7 +169,7 @@ cdef class Builder:
         return next_value(self, 0)
 
     cdef object new_number(self, double number):
-        return number_value(number)
+        return reused_integer(&self.integers, <int64_t>number) if loads_as_int(number) else PyFloat_FromDouble(number)
 
     cdef object new_list(self, int64_t count, bint is_vec):
         """A list of `count` Nones. For a table, a dict will do as well."""
@@ -227,28 +243,14 @@ cdef inline object value_of(Builder self, const Token* token, int depth):
     if token.tag == NUMBER_TAG:
         return self.new_number(token.number)
     if token.tag == STRING_TAG:
+        if depth and 1 < token.text.size <= MAX_REUSED_WORD:
+            return reused_string(&self.words, &token.text, &self.codec)
         return string_value(&token.text, &self.codec)
     if token.tag == BOOLEAN_TAG:
         return token.integer == 1
     if token.tag == NIL_TAG:
         return None
     return object_of(self, token, depth)
-
-
-cdef inline object cached_key(Builder self, const Text* text):
-    """Records repeat their keys, and a string that is reused also keeps its hash."""
-    # For a short key, both words start in the tag and length that come before it.
-    cdef int64_t size = text.size
-    cdef uint64_t head = load64(text.data + min(size - 8, 0)), tail = load64(text.data + size - 8)
-    cdef CachedKey* slot = &self.keys[slot_among((head >> 1) + tail, KEY_CACHE_BITS)]
-    if likely(slot.tail == tail and slot.head == head and slot.text.size == size
-              and (size <= 16 or same_bytes(slot.text.data, text.data, size))):
-        return <object>slot.value
-    key = string_value(text, &self.codec)
-    Py_INCREF(key)
-    Py_XDECREF(slot.value)
-    slot[0] = CachedKey(text[0], head, tail, <PyObject*>key)
-    return key
 
 
 cdef inline int fill(Builder self, container, int64_t number, int depth) except -1:
@@ -304,6 +306,12 @@ cdef inline object numbered_object(Builder self, int64_t number, int depth):
         return value
     self.upcoming = number + (2 if record.flags & WHOLE else 1)
     fetch_later_headers(self.catalog, number)
+    if self.shapes != NULL and not (remember or is_large) and is_record(record, depth):
+        count = self.object_index.entry_count(&self.cursor, record)
+        if count <= MAX_FIELDS:
+            value = record_value(self, count, record.flags, depth + 1)
+            self.cursor.at = resume
+            return value
     if record.kind == TENSOR:
         value = self.arrays.tensor(&self.cursor, record)
     elif record.kind == STORAGE:
@@ -321,6 +329,10 @@ cdef inline object numbered_object(Builder self, int64_t number, int depth):
         fill_now_or_later(self, value, number, depth)
     self.cursor.at = resume
     return value
+
+
+cdef inline bint is_record(const Record* record, int depth) noexcept:
+    return record.kind == TABLE and not record.flags & LIST and depth < MAX_RECURSION
 
 
 cdef inline bint is_large_table(const Record* record, int64_t entry_point) noexcept:
@@ -391,28 +403,63 @@ cdef inline int put_item(Builder self, list items, int64_t position, value) exce
 
 
 cdef int fill_dict(Builder self, table, int64_t count, int flags, int depth) except -1:
-    cdef Token token
-    cdef bint cache_keys = count <= KEY_CACHE_SIZE  # The keys of one table never repeat.
-    if unlikely(self.keys == NULL):
-        self.keys = <CachedKey*>calloc(KEY_CACHE_SIZE, sizeof(CachedKey))
-        if self.keys == NULL:
-            raise MemoryError
+    cdef bint reuse_keys = count <= MAX_KEYS_TO_REUSE
+    self.dict_count += 1
+    if unlikely(self.dict_count == RECORDS_PER_TEMPLATE) and type(self.new_dict()) is dict:
+        self.shapes = <Shape*>zeros(1 << SHAPE_BITS, sizeof(Shape))
     if count >= LARGE_TABLE:
         # After one key that is not a str, CPython keeps hashes in the table and does not fetch each from its string.
         PyDict_SetItem(table, None, None)
         PyDict_DelItem(table, None)
     while count:
         count -= 1
-        next_token(self, &token)
-        if token.tag == STRING_TAG and cache_keys and 0 < token.text.size <= MAX_CACHED_KEY:
-            key = cached_key(self, &token.text)
-        else:
-            key = value_of(self, &token, depth)
-            if unlikely(token.tag > STRING_TAG) and needs_wrapping(key, flags):
-                key = Key(key)
+        key = next_key(self, reuse_keys, flags, depth)
         value = next_value(self, depth)
         PyDict_SetItem(table, key, value)
     return 0
+
+
+cdef object record_value(Builder self, int64_t count, int flags, int depth):
+    """A small table that nothing in it refers back to. So its dict can wait until its keys are known."""
+    cdef (PyObject*)[MAX_FIELDS] keys, values  # Owned.
+    cdef int64_t i, begun = 0
+    try:
+        for i in range(count):
+            keys[i] = values[i] = NULL
+            begun += 1
+            replace(&keys[i], next_key(self, True, flags, depth))
+            replace(&values[i], next_value(self, depth))
+        table = dict_for(self.shapes, keys, count, template_for)
+        for i in range(count):
+            PyDict_SetItem(table, <object>keys[i], <object>values[i])
+    finally:
+        for i in range(begun):
+            Py_XDECREF(keys[i])
+            Py_XDECREF(values[i])
+    hide(&self.hidden, table)
+    return table
+
+
+def template_for(tuple keys):
+    """A plain dict whose copies share one table of keys, as those of an instance's `__dict__` do in CPython."""
+    kind = type("Record", (), {})
+    cdef int i
+    for i in range(MAX_SHARED_KEYS):  # With each instance, CPython leaves less room for keys yet to come.
+        template = vars(kind())
+        for key in keys if i == 0 or i == MAX_SHARED_KEYS - 1 else ():
+            template[key] = None
+    return template
+
+
+cdef inline object next_key(Builder self, bint reuse, int flags, int depth):
+    cdef Token token
+    next_token(self, &token)
+    if token.tag == STRING_TAG:
+        if reuse and 0 < token.text.size <= MAX_REUSED_KEY:
+            return reused_string(&self.keys, &token.text, &self.codec)
+        return string_value(&token.text, &self.codec)
+    key = value_of(self, &token, depth)
+    return Key(key) if unlikely(token.tag > STRING_TAG) and needs_wrapping(key, flags) else key
 
 
 cdef bint needs_wrapping(key, int flags) except -1:

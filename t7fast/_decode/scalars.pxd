@@ -88,6 +88,10 @@ cdef inline object string_value(const Text* text, const Codec* codec):
         return PyUnicode_Decode(data, text.size, codec.name, "surrogateescape")
     if not (1 < text.size <= MAX_SHORT_STRING and is_ascii(text.data, text.size)):
         return PyUnicode_DecodeUTF8(data, text.size, "surrogateescape")
+    return ascii_string(text)
+
+
+cdef inline object ascii_string(const Text* text):
     string = PyUnicode_New(text.size, 127)  # The decoder's own set-up costs more than a short copy.
-    memcpy(PyUnicode_1BYTE_DATA(string), data, text.size)
+    memcpy(PyUnicode_1BYTE_DATA(string), text.data, text.size)
     return string
