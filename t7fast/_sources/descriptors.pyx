@@ -39,6 +39,7 @@ cdef enum:
     MAX_READ_SIZE = 1 << 25  # So that Ctrl-C is prompt on a slow disk.
     SECOND = 1_000_000_000
 
+cdef bint is_windows = sys.platform == "win32"
 cdef object fstat = os.fstat, close = os.close  # At exit, `os` may be gone already.
 
 
@@ -82,7 +83,7 @@ cdef class WatchedFile:
     def settle(self):
         """Wait until any further write would show in the file's times."""
         if not (self.is_private or self.is_entry):
-            wait_for_next_tick(self.stamp.modified if sys.platform == "win32" else self.stamp.changed)
+            wait_for_next_tick(self.stamp.modified if is_windows else self.stamp.changed)
 
     def duplicate(self):
         """A watch on the same state of the file, which can be kept apart from this one."""
@@ -209,7 +210,7 @@ def watch_file_object(int descriptor, label):
 
 
 cdef intptr_t native_handle(int descriptor) except? -1:
-    if sys.platform == "win32":
+    if is_windows:
         # Python's own C runtime owns the descriptor, and it need not be the one linked here.
         return msvcrt.get_osfhandle(descriptor)
     return descriptor

@@ -31,6 +31,7 @@ cdef class Memory:
     # For a memory that is filled on demand:
     cdef readonly object origin
     cdef readonly object spill  # Lends the region or its large gaps, unless it is None.
+    cdef WatchedFile open_file  # The origin's, from `start` on, if it can be read without Python.
     cdef uint8_t* filled  # For each block, whether it has been read. NULL for any other memory.
     cdef readonly int64_t filled_size
     cdef int64_t window_size
@@ -50,4 +51,5 @@ cdef class Memory:
     cdef const uint8_t* read_ahead(self, const uint8_t* start, int64_t size) except NULL
     cdef int copy_out(self, uint8_t* target, const uint8_t* start, int64_t size) except -1
     cdef bytearray staged(self, list spans)
+    cdef int read_span(self, uint8_t* target, int64_t offset, int64_t size) except -1
     cdef int read_spans(self, uint8_t* target, list spans, int64_t size) except -1

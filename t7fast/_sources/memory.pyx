@@ -38,6 +38,8 @@ from .descriptors cimport WatchedFile, native_handle
 import errno
 import os
 
+from .origin import OpenFile
+
 __all__ = ["FILL_BLOCK_SIZE", "Memory"]
 
 
@@ -369,7 +371,7 @@ cdef class Memory:
             self.spill.make_room(offset, size)
         if self.reserved and size >= MIN_HUGE_READ:
             t7_advise(self.region + offset, size, T7_HUGE_PAGES)
-        self.read_spans(self.region + offset, [(offset, size)], size)
+        self.read_span(self.region + offset, offset, size)
         memset(self.filled + first, True, count)
         self.filled_size += size
         return 0
@@ -384,7 +386,7 @@ cdef class Memory:
         cdef bint follows_on = self.window_end - self.window_size <= offset <= self.window_end + self.origin.cheap_gap
         self.window_size = min(4 * self.window_size, <int64_t>MAX_WINDOW_SIZE) if follows_on else 0
         self.window_size = max(self.window_size, first_window)
-        cdef int64_t end = min(offset + max(size, self.window_size), self.size)
+        cdef int64_t end = min(max(offset + size, (offset + self.window_size) // BLOCK_SIZE * BLOCK_SIZE), self.size)
         self.require(start, end - offset)
         self.window_end = min(((end - 1) // BLOCK_SIZE + 1) * BLOCK_SIZE, self.size)
         return self.data + end
@@ -392,7 +394,7 @@ cdef class Memory:
     cdef int copy_out(self, uint8_t* target, const uint8_t* start, int64_t size) except -1:
         """Copy without the GIL, and without filling anything in."""
         if not self.has(start, size):
-            return self.read_spans(target, [(start - self.data, size)], size)
+            return self.read_span(target, start - self.data, size)
         with nogil:
             memcpy(target, start, size)
         return 0
@@ -403,6 +405,12 @@ cdef class Memory:
         if spans:
             self.read_spans(result, spans, len(result))
         return result
+
+    cdef int read_span(self, uint8_t* target, int64_t offset, int64_t size) except -1:
+        if self.open_file is None or self.open_file.descriptor < 0:
+            return self.read_spans(target, [(offset, size)], size)
+        self.open_file.read(target, size, self.start + offset)
+        return self.open_file.require_unchanged()
 
     cdef int read_spans(self, uint8_t* target, list spans, int64_t size) except -1:
         """Read (offset, size) spans from `origin`, end to end, into the `size` bytes at `target`."""
@@ -416,6 +424,8 @@ cdef Memory with_gaps(Memory memory, origin):
     if memory.filled == NULL:
         raise MemoryError
     memory.origin = origin
+    if type(origin) is OpenFile:
+        memory.open_file, memory.start = origin.file, origin.start
     return memory
 
 

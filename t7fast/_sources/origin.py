@@ -132,14 +132,14 @@ class OpenFile(Origin):
 
     def __init__(self, file: WatchedFile, start: int, end: int, label: Any) -> None:
         super().__init__(label, end - start)
-        self._file = file
-        self._start = start
+        self.file = file
+        self.start = start
 
     def read_into(self, spans: Sequence[Span], target: memoryview) -> None:
-        self._file.read_into(self._start, spans, target)
+        self.file.read_into(self.start, spans, target)
 
     def descriptor(self) -> tuple[WatchedFile, int]:
-        return self._file.duplicate(), self._start
+        return self.file.duplicate(), self.start
 
 
 class LocalFile(Origin):

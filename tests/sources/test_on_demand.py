@@ -27,8 +27,14 @@ def _read_every_file_on_demand(monkeypatch):
 
 @pytest.fixture
 def bytes_read(monkeypatch):
-    sizes, read_into = [], OpenFile.read_into
-    monkeypatch.setattr(OpenFile, "read_into", lambda *call: (sizes.append(len(call[2])), read_into(*call)))
+    sizes = []
+
+    class CountingFile(OpenFile):
+        def read_into(self, spans, target):
+            sizes.append(len(target))
+            super().read_into(spans, target)
+
+    monkeypatch.setattr(sources, "OpenFile", CountingFile)
     return sizes
 
 
@@ -69,7 +75,7 @@ def test_any_index(cubes, index):
 def test_only_the_rows_asked_for_are_read(t7_file, bytes_read):
     tensor = t7fast.open(t7_file(np.ones((1000, 30, 100), np.uint8)), mmap=False).root
     assert [each.sum() for each in (tensor[[5, 900]], tensor[700, 2], tensor[600:602, :, 0])] == [6000, 100, 60]
-    assert sum(bytes_read) < 40_000
+    assert 0 < sum(bytes_read) < 40_000
 
 
 @posix_only
