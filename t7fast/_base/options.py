@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import operator
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -132,9 +133,15 @@ def _codec_name(encoding: str | None) -> str | None:
     return name
 
 
-_DEFAULTS = Options()
+_remembered = lru_cache(maxsize=32, typed=True)(Options)
 
 
 def options_from(*values: Any) -> Options:
-    """Check the keywords of `load`, given in its order. The defaults skip that, which saves a small file much time."""
-    return _DEFAULTS if values == Options.__init__.__defaults__ else Options(*values)
+    """Check the keywords of `load`, given in its order. That takes as long as to read a small file, so it is done once."""
+    *_, storage_options, _, _ = values
+    if storage_options is None:  # Credentials are not kept.
+        try:
+            return _remembered(*values)
+        except TypeError:  # A value cannot be hashed.
+            pass
+    return Options(*values)
