@@ -442,6 +442,8 @@ cdef object record_value(Builder self, int64_t count, int flags, int depth):
 
 def template_for(tuple keys):
     """A plain dict whose copies share one table of keys, as those of an instance's `__dict__` do in CPython."""
+    if len(keys) >= MAX_SHARED_KEYS or set(map(type, keys)) != {str}:
+        return dict.fromkeys(keys)
     kind = type("Record", (), {})
     cdef int i
     for i in range(MAX_SHARED_KEYS):  # With each instance, CPython leaves less room for keys yet to come.

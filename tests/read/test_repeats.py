@@ -5,6 +5,7 @@ import pickle
 import random
 import sys
 import tracemalloc
+from itertools import pairwise
 
 import pytest
 from support.writer import DIALECTS, encode
@@ -48,7 +49,8 @@ def test_records_that_are_shared_or_cyclic_keep_their_identity():
     value = [{"id": i, "box": [i]} for i in range(1000)]
     value[900]["box"] = value[900]
     loaded = t7fast.loads(encode([*value, value[800]]))
-    assert loaded[900]["box"] is loaded[900] and loaded[-1] is loaded[800]
+    assert loaded[900]["box"] is loaded[900]
+    assert loaded[-1] is loaded[800]
     assert gc.is_tracked(loaded[700])
 
 
@@ -64,12 +66,19 @@ def test_words_and_integers_are_reused():
     value = [*range(66_000), *["word", 1000, 65535, 65536, -1000, 1000.5, -0.0] * 2]
     loaded = t7fast.loads(t7fast.dumps(value))
     assert repr(loaded) == repr(value)
-    assert loaded[-14] is loaded[-7] and loaded[-13] is loaded[-6]
+    assert loaded[-14] is loaded[-7]
+    assert loaded[-13] is loaded[-6]
 
 
 def test_records_share_their_keys():
     loaded = t7fast.loads(encode(records([list("abcdef")], 1000)))
     assert sys.getsizeof(loaded[-1]) < sys.getsizeof(loaded[0])
+
+
+@pytest.mark.parametrize("width", [1, 5, 29, 30, 40, 64])
+def test_no_record_is_larger_than_an_ordinary_dict(width):
+    loaded = t7fast.loads(t7fast.dumps([dict.fromkeys(map(str, range(width)), 1) for _ in range(700)]))
+    assert sys.getsizeof(loaded[-1]) <= sys.getsizeof(loaded[0])
 
 
 def test_torchfile_keeps_its_own_dicts(t7_file):
@@ -95,4 +104,4 @@ def test_nothing_is_kept_after_success_or_an_error(last):
         held = [held_after_load() for _ in range(4)]
     finally:
         tracemalloc.stop()
-    assert min(after - before for before, after in zip(held, held[1:], strict=False)) <= 32  # One reading's own size.
+    assert min(after - before for before, after in pairwise(held)) <= 32  # One reading's own size.
