@@ -38,8 +38,6 @@ from .descriptors cimport WatchedFile, native_handle
 import errno
 import os
 
-from .origin import OpenFile
-
 __all__ = ["FILL_BLOCK_SIZE", "Memory"]
 
 
@@ -424,8 +422,8 @@ cdef Memory with_gaps(Memory memory, origin):
     if memory.filled == NULL:
         raise MemoryError
     memory.origin = origin
-    if type(origin) is OpenFile:
-        memory.open_file, memory.start = origin.file, origin.start
+    if origin.held is not None:
+        memory.open_file, memory.start = origin.held
     return memory
 
 

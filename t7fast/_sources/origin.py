@@ -46,6 +46,7 @@ class Origin:
     first_window = 4096  # The fewest bytes that are worth a read.
     cheap_gap = 0  # Reading this many unwanted bytes costs about as much as starting another read.
     is_remote = False
+    held: tuple[WatchedFile, int] | None = None  # An open file to read the bytes from directly, and where they begin.
     home: Origin | None = None  # None for a stream, which cannot be found again.
     identity: Identity | None = None  # None if the cache is not to be used for it.
     # What is known of bytes that were unpacked:
@@ -132,14 +133,13 @@ class OpenFile(Origin):
 
     def __init__(self, file: WatchedFile, start: int, end: int, label: Any) -> None:
         super().__init__(label, end - start)
-        self.file = file
-        self.start = start
+        self._file, self._start = self.held = file, start
 
     def read_into(self, spans: Sequence[Span], target: memoryview) -> None:
-        self.file.read_into(self.start, spans, target)
+        self._file.read_into(self._start, spans, target)
 
     def descriptor(self) -> tuple[WatchedFile, int]:
-        return self.file.duplicate(), self.start
+        return self._file.duplicate(), self._start
 
 
 class LocalFile(Origin):

@@ -30,6 +30,10 @@ def bytes_read(monkeypatch):
     sizes = []
 
     class CountingFile(OpenFile):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            self.held = None
+
         def read_into(self, spans, target):
             sizes.append(len(target))
             super().read_into(spans, target)
