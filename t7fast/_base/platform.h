@@ -6,7 +6,7 @@
 #include <Python.h>
 #include <stdint.h>
 
-enum { T7_NORMAL, T7_RANDOM, T7_WILL_NEED, T7_HUGE_PAGES };
+enum { T7_NORMAL, T7_RANDOM, T7_WILL_NEED, T7_HUGE_PAGES, T7_POPULATE };
 
 typedef struct { int64_t size, modified, changed; uint64_t inode; } T7Stamp; /* Times are in nanoseconds. */
 
@@ -104,6 +104,13 @@ static inline int64_t t7_disk_reads(void) { return 0; }
 #endif
 #ifndef MADV_HUGEPAGE
 #define MADV_HUGEPAGE MADV_NORMAL
+#endif
+#ifndef MADV_POPULATE_READ
+#ifdef __linux__
+#define MADV_POPULATE_READ 22 /* Wheels are built with older headers. Kernels before 5.14 refuse it, which is harmless. */
+#else
+#define MADV_POPULATE_READ MADV_WILLNEED
+#endif
 #endif
 
 static inline void t7_set_os_error(int code) {
@@ -212,7 +219,7 @@ static inline int t7_set_aside(int file, int share) {
 
 static inline void t7_advise(const void *start, size_t size, int advice) {
     char *page = t7_page_start(start);
-    static const int flags[] = {MADV_NORMAL, MADV_RANDOM, MADV_WILLNEED, MADV_HUGEPAGE};
+    static const int flags[] = {MADV_NORMAL, MADV_RANDOM, MADV_WILLNEED, MADV_HUGEPAGE, MADV_POPULATE_READ};
     madvise(page, size + (size_t)((const char *)start - page), flags[advice]);
 }
 

@@ -7,7 +7,7 @@ cdef extern from "platform.h":
     void t7_set_os_error(int code) except *
 
 cdef extern from "platform.h" nogil:
-    enum: T7_NORMAL, T7_RANDOM, T7_WILL_NEED, T7_HUGE_PAGES
+    enum: T7_NORMAL, T7_RANDOM, T7_WILL_NEED, T7_HUGE_PAGES, T7_POPULATE
     ctypedef struct T7Stamp:
         int64_t size
         int64_t modified

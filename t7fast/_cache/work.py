@@ -6,7 +6,9 @@ A lock only saves work. A process that cannot have it, or sees its holder make n
 from __future__ import annotations
 
 import os
+import threading
 import time
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from itertools import chain
@@ -33,7 +35,21 @@ UNLOCKED_WORK = 0.15  # A process does this much before it takes locks, since im
 PATIENCE = 5
 HEARTBEAT, POLL = 0.5, 0.01
 
+WRITER_NAME = "t7fast-cache"
+
 _seconds_worked = 0.0
+_writers: set[threading.Thread] = set()  # Of entries that nothing has waited for yet.
+
+
+def _wait_for_writers() -> None:
+    if threading.current_thread().name != WRITER_NAME:  # The collector may call from any thread.
+        for writer in _writers.copy():
+            writer.join()
+            _writers.discard(writer)
+
+
+if hasattr(os, "register_at_fork"):  # A child would inherit the lock, and nobody to release it.
+    os.register_at_fork(before=_wait_for_writers)
 
 
 def cached(
@@ -47,6 +63,7 @@ def cached(
 
     `build` may keep an entry through the Work that it gets. `kind` and `source` are for bars and listings.
     """
+    _wait_for_writers()
     work = Work(key, kind, source, restore)
     result: Result | None = work.restored()
     if result is not None:
@@ -72,6 +89,7 @@ class Work:
                 self._slot = Slot(key)
         self._has_claimed = False
         self._lock: Any = None
+        self._postponed: Callable[[], None] | None = None
 
     def __enter__(self) -> None:
         self._cleanup = ExitStack()
@@ -84,7 +102,26 @@ class Work:
         if self._has_claimed or self._bar.done:
             _seconds_worked += time.monotonic() - self._started
         with self._bar:
-            self._cleanup.close()
+            if self._postponed is None:
+                self._cleanup.close()
+                return
+        writer = threading.Thread(target=self._finish, name=WRITER_NAME)
+        try:
+            writer.start()
+            _writers.add(writer)
+        except RuntimeError:  # Python is ending, or can have no more threads.
+            self._finish()
+
+    def keep_behind(self, keep: Callable[[], None], result: object) -> None:
+        """Have a thread call `keep` while `result` is in use. Dropping that, a fork and any other work wait for it."""
+        self._postponed = keep
+        weakref.finalize(result, _wait_for_writers)
+
+    def _finish(self) -> None:
+        keep, self._postponed = self._postponed, None
+        with self._cleanup:
+            assert keep is not None
+            keep()
 
     def restored(self) -> Any:
         if self._slot is not None:
@@ -128,7 +165,8 @@ class Work:
 
         os.makedirs(slot.folder, 0o700, exist_ok=True)
         path = slot.path("lock")
-        lock = filelock.FileLock(path, mode=0o600, fallback_to_soft=False)  # A soft lock outlives a killed holder.
+        # A soft lock outlives a killed holder.
+        lock = filelock.FileLock(path, mode=0o600, fallback_to_soft=False, thread_local=False)
         progress, deadline, has_waited = None, time.monotonic() + PATIENCE, False
         while True:
             with suppress(filelock.Timeout):

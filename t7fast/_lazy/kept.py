@@ -70,7 +70,11 @@ def read_indexed(source: Source, options: Options, quiet: bool = False) -> Docum
         with _watched(memory, work):
             document = read_document(source, options, quiet=quiet)
         if document.source is source and _needs_no_remark(document) and _costs(document.object_index, min_cost):
-            _keep_index(work, document.object_index, is_remote)
+            keep = partial(_keep_index, work, document.object_index, is_remote)
+            if is_remote:
+                keep()
+            else:  # To write the index takes half as long as to make it.
+                work.keep_behind(keep, document)
         return document
 
     key = source.identity.of(

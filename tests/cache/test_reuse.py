@@ -6,6 +6,7 @@ import os
 import pickle
 import stat
 import tempfile
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -292,3 +293,12 @@ def test_text_is_parsed_in_parts(t7_file, monkeypatch, dtype):
     values = (np.arange(150_000) % 2039 - 1000).astype(dtype)
     assert np.array_equal(t7fast.open(t7_file([values, 7], "ascii"))[0][:], values)
     assert kinds_kept() == ["parsed text"]
+
+
+def test_an_index_is_written_while_the_file_is_in_use_and_before_it_is_dropped(t7_file, monkeypatch):
+    may_write, keep_index = threading.Event(), kept._keep_index
+    monkeypatch.setattr(kept, "_keep_index", lambda *given: may_write.wait(60) and keep_index(*given))
+    with t7fast.open(t7_file(t7fast.dumps({"x": np.arange(3), "y": ["word"] * 900_000}))) as f:
+        assert (f["x"][2], folder.stored_entries(folder.cache_folder())) == (2, [])
+        may_write.set()
+    assert [entries.describe(each)[0] for each in folder.stored_entries(folder.cache_folder())] == ["index"]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 import t7fast
-from t7fast._cache import cache_folder, describe, stored_entries
+from t7fast._cache import cache_folder, describe, stored_entries, work
 
 from .archives import tarred, zipped
 
@@ -85,4 +85,5 @@ def rows_of(dataset):
 
 
 def kinds_kept():
+    work._wait_for_writers()
     return sorted(describe(entry)[0] for entry in stored_entries(cache_folder()))
