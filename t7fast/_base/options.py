@@ -137,7 +137,7 @@ _remembered = lru_cache(maxsize=32, typed=True)(Options)
 
 
 def options_from(*values: Any) -> Options:
-    """Check the keywords of `load`, given in its order. That takes as long as to read a small file, so it is done once."""
+    """Check the keywords of `load`, given in its order. It is slow beside a small load, so it is done once."""
     *_, storage_options, _, _ = values
     if storage_options is None:  # Credentials are not kept.
         try:
