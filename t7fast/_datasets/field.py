@@ -108,6 +108,10 @@ class Field:
     def _converts(self) -> bool:
         return self._dtype is not None or self._gives_bytes or self._default is not MISSING
 
+    def __getstate__(self) -> object:
+        """Pickle's oldest protocols take slots only from a class that says so."""
+        return super().__getstate__()
+
     def __repr__(self) -> str:
         return f"<Field of {printable(repr(self._source), 100) if self._is_path else type(self._source).__name__}>"
 

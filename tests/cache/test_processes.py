@@ -15,7 +15,8 @@ from t7fast._cache import cached, entries, work
 from t7fast._sources.origin import Identity
 
 INTERRUPTED = """
-    import os, sys, t7fast
+    import os, signal, sys, t7fast
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
     from t7fast._cache import entries, work
     work.UNLOCKED_WORK, append = 0, entries.Draft.append
     entries.Draft.append = lambda *given: append(*given) or os.kill(os.getpid(), int(sys.argv[2]))

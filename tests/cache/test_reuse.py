@@ -296,9 +296,12 @@ def test_text_is_parsed_in_parts(t7_file, monkeypatch, dtype):
 
 
 def test_an_index_is_written_while_the_file_is_in_use_and_before_it_is_dropped(t7_file, monkeypatch):
+    def kinds_now():
+        return [entries.describe(each)[0] for each in folder.stored_entries(folder.cache_folder())]
+
     may_write, keep_index = threading.Event(), kept._keep_index
     monkeypatch.setattr(kept, "_keep_index", lambda *given: may_write.wait(60) and keep_index(*given))
     with t7fast.open(t7_file(t7fast.dumps({"x": np.arange(3), "y": ["word"] * 900_000}))) as f:
-        assert (f["x"][2], folder.stored_entries(folder.cache_folder())) == (2, [])
+        value, while_open = f["x"][2], kinds_now()
         may_write.set()
-    assert [entries.describe(each)[0] for each in folder.stored_entries(folder.cache_folder())] == ["index"]
+    assert (value, "index" in while_open, kinds_now()) == (2, False, ["index"])

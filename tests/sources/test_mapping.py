@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 import tracemalloc
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -67,7 +68,11 @@ def test_edits_never_reach_the_file(t7_file):
 
 
 def descriptors_on(path):
-    return sum(os.readlink(link).startswith(str(path)) for link in Path("/proc/self/fd").iterdir() if link.is_symlink())
+    count = 0
+    for link in Path("/proc/self/fd").iterdir():
+        with suppress(FileNotFoundError):  # The listing's own, or one that another test's thread has just closed.
+            count += os.readlink(link).startswith(str(path))
+    return count
 
 
 @linux_only

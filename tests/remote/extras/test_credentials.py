@@ -213,6 +213,6 @@ def test_files_that_disagree(make, monkeypatch):
     urls = [f"memory://me:SECRET@store/{dtype}.t7?signature=SECRET" for dtype in ("u1", "f4")]
     for url, dtype in zip(urls, ("u1", "f4"), strict=True):
         fsspec.filesystem("memory").pipe(url, t7fast.dumps({"x": np.ones(2, dtype)}))
-    with pytest.raises(t7fast.T7Error, match=r"disagree.*memory://store/f4\.t7") as caught:
+    with pytest.raises(t7fast.T7Error, match=r"float32.* in memory://store/f4\.t7") as caught:
         make(urls, "x")[:]
     assert "SECRET" not in all_text_of(caught.value)
