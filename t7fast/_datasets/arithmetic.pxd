@@ -8,6 +8,7 @@ cdef struct Batch:  # Consecutive, aligned numbers of one of TYPES.
     int64_t count
     char kind  # As in a dtype.
     int width
+    const void* upcoming  # As many bytes that will be needed next, or the numbers themselves.
 
 
 @cython.final

@@ -4,9 +4,14 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t
 
+from .._base.compiler cimport prefetch
+
 import numpy
 
 __all__ = ["TYPES", "BadNumber", "Scales", "as_integers", "normalized"]
+
+cdef extern from "bytes_to_floats.h" nogil:
+    int64_t t7_scale_byte_lines(float*, const uint8_t*, int64_t count, float mean, float factor, size_t upcoming)
 
 cnp.import_array()
 
@@ -100,7 +105,7 @@ cdef Batch numbers_in(cnp.ndarray array) except *:
     is_known |= dtype.kind == b"i"
     if not (is_known and cnp.PyArray_ISCARRAY_RO(array)):
         raise TypeError("numbers are a contiguous, aligned array of one of TYPES")
-    return Batch(cnp.PyArray_DATA(array), cnp.PyArray_SIZE(array), dtype.kind, width)
+    return Batch(cnp.PyArray_DATA(array), cnp.PyArray_SIZE(array), dtype.kind, width, cnp.PyArray_DATA(array))
 
 
 cdef int64_t shift_each(
@@ -136,28 +141,44 @@ cdef void normalize_runs(
 ) noexcept nogil:
     cdef int64_t run, size = batch.count // max(runs, 1)
     cdef const char* source = <const char*>batch.data
+    cdef size_t upcoming = <size_t>batch.upcoming
     cdef double mean, std
     for run in range(runs):
         mean, std = scales[2 * (run % channels)], scales[2 * (run % channels) + 1]
         if batch.kind == b"u":
-            scale_each(target, <const uint8_t*>source, size, mean, std)
+            scale_each(target, <const uint8_t*>source, size, mean, std, upcoming)
         elif batch.kind == b"f" and batch.width == 4:
-            scale_each(target, <const float*>source, size, mean, std)
+            scale_each(target, <const float*>source, size, mean, std, upcoming)
         elif batch.kind == b"f":
-            scale_each(target, <const double*>source, size, mean, std)
+            scale_each(target, <const double*>source, size, mean, std, upcoming)
         elif batch.width == 1:
-            scale_each(target, <const int8_t*>source, size, mean, std)
+            scale_each(target, <const int8_t*>source, size, mean, std, upcoming)
         elif batch.width == 2:
-            scale_each(target, <const int16_t*>source, size, mean, std)
+            scale_each(target, <const int16_t*>source, size, mean, std, upcoming)
         elif batch.width == 4:
-            scale_each(target, <const int32_t*>source, size, mean, std)
+            scale_each(target, <const int32_t*>source, size, mean, std, upcoming)
         else:
-            scale_each(target, <const int64_t*>source, size, mean, std)
+            scale_each(target, <const int64_t*>source, size, mean, std, upcoming)
         target += size
         source += size * batch.width
+        upcoming += size * batch.width
 
 
-cdef inline void scale_each(Real* target, const Number* source, int64_t count, double mean, double std) noexcept nogil:
+cdef inline void scale_each(
+    Real* target, const Number* source, int64_t count, double mean, double std, size_t upcoming
+) noexcept nogil:
+    """Asking for one upcoming line at a time hides the wait for it. Asked for many at once, the processor stalls."""
+    cdef int64_t done = 0, line = 64 // sizeof(Number)
+    if Real is float and Number is uint8_t:
+        done = t7_scale_byte_lines(target, source, count, <float>mean, <float>(1 / std), upcoming)
+    while done + line <= count:
+        prefetch(<const void*>(upcoming + done * sizeof(Number)))
+        scale_some(target + done, source + done, line, mean, std)
+        done += line
+    scale_some(target + done, source + done, count - done, mean, std)
+
+
+cdef inline void scale_some(Real* target, const Number* source, int64_t count, double mean, double std) noexcept nogil:
     """Numbers that a float would round are worked on as doubles, so that a large mean costs no digits."""
     cdef int64_t i
     cdef Real real_mean = <Real>mean, factor = <Real>(1 / std)

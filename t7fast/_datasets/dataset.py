@@ -1,7 +1,7 @@
 """A map-style dataset, for torch's DataLoader or for its own `batches`."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import partial as bind
 from typing import Any, Self
@@ -16,7 +16,7 @@ from .._base.text import counted, printable
 from .._lazy.file import KeyPath
 from .collate import collate
 from .field import Field
-from .loader import BatchOrder
+from .loader import BatchOrder, as_tensors
 from .prefetch import read_ahead
 from .samples import Samples, Transform
 from .selection import Positions, checked_positions, outside, selects_rows
@@ -264,10 +264,8 @@ class Dataset:
         by_sample = self._makes_own_samples or options.get("collate_fn") is not None
         order = BatchOrder(len(self), batch_size, shuffle, operator.index(seed), drop_last, lengths, start, by_sample)
         if not by_sample:
-            return data.DataLoader(self, batch_size=None, sampler=order, **options)
-        options["collate_fn"] = options.get("collate_fn") or bind(
-            _as_tensors, data.default_convert, self._samples.padding
-        )
+            return data.DataLoader(self, batch_size=None, sampler=order, **(options | {"collate_fn": as_tensors}))
+        options["collate_fn"] = options.get("collate_fn") or bind(_collated, self._samples.padding)
         return data.DataLoader(self, batch_sampler=order, **options)
 
     def _lengths(self, name: Any) -> Positions:
@@ -363,8 +361,8 @@ class _Selected(Dataset):
         return self._whole._lengths(name)[self._positions]
 
 
-def _as_tensors(convert: Callable[[Any], Any], padding: Any, samples: list[Any]) -> Any:
-    return convert(collate(samples, padding.for_samples_like(samples[0], None)))
+def _collated(padding: Any, samples: list[Any]) -> Any:
+    return as_tensors(collate(samples, padding.for_samples_like(samples[0], None)))
 
 
 def _check_counts(batch_size: int, start: int) -> None:

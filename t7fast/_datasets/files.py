@@ -132,6 +132,8 @@ class FileSource(Source):
 
     def read(self, selection: Selection, pad: Any) -> Any:
         items = self._items(selection)
+        if len(items) < 2:
+            return items
         widen_numbers(items)
         if "*" in spelled(self._files.fields[self._index]._source).split("/"):
             return _widened_columns(items)

@@ -71,3 +71,14 @@ def _bounds(row_count: int, batch_size: int, world_size: int) -> list[int]:
         *(first_short + (row_count - first_short) * n // count for n in range(count)),
         row_count,
     ]
+
+
+def as_tensors(batch: Any) -> Any:
+    """What DataLoader's `default_convert` gives. For plain arrays that takes several times as long."""
+    import torch
+
+    parts = batch.values() if type(batch) is dict else batch if type(batch) is tuple else [None]
+    if not all(type(part) is np.ndarray and part.dtype.kind in "biuf" for part in parts):
+        return torch.utils.data.default_convert(batch)
+    tensors = list(map(torch.from_numpy, parts))
+    return dict(zip(batch, tensors, strict=True)) if type(batch) is dict else tensors

@@ -171,7 +171,7 @@ cdef class Located:
         cdef Memory memory = <Memory>rows[0].part.memory
         cdef bint is_advised = (memory is not None and memory.mapped and rows[0].part.strided.in_file
                                 and is_worth_advice(&self.warm_reads, count * self.row_size))
-        cdef Batch batch = Batch(scratch, self.parts.walk.elements, self.dtype.kind, self.dtype.itemsize)
+        cdef Batch batch = Batch(scratch, self.parts.walk.elements, self.dtype.kind, self.dtype.itemsize, NULL)
         if guard & BEGINS:
             begin_reads(rows, count)
         if count * size <= MAX_BYTES_WITH_GIL and not is_advised:
@@ -307,10 +307,13 @@ cdef void copy_rows(
     uint8_t* target, int64_t size, const Row* rows, int64_t count, Scales scales, const Batch* scratch,
     bint are_verbatim
 ) noexcept nogil:
-    """`size` is that of a row of the target. With `scales`, each row passes through the `scratch`."""
+    """`size` is that of a row of the target."""
     cdef int64_t i, offset, span = min(rows.part.walk.span, <int64_t>BYTES_AHEAD)
     cdef int64_t lead = min(BYTES_AHEAD // span, <int64_t>MAX_ROWS_AHEAD)
-    if are_verbatim and scales is None and size <= 64:  # These were asked for as they were found.
+    if scales is not None:
+        normalize_rows(target, size, rows, count, scales, scratch, are_verbatim)
+        return
+    if are_verbatim and size <= 64:  # These were asked for as they were found.
         for i in range(count):
             copy_short(target + i * size, rows[i].start, size)
         return
@@ -321,13 +324,25 @@ cdef void copy_rows(
             prefetch(<const void*>(<size_t>rows[i + lead].start + span - 1))
         if i < 0:
             continue
-        if scales is not None:
-            copy_row(<uint8_t*>scratch.data, rows[i].start, &rows[i].part.strided, &rows[i].part.walk)
-            scales.normalize(target + i * size, scratch, 1)
-        elif not are_verbatim:
+        if not are_verbatim:
             copy_row(target + i * size, rows[i].start, &rows[i].part.strided, &rows[i].part.walk)
         else:
             memcpy(target + i * size, rows[i].start, size)
+
+
+cdef inline void normalize_rows(
+    uint8_t* target, int64_t size, const Row* rows, int64_t count, Scales scales, const Batch* scratch,
+    bint are_verbatim
+) noexcept nogil:
+    """A row passes through the `scratch` unless it is native and aligned where it lies."""
+    cdef Batch row = scratch[0]
+    cdef int64_t i
+    for i in range(count):
+        row.data, row.upcoming = rows[i].start, rows[min(i + 1, count - 1)].start
+        if not are_verbatim or <size_t>row.data % row.width:
+            row.data = scratch.data
+            copy_row(<uint8_t*>scratch.data, rows[i].start, &rows[i].part.strided, &rows[i].part.walk)
+        scales.normalize(target + i * size, &row, 1)
 
 
 cdef inline void copy_short(uint8_t* target, const uint8_t* source, int64_t size) noexcept nogil:

@@ -81,6 +81,7 @@ class Samples:
         self._rows: Positions | None = None
         self.is_selected = False
         self._gather: Gather | None = None
+        self._whole_files: SampleFiles | None = None  # If each gives its sample as it is.
         self._converted = [(index, self.readers[index]) for index, field in enumerate(fields) if field._converts]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -111,7 +112,10 @@ class Samples:
             else FileSource(SampleFiles(paths, [field], options), 0)
             for field in with_paths
         )
-        return cls(fields, names, sources, f" in {counted(len(paths), 'file')}")
+        samples = cls(fields, names, sources, f" in {counted(len(paths), 'file')}")
+        if together.fields == fields and not any(field._converts or field._transform for field in fields):
+            samples._whole_files = together
+        return samples
 
     @classmethod
     def without_files(cls, keys: tuple[Any, ...]) -> Samples:
@@ -146,10 +150,12 @@ class Samples:
         return batches
 
     def sample(self, position: int) -> Any:
+        row = position if self._rows is None else int(self._rows[position])
+        if self._whole_files is not None:
+            return self._packed(self._whole_files.sample(row))
         if (gather := self._gather or self._find_gather()) is not None:
-            row = position if self._rows is None else int(self._rows[position])
             return self._packed(list(map(only_row, self._after_gather(gather.take_one(row), [row]))))
-        selection = Selection(self.rows_at(np.array([position], np.int64)))
+        selection = Selection(np.array([row], np.int64))
         return self._packed([reader.item(selection) for reader in self.readers])
 
     def each(self, positions: Positions, transform: Transform | None, pads: bool = False) -> list[Any]:

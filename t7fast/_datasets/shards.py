@@ -4,6 +4,7 @@ import os
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
+from itertools import accumulate, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +48,7 @@ class Shards:
         self.first_filled: list[int | None] = [None] * len(fields)  # An empty shard has nothing to disagree with.
         self.has_keys = False
         handles = (Handle.open(self._archives.open(path, options, "share"), options, "share") for path in paths)
-        self.starts = np.cumsum([[0] * len(fields), *map(self._add, handles)], 0, np.int64).T.copy()
+        self.counts = list(zip(*map(self._add, handles), strict=True))  # Of each field's rows, in each shard.
         for sources in self._open.values():
             self._give_forms(sources)
 
@@ -125,7 +126,7 @@ class Shards:
 
     def all_sources(self, index: int) -> Iterator[Source | None]:
         """One field's, in each shard where it has rows. None is for one that is not open yet."""
-        for shard in np.flatnonzero(np.diff(self.starts[index])).tolist():
+        for shard in compress(range(len(self.handles)), self.counts[index]):
             yield sources[index] if (sources := self._open.get(shard)) else None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -156,10 +157,11 @@ class ShardedSource(Source):
     """One field's rows in all of the shards."""
 
     def __init__(self, shards: Shards, index: int) -> None:
-        self._shards, self._index, self._starts = shards, index, shards.starts[index]
+        self._shards, self._index, self._counts = shards, index, shards.counts[index]
+        self._starts = np.array([0, *accumulate(self._counts)], np.int64)
         self._length, self._is_single = int(self._starts[-1]), len(shards.handles) == 1
         # Fields that have as many rows in each shard divide a batch in the same way.
-        self._first_alike = int((shards.starts == self._starts).all(1).argmax())
+        self._first_alike = shards.counts.index(self._counts)
         self.form, self.encoding = shards.forms[index], shards.handles[0].options.encoding
         self._last_unlocated: Source | None = None
 
@@ -177,8 +179,7 @@ class ShardedSource(Source):
                     self._last_unlocated = source
                     return None
                 parts.append(part)
-            counts = np.diff(self._starts)
-            self._located = Located.end_to_end(parts, counts[counts > 0].tolist()) if parts else None
+            self._located = Located.end_to_end(parts, list(filter(None, self._counts))) if parts else None
         return self._located
 
     def __getstate__(self) -> dict[str, Any]:
@@ -232,7 +233,7 @@ class ShardedSource(Source):
         return id(self._shards) if self._shards.has_keys else None
 
     def keys(self) -> RowKeys | None:
-        counts = np.diff(self._starts)
+        counts = self._counts
         found = {shard: self._shards.sources(shard)[self._index].keys() for shard in np.flatnonzero(counts).tolist()}
         if not any(found.values()):
             return None

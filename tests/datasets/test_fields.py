@@ -54,6 +54,15 @@ def test_normalizing_is_numpys_arithmetic(source, dtype, shape):
     assert_allclose(batch, wanted, rtol=2 * np.finfo(batch.dtype).eps)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+@pytest.mark.parametrize("width", [63, 64, 65, 200])
+def test_rows_of_any_width_and_alignment_are_normalized(t7_file, dtype, width):
+    values = np.random.default_rng(0).integers(0, 256, (3, 2, width)).astype(dtype)
+    for source in (values, t7fast.open(t7_file(values), mmap=True).root):
+        (batch,) = Dataset.from_fields(Field(source, mean=(1, 2), std=(2, 4)))[[2, 0]]
+        assert_array_equal(batch, ((values[[2, 0]].astype("f4") - [[1], [2]]) / [[2], [4]]).astype("f4"), strict=True)
+
+
 def test_a_large_mean_costs_no_digits(t7_file):
     assert items_of(Dataset(t7_file(np.array([1.5e9 + 0.25])), Field("", mean=1.5e9))) == [0.25]
 
