@@ -79,6 +79,6 @@ def as_tensors(batch: Any) -> Any:
 
     parts = batch.values() if type(batch) is dict else batch if type(batch) is tuple else [None]
     if not all(type(part) is np.ndarray and part.dtype.kind in "biuf" for part in parts):
-        return torch.utils.data.default_convert(batch)
+        return torch.utils.data.default_convert(batch)  # type: ignore[no-untyped-call]
     tensors = list(map(torch.from_numpy, parts))
     return dict(zip(batch, tensors, strict=True)) if type(batch) is dict else tensors
