@@ -38,14 +38,14 @@ HEARTBEAT, POLL = 0.5, 0.01
 WRITER_NAME = "t7fast-cache"
 
 _seconds_worked = 0.0
-_writers: set[threading.Thread] = set()  # Of entries that nothing has waited for yet.
+_writers: dict[threading.Thread, str] = {}  # With the kinds of their entries, until something has waited for them.
 
 
 def _wait_for_writers() -> None:
     if threading.current_thread().name != WRITER_NAME:  # The collector may call from any thread.
         for writer in _writers.copy():
             writer.join()
-            _writers.discard(writer)
+            _writers.pop(writer, None)
 
 
 if hasattr(os, "register_at_fork"):  # A child would inherit the lock, and nobody to release it.
@@ -63,7 +63,8 @@ def cached(
 
     `build` may keep an entry through the Work that it gets. `kind` and `source` are for bars and listings.
     """
-    _wait_for_writers()
+    if kind in _writers.copy().values():  # It may be this very entry.
+        _wait_for_writers()
     work = Work(key, kind, source, restore)
     result: Result | None = work.restored()
     if result is not None:
@@ -108,12 +109,12 @@ class Work:
         writer = threading.Thread(target=self._finish, name=WRITER_NAME)
         try:
             writer.start()
-            _writers.add(writer)
+            _writers[writer] = self._kind
         except RuntimeError:  # Python is ending, or can have no more threads.
             self._finish()
 
     def keep_behind(self, keep: Callable[[], None], result: object) -> None:
-        """Have a thread call `keep` while `result` is in use. Dropping that, a fork and any other work wait for it."""
+        """Have a thread call `keep` while `result` is in use. Dropping that, a fork and the next entry wait for it."""
         self._postponed = keep
         weakref.finalize(result, _wait_for_writers)
 
@@ -196,6 +197,7 @@ class Work:
         """None if the cache cannot take the entry."""
         if self._slot is None:
             return None
+        _wait_for_writers()  # Their entries count towards the limit.
         try:
             draft = Draft(self._slot, least_size)
         except OSError:
