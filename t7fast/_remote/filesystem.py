@@ -53,6 +53,7 @@ class RemoteFile:
         self.size: int | None = None
         self.version = version
         self.has_strong_version = False  # Whether no other contents can have it, as they can have a file's time.
+        self.version_is_time = False  # Whether one that claims to be strong is made of just that.
         self.resource = ""  # What else decides which file the URL leads to. It may hold secrets.
         self._url = url
         self._storage_options = storage_options

@@ -138,7 +138,7 @@ class HttpFile(RemoteFile):
 
         reply = self._persist(attempt)
         version, extent = _version_of(reply), _extent_of(reply)
-        self.has_strong_version = _has_strong_etag(reply)
+        self.has_strong_version, self.version_is_time = _has_strong_etag(reply), _etag_is_time(reply)
         # An ETag tells apart only the states of one file. A redirect's host and query often differ at each request.
         self.resource = f"{yarl.URL(self._address()[0], encoded=True).raw_query_string} {reply.url.raw_path}"
         if reply.status == 200:
@@ -526,6 +526,15 @@ def _retry_after(reply: Reply) -> float:
 
 def _version_of(reply: Reply) -> str:
     return str(reply.headers.get("ETag", "").removeprefix("W/") or reply.headers.get("Last-Modified", ""))
+
+
+def _etag_is_time(reply: Reply) -> bool:
+    """nginx and Apache make an ETag of the file's size and its time, in seconds or microseconds."""
+    numbers = [int(part, 16) for part in re.findall("[0-9a-f]{1,20}", reply.headers.get("ETag", ""))]
+    with suppress(ValueError, OverflowError):
+        if modified := parsedate_tz(reply.headers.get("Last-Modified", "")):
+            return any(mktime_tz(modified) in (number, number // 10**6) for number in numbers if number)
+    return False
 
 
 def _has_strong_etag(reply: Reply) -> bool:

@@ -61,7 +61,7 @@ def open_url(url: str, options: Options, wants_all: bool, version: str = "") -> 
             head = next(download, b"")
             chunks = chain([head], download)
         identity = None
-        if options.cache and file.has_strong_version:
+        if options.cache and file.has_strong_version and (keeps_all or not file.version_is_time):
             state = file.size, file.version, zlib_ng.crc32(head[:HEAD_SIZE])
             identity = Identity((*_public_parts(url), _digest(file.resource), *state))
         # With an identity, the cache may have the unpacked bytes, so that none need be fetched.

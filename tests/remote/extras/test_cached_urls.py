@@ -73,6 +73,18 @@ def test_by_default_no_copy_of_large_tensors_is_kept(server, t7_file, cache_fold
     assert not cache_folder.exists()
 
 
+@pytest.mark.parametrize("etag", [f'"{10**9:x}-5"', f'"5-{10**15 + 7:x}"'], ids=["nginx", "Apache"])
+def test_an_etag_that_is_only_a_time_counts_only_when_a_copy_is_asked_for(server, tmp_path, etag):
+    server.behave = with_headers(ETag=etag, Last_Modified=formatdate(10**9, usegmt=True))
+    file = CachedFile("gzip", tmp_path)
+    for seed in (0, 1):
+        file.write(seed)
+        assert rows_of(file.dataset(server.url(file.path))) == file.wanted
+    assert kinds_kept() == []
+    assert rows_of(file.dataset(server.url(file.path), cache="all")) == file.wanted
+    assert kinds_kept() != []
+
+
 @pytest.mark.parametrize("validator", ["time", "weak ETag", "ETag of this second"])
 def test_nothing_is_kept_without_proof_of_identity(server, tmp_path, validator):
     now = int(time.time()) + 100
