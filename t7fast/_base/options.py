@@ -63,8 +63,8 @@ class Options:
         require("cache", cache, (True, False, "all"))
         vars(self).update(
             mmap=None if mmap is None else bool(mmap),
-            long_size=long_size,
-            int_size=int_size,
+            long_size=long_size and int(long_size),
+            int_size=int(int_size),
             byteorder=byteorder,
             long_width=_long_width(long_dtype),
             encoding=_codec_name(encoding),
@@ -72,7 +72,7 @@ class Options:
             max_decompressed_size=_limit("max_decompressed_size", max_decompressed_size),
             storage_options=_storage_options(storage_options),
             partial=bool(partial),
-            cache=cache,
+            cache="all" if cache == "all" else bool(cache),
         )
 
     def with_all_objects(self, all_objects: bool, otherwise: Objects = "first") -> Options:
@@ -133,13 +133,12 @@ def _codec_name(encoding: str | None) -> str | None:
     return name
 
 
-_remembered = lru_cache(maxsize=32, typed=True)(Options)
+_remembered = lru_cache(maxsize=32)(Options)
 
 
 def options_from(*values: Any) -> Options:
     """Check the keywords of `load`, given in its order. It is slow beside a small load, so it is done once."""
-    *_, storage_options, _, _ = values
-    if storage_options is None:  # Credentials are not kept.
+    if values[-3] is None:  # The storage_options, whose credentials are not kept.
         try:
             return _remembered(*values)
         except TypeError:  # A value cannot be hashed.

@@ -8,7 +8,11 @@
 
 enum { T7_NORMAL, T7_RANDOM, T7_WILL_NEED, T7_HUGE_PAGES, T7_POPULATE };
 
-typedef struct { int64_t size, modified, changed; uint64_t inode; } T7Stamp; /* Times are in nanoseconds. */
+typedef struct {
+    int64_t size, modified, changed; /* Times are in nanoseconds. */
+    uint64_t inode, device, links;
+    uint32_t mode, user, group;
+} T7Stamp;
 
 #ifdef _WIN32
 
@@ -178,7 +182,8 @@ static inline int64_t t7_nanoseconds(struct timespec time) { return (uint64_t)ti
 static inline int t7_stamp(intptr_t file, const char *path, T7Stamp *stamp) {
     struct stat status;
     if (path ? stat(path, &status) : fstat((int)file, &status)) return 0;
-    *stamp = (T7Stamp){status.st_size, t7_nanoseconds(status.st_mtim), t7_nanoseconds(status.st_ctim), status.st_ino};
+    *stamp = (T7Stamp){status.st_size, t7_nanoseconds(status.st_mtim), t7_nanoseconds(status.st_ctim), status.st_ino,
+                       status.st_dev, status.st_nlink, status.st_mode, status.st_uid, status.st_gid};
     return 1;
 }
 

@@ -1,6 +1,6 @@
 """The system calls of platform.h."""
 
-from libc.stdint cimport int64_t, intptr_t, uint64_t
+from libc.stdint cimport int64_t, intptr_t, uint32_t, uint64_t
 
 
 cdef extern from "platform.h":
@@ -13,6 +13,11 @@ cdef extern from "platform.h" nogil:
         int64_t modified
         int64_t changed
         uint64_t inode
+        uint64_t device
+        uint64_t links
+        uint32_t mode
+        uint32_t user
+        uint32_t group
     int t7_map(intptr_t file, int64_t offset, size_t size, void** region)
     int t7_make_writable(const void* start, size_t size)
     void t7_unmap(void* region, size_t size)

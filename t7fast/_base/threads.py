@@ -85,3 +85,31 @@ def map_in_threads(work: Callable[[Task], Result], tasks: Iterable[Task], take: 
                 taken += 1
 
     run_in_threads(run, enumerate(tasks))
+
+
+def beside(background: Callable[[], object], own: Callable[[], Result]) -> Result:
+    """What `own` gives in this thread, while another runs `background`. That has ended when this returns or raises."""
+    with no_fork:
+        import threading
+
+    errors = []
+
+    def run() -> None:
+        try:
+            background()
+        except Exception as error:
+            errors.append(error)
+
+    helper = threading.Thread(target=run, name="t7fast")
+    try:
+        helper.start()
+    except RuntimeError:  # The process may start no more threads.
+        background()
+        return own()
+    try:
+        result = own()
+    finally:
+        helper.join()
+    if errors:
+        raise errors.pop()
+    return result

@@ -38,7 +38,7 @@ class Entry:
 
     def __init__(self, file: WatchedFile, note: dict[str, Any]) -> None:
         self._file, self._layout = file, note["arrays"]
-        self.size: int = file.status.st_size
+        self.size: int = file.size
         self.facts: dict[str, Any] = note["facts"]
 
     def origin(self, label: Any) -> OpenFile:
@@ -188,7 +188,7 @@ class Draft:
             "kind": kind, "source": source, "facts": facts, "arrays": self._layout, "suffix": self._suffix,
             "seal": file.state(), "sum": self._sum % 2**64, "boot": _boot_time(),
         }  # fmt: skip
-        size = max(stored_size(file.status), self.size - self._holes)
+        size = max(stored_size(os.fstat(file.fileno())), self.size - self._holes)
         self._ledger.admit(self._slot.stem, self._path, size + max(NOTE_ALLOWANCE, len(json.dumps(note))))
         self._slot.write_note(note)
         self._is_published = True
@@ -216,7 +216,7 @@ def _word_sum(data: NDArray[np.uint8], offset: int) -> int:
 
 
 def _sum_of(file: WatchedFile) -> int:
-    data, total, offset = OpenFile(file, 0, file.status.st_size, None), 0, 0
+    data, total, offset = OpenFile(file, 0, file.size, None), 0, 0
     while offset < data.size:
         if hasattr(os, "SEEK_DATA"):
             with suppress(OSError):  # Holes add nothing, and may be far larger than the rest.

@@ -9,8 +9,10 @@ import os
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from itertools import chain
 from threading import get_ident
 from typing import Any, TypeVar
@@ -21,10 +23,10 @@ from numpy.typing import NDArray
 from .._base.files import name_of
 from .._base.options import Options
 from .._base.progress import ProgressBar
-from .._base.threads import no_fork
+from .._base.threads import beside, no_fork
 from .._sources.origin import Identity, Origin
 from .._sources.source import spool
-from .entries import Draft, Entry, Slot
+from .entries import WRITE_SIZE, Draft, Entry, Slot
 from .folder import size_limit
 
 Result = TypeVar("Result")
@@ -271,11 +273,10 @@ def cached_bytes(
 
     def build(work: Work) -> tuple[Origin, dict[str, Any]]:
         facts: dict[str, Any] = {}
-        chunks, held = iter(make(work, facts)), bytearray()
-        while len(held) < min_size and (chunk := next(chunks, None)) is not None:
-            held += chunk
-        chunks = chain([bytes(held)], chunks)
-        if len(held) >= min_size and (draft := work.draft(len(held))) is not None:
+        chunks = iter(make(work, facts))
+        first = _next_part(chunks, min_size)
+        chunks, size = chain(first, chunks), sum(map(len, first))
+        if size >= min_size and (draft := work.draft(size)) is not None:
             if (rest := _append_all(draft, chunks)) is None:
                 with suppress(OSError):
                     return restore(work.publish(draft, facts))
@@ -287,11 +288,27 @@ def cached_bytes(
     return origin, facts
 
 
+def _next_part(chunks: Iterator[bytes], least_size: int = WRITE_SIZE) -> deque[bytes]:
+    part: deque[bytes] = deque()
+    while least_size > 0 and (chunk := next(chunks, None)) is not None:
+        part.append(chunk)
+        least_size -= len(chunk)
+    return part
+
+
 def _append_all(draft: Draft, chunks: Iterator[bytes]) -> Iterator[bytes] | None:
-    """Gives the chunks that did not fit, if any."""
-    for chunk in chunks:
-        try:
-            draft.append(chunk)
-        except OSError:
-            return chain([chunk], chunks)
+    """A thread writes each part while the next is made. Gives the chunks that did not fit, if any."""
+
+    def write(part: deque[bytes]) -> None:
+        with suppress(OSError):
+            while part:
+                draft.append(part[0])
+                part.popleft()
+
+    part = _next_part(chunks, 1)
+    while part:
+        following = beside(partial(write, part), partial(_next_part, chunks))
+        if part:
+            return chain(part, following, chunks)
+        part = following
     return None

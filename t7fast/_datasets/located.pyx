@@ -25,6 +25,8 @@ from .._decode.strided cimport (
     move_to_front,
     open_strided,
     plan_walk,
+    prefetch_row,
+    rows_ahead,
     span_of,
 )
 from .._format.elements cimport Conversion
@@ -41,8 +43,6 @@ cnp.import_array()
 
 cdef enum:
     MAX_BYTES_WITH_GIL = 16 * 1024  # Handing the GIL over costs more than such a copy.
-    BYTES_AHEAD = 4096  # So much is on its way from the memory during a copy.
-    MAX_ROWS_AHEAD = 32
     MAX_ROWS_AT_ONCE = 1024
     MIN_COLD_READS = 3
     READAHEAD_GROWTH = 64
@@ -308,8 +308,7 @@ cdef void copy_rows(
     bint are_verbatim
 ) noexcept nogil:
     """`size` is that of a row of the target."""
-    cdef int64_t i, offset, span = min(rows.part.walk.span, <int64_t>BYTES_AHEAD)
-    cdef int64_t lead = min(BYTES_AHEAD // span, <int64_t>MAX_ROWS_AHEAD)
+    cdef int64_t i, lead = rows_ahead(&rows.part.walk)
     if scales is not None:
         normalize_rows(target, size, rows, count, scales, scratch, are_verbatim)
         return
@@ -319,9 +318,7 @@ cdef void copy_rows(
         return
     for i in range(-lead, count):
         if i + lead < count:
-            for offset in range(0, span, 64):
-                prefetch(<const void*>(<size_t>rows[i + lead].start + offset))
-            prefetch(<const void*>(<size_t>rows[i + lead].start + span - 1))
+            prefetch_row(rows[i + lead].start, &rows.part.walk)
         if i < 0:
             continue
         if not are_verbatim:

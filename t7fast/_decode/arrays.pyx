@@ -190,10 +190,12 @@ cdef class Arrays:
         """A new array that holds the whole run, in native form."""
         cdef Conversion conversion = conversion_for(self, run)
         cdef cnp.ndarray array = new_array(kind, self.type_number(run), rank, shape, strides, NULL, None)
-        if likely(not run.is_text and run.end - run.data < LONG_RUN and is_plain_copy(&conversion)):
+        if run.is_text or not is_plain_copy(&conversion) or run.end - run.data > MAX_UNSHARED_BYTES:
+            fill(self, array, run, True)
+        elif likely(run.end - run.data < LONG_RUN):
             convert(<uint8_t*>cnp.PyArray_DATA(array), run.data, number_count(run), &conversion)
         else:
-            fill(self, array, run, True)
+            self.object_index.memory.copy_out(<uint8_t*>cnp.PyArray_DATA(array), run.data, run.end - run.data)
         return array
 
     cdef object too_wide(self, const uint8_t* at, int64_t value):

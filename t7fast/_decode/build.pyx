@@ -73,6 +73,7 @@ from .repeats cimport (
     MAX_FIELDS,
     RECORDS_PER_TEMPLATE,
     SHAPE_BITS,
+    UNCACHED_STRINGS,
     Shape,
     dict_for,
     free_integers,
@@ -132,6 +133,7 @@ cdef class Builder:
         self.unfilled = []
         self.unassembled = []
         self.until_pause = VALUES_PER_PAUSE
+        self.keys.to_skip = self.words.to_skip = UNCACHED_STRINGS
 
     def __dealloc__(self):
         free_strings(&self.keys)

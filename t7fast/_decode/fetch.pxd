@@ -143,7 +143,7 @@ cdef inline bint needs_staging(Arrays arrays, Runs* runs, const Walk* walk, int6
     if is_thin(runs.source, walk):
         if memory.has(whole.start, whole.size):
             return False
-        window = memory.origin.first_window
+        window = memory.first_window
         arrays.wasted += max(reads * max(runs.size, window) - <double>count * walk.elements * item_size, 0.0)
         is_better_kept |= 4 * arrays.wasted >= whole.size
     if not is_better_kept:

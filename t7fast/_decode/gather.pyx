@@ -8,7 +8,7 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
 
-from .._base.compiler cimport likely, prefetch, unlikely
+from .._base.compiler cimport likely, unlikely
 from .._base.ndarrays cimport new_array
 from .._format.cursor cimport CHANGED, Cursor
 from .._format.elements cimport TENSOR, load_integer
@@ -31,6 +31,8 @@ from .strided cimport (
     move_to_front,
     open_strided,
     plan_walk,
+    prefetch_row,
+    rows_ahead,
     span_of,
     t7_transpose,
     tile_side,
@@ -46,7 +48,6 @@ cnp.import_array()
 
 cdef enum:
     MAX_BYTES_WITH_GIL = 16 * 1024  # Handing the GIL over costs more than such a copy.
-    PREFETCHED_BYTES = 512
     BAND_ELEMENTS = 32  # Of each row, so that the pages of one band stay in the processor's caches.
     MIN_ROW_COST = 64  # In bytes: a short row still costs a line of the cache.
 
@@ -325,14 +326,14 @@ cdef const uint8_t* copy_rows(
     uint8_t* target, const Strided* strided, const Walk* walk, const int64_t* rows, int64_t count
 ) noexcept nogil:
     """Returns the address of a number that does not fit, or NULL."""
-    cdef int64_t i, ahead, row_size = walk.elements * strided.parts * strided.conversion.target_width
+    cdef int64_t i, lead = rows_ahead(walk)
+    cdef int64_t row_size = walk.elements * strided.parts * strided.conversion.target_width
     cdef const uint8_t* overflow
     if count > 1 and strided.strides[0] < walk.strides[0] and walk.elements > BAND_ELEMENTS:
         return copy_interleaved_rows(target, strided, walk, rows, count)
     for i in range(count):
-        if i + 2 < count:
-            for ahead in range(0, min(walk.span, <int64_t>PREFETCHED_BYTES), 64):
-                prefetch(row_start(strided, rows, i + 2) + ahead)
+        if i + lead < count:
+            prefetch_row(row_start(strided, rows, i + lead), walk)
         overflow = copy_row(target + i * row_size, row_start(strided, rows, i), strided, walk)
         if overflow != NULL:
             return overflow

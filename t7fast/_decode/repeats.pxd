@@ -32,6 +32,7 @@ cdef inline void replace(PyObject** owner, value) noexcept:
 # Strings
 
 cdef enum:
+    UNCACHED_STRINGS = 16  # So many come first, to pay for the table.
     FIRST_STRING_BITS = 8
     LAST_STRING_BITS = 14
     MAX_DEBT = 4096

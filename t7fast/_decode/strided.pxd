@@ -4,7 +4,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
-from .._base.compiler cimport BIG_ENDIAN_HOST
+from .._base.compiler cimport BIG_ENDIAN_HOST, prefetch
 from .._format.cursor cimport Cursor
 from .._format.elements cimport STORAGE, TENSOR, Conversion, convert, is_plain_copy, parts_of
 from .._format.tokens cimport MAX_RANK, Run, View
@@ -18,6 +18,8 @@ cdef extern from "transpose.h" nogil:
 cdef enum:
     PAGE_SIZE = 4096
     MAX_PART_BYTES = 64 * 1024 * 1024  # A larger copy is made in parts, between which Ctrl-C can end it.
+    BYTES_AHEAD = 4096  # So much is on its way from the memory during a copy of scattered rows.
+    MAX_ROWS_AHEAD = 32
 
 cdef struct Strided:  # Elements anywhere in memory. Strides are in bytes.
     const uint8_t* data
@@ -172,6 +174,18 @@ cdef inline bint are_consecutive(const int64_t* rows, int count) noexcept nogil:
         if rows[i] != rows[0] + i:
             return False
     return True
+
+
+cdef inline int64_t rows_ahead(const Walk* walk) noexcept nogil:
+    """How far `prefetch_row` should lead the copy."""
+    return min(max(BYTES_AHEAD // walk.span, 1), <int64_t>MAX_ROWS_AHEAD)
+
+
+cdef inline void prefetch_row(const uint8_t* start, const Walk* walk) noexcept nogil:
+    cdef int64_t offset, span = min(walk.span, <int64_t>BYTES_AHEAD)
+    for offset in range(0, span, 64):
+        prefetch(<const void*>(<size_t>start + offset))
+    prefetch(<const void*>(<size_t>start + span - 1))
 
 
 cdef inline const uint8_t* copy_row(

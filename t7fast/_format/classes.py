@@ -11,7 +11,7 @@ from .layouts import BUILT_IN_LAYOUTS, EMPTY_LAYOUT, Layout
 class ClassSpec:
     """How a class is read. One that is not `known` is assumed to have the default payload."""
 
-    __slots__ = ("element", "kind", "known", "layout", "name")
+    __slots__ = ("element", "kind", "known", "layout", "name", "traits")
 
     def __init__(
         self,
@@ -26,6 +26,11 @@ class ClassSpec:
         self.element = element  # For tensors and storages.
         self.layout = layout  # None for the default payload.
         self.known = known
+        # All that the scan needs, in one lookup: a small file's classes take as long to note as the rest to scan.
+        self.traits = (
+            int(kind), int(element), name == "torch.Tensor", name == "torch.CudaHalfStorage",
+            layout and layout.code, layout.since if layout else 0.0,
+        )  # fmt: skip
 
 
 def _native_classes() -> Iterator[ClassSpec]:

@@ -22,7 +22,7 @@ from .._format.dialects import Dialect
 from .._scan.object_index import ObjectIndex
 from .._scan.scan import Scan
 from .._sources.source import Source, lend, open_source, require_memory
-from .detect import Trial, detect, has_longs
+from .detect import detect, has_longs, only_value
 
 if TYPE_CHECKING:
     from types import ModuleType
@@ -41,8 +41,8 @@ def read_document(
             from .. import _join
         return _join.list_of_objects(source, options, quiet, read_document)
     tried = detect(source, options)
-    if _is_one_whole_value(source, tried) and not options.partial:
-        return Document(source, tried[-1].object_indexes, options)
+    if (object_index := only_value(tried)) is not None and not options.partial:
+        return Document(source, [object_index], options)
     document: Document = _door(options).first_value(source, tried, options, quiet)
     return document
 
@@ -56,8 +56,8 @@ def read_all(
     """
     source = file if isinstance(file, Source) else open_source(file, options)
     tried = detect(source, options, "restarted")
-    if _is_one_whole_value(source, tried) and not (options.partial or parse_text):
-        return Document(source, tried[-1].object_indexes, options), None
+    if (object_index := only_value(tried)) is not None and not (options.partial or parse_text):
+        return Document(source, [object_index], options), None
     result: tuple[Document, T7Error | None] = _door(options).all_values(source, tried, options, parse_text, quiet)
     return result
 
@@ -85,19 +85,6 @@ def _door(options: Options) -> ModuleType:
     with no_fork:
         from .. import _diagnose
     return _diagnose
-
-
-def _is_one_whole_value(source: Source, tried: list[Trial]) -> bool:
-    """Whether the last trial leaves no doubt: one value of known classes fills the file, in no other dialect."""
-    if not tried or not tried[-1].is_whole or source.cut_short or source.lost_member:
-        return False
-    object_index = tried[-1].object_index
-    return (
-        object_index.end == source.memory.size
-        and len(tried[-1].object_indexes) == object_index.root_count == 1
-        and not object_index.unknown_classes()
-        and (len(tried) == 1 or not any(trial.ran_out for trial in tried))
-    )
 
 
 class Document:

@@ -214,18 +214,13 @@ cdef class ObjectIndex:
     cdef int add_class(self, Text name) except -1:
         spec = class_spec((<const char*>name.data)[:name.size])
         cdef TorchClass added
-        cdef bytes code = b"" if spec.layout is None else spec.layout.code
-        added.name = name
-        added.kind = <Kind><int>spec.kind
-        added.element = <Element><int>spec.element
-        added.is_ancient = spec.name == "torch.Tensor"
-        added.may_be_raw = spec.name == "torch.CudaHalfStorage"
-        added.custom_since = 0 if spec.layout is None else spec.layout.since
-        # `self.classes` keeps the code alive.
-        added.items = <const PackedItem*>PyBytes_AS_STRING(code)
-        if spec.layout is None:  # In a conditional expression Cython drops the const, and compilers warn.
-            added.items = NULL
-        added.item_count = len(code) // sizeof(PackedItem)
+        cdef bytes code
+        cdef int kind, element
+        kind, element, added.is_ancient, added.may_be_raw, code, added.custom_since = <tuple>spec.traits
+        added.name, added.kind, added.element = name, <Kind>kind, <Element>element
+        added.items, added.item_count = NULL, 0
+        if code is not None:  # `self.classes` keeps it alive.
+            added.items, added.item_count = <const PackedItem*>PyBytes_AS_STRING(code), len(code) // sizeof(PackedItem)
         added.last_seen = added.successor = added.is_custom = 0
         added.header = Text(NULL, INT64_MAX)
         cdef TorchClass* slot = <TorchClass*>push(&self.catalog.classes, sizeof(TorchClass))

@@ -12,8 +12,7 @@ cdef class WatchedFile:
     cdef bint is_private
     cdef bint is_borrowed
     cdef readonly bint is_entry  # Of the cache: it may be removed at any time, but only damage writes to it.
-    cdef readonly object status
-    cdef T7Stamp stamp  # Of the last look that found it unchanged.
+    cdef T7Stamp seen  # At the last look that found it unchanged.
     cdef int64_t change_time  # When it was opened.
     cdef bint was_moved
     cdef str change

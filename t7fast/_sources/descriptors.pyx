@@ -27,7 +27,7 @@ from .._base.files import PATH_TYPES, name_of
 if sys.platform == "win32":
     import msvcrt
 
-__all__ = ["READ_FLAGS", "WatchedFile", "links_and_access", "watch_file_object"]
+__all__ = ["READ_FLAGS", "WatchedFile", "size_and_stamp_at", "watch_file_object"]
 
 READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
@@ -38,9 +38,12 @@ cdef extern from "Python.h":
 cdef enum:
     MAX_READ_SIZE = 1 << 25  # So that Ctrl-C is prompt on a slow disk.
     SECOND = 1_000_000_000
+    KIND_BITS = 0o170000  # Of a file's mode. Python gives Windows the same ones.
+    REGULAR = 0o100000
+    FOLDER = 0o040000
 
 cdef bint is_windows = sys.platform == "win32"
-cdef object fstat = os.fstat, close = os.close  # At exit, `os` may be gone already.
+cdef object stat = os.stat, close = os.close  # At exit, `os` may be gone already.
 
 
 @cython.final
@@ -53,13 +56,12 @@ cdef class WatchedFile:
         """It takes the descriptor over, unless that is borrowed. Nobody else can write to a private file."""
         self.descriptor, self.label, self.path = descriptor, label, path
         self.is_private, self.is_borrowed, self.is_entry = is_private, is_borrowed, is_entry
-        self.status = status = fstat(descriptor)
-        self.stamp = T7Stamp(status.st_size, low_bits(status.st_mtime_ns), low_bits(status.st_ctime_ns),
-                             low_bits(status.st_ino))
-        self.change_time = t7_change_time(native_handle(descriptor), self.stamp.changed)
-        if self.stamp.size and not is_private:
+        if not t7_stamp(descriptor, NULL, &self.seen):
+            self.seen = stamp_from(stat(descriptor))
+        self.change_time = t7_change_time(native_handle(descriptor), self.seen.changed)
+        if self.seen.size and not is_private:
             with nogil:
-                t7_wait_for_writes(descriptor, self.stamp.size)
+                t7_wait_for_writes(descriptor, self.seen.size)
 
     def __dealloc__(self):
         if self.descriptor >= 0 and not self.is_borrowed:
@@ -70,6 +72,19 @@ cdef class WatchedFile:
         return name_of(self.label)
 
     @property
+    def size(self):
+        """0 for anything but a regular file, and for those virtual ones that report no size."""
+        return size_of(&self.seen)
+
+    @property
+    def is_folder(self):
+        return self.seen.mode & KIND_BITS == FOLDER
+
+    @property
+    def stamp(self):
+        return as_tuple(&self.seen)
+
+    @property
     def has_path(self):
         return isinstance(self.path, PATH_TYPES)
 
@@ -78,12 +93,12 @@ cdef class WatchedFile:
 
     def state(self):
         """Numbers that differ for any other file, and for this one once it has been written to."""
-        return self.stamp.size, self.stamp.modified, self.change_time, self.stamp.inode
+        return self.seen.size, self.seen.modified, self.change_time, self.seen.inode
 
     def settle(self):
         """Wait until any further write would show in the file's times."""
         if not (self.is_private or self.is_entry):
-            wait_for_next_tick(self.stamp.modified if is_windows else self.stamp.changed)
+            wait_for_next_tick(self.seen.modified if is_windows else self.seen.changed)
 
     def duplicate(self):
         """A watch on the same state of the file, which can be kept apart from this one."""
@@ -138,12 +153,11 @@ cdef class WatchedFile:
 
     cdef int require_unchanged(self) except -1:
         """Once it has raised it always does, since what was read may have been cached."""
-        cdef T7Stamp now = self.stamp
+        cdef T7Stamp now
         cdef const char* path = <const char*><bytes>self.path if self.descriptor < 0 and self.path is not None else NULL
         if self.change is None and not self.is_private:
-            if not t7_stamp(self.descriptor, path, &now) or not is_same(&now, &self.stamp):
+            if not t7_stamp(self.descriptor, path, &now) or not is_same(&now, &self.seen):
                 self.change = self.find_change() or self.change
-                self.stamp = self.stamp if self.change else now
         if self.change is not None:
             raise T7Error(f"{self.name} has changed since it was opened: {self.change}. Open it again.")
         return 0
@@ -157,14 +171,14 @@ cdef class WatchedFile:
     cdef str find_change(self):
         if self.descriptor < 0 and not is_at_path(self):
             return "it was removed or replaced, and too few descriptors were free to hold it open (ulimit -n)"
-        before, now = self.status, os.stat(self.path if self.descriptor < 0 else self.descriptor)
-        if before.st_size != now.st_size or before.st_mtime_ns != now.st_mtime_ns:
+        cdef T7Stamp now = stamp_from(stat(self.path if self.descriptor < 0 else self.descriptor))
+        if now.size != self.seen.size or now.modified != self.seen.modified:
             return "it was truncated, overwritten, appended to or touched"
-        if before.st_ctime_ns != now.st_ctime_ns:
+        if now.changed != self.seen.changed:
             is_moved = not is_at_path(self)
-            if is_moved == self.was_moved and links_and_access(before) == links_and_access(now):
+            if is_moved == self.was_moved and links_and_access(&now) == links_and_access(&self.seen):
                 return "its change time has moved, as when it is overwritten and its modification time is set back"
-            self.status, self.was_moved = now, is_moved
+            self.seen, self.was_moved = now, is_moved
         return None
 
     cdef int open_again(self) except -1:
@@ -180,15 +194,38 @@ cdef inline bint is_same(const T7Stamp* a, const T7Stamp* b) noexcept:
 
 
 cdef bint is_at_path(WatchedFile file) except -1:
+    if not isinstance(file.path, PATH_TYPES):
+        return False
     try:
-        return isinstance(file.path, PATH_TYPES) and os.path.samestat(os.stat(file.path), file.status)
+        there = stamp_from(stat(file.path))
     except OSError:
         return False
+    return there.inode == file.seen.inode and there.device == file.seen.device
 
 
-def links_and_access(status):
+cdef T7Stamp stamp_from(status) except *:
+    return T7Stamp(status.st_size, low_bits(status.st_mtime_ns), low_bits(status.st_ctime_ns), low_bits(status.st_ino),
+                   low_bits(status.st_dev), status.st_nlink, status.st_mode, low_bits(status.st_uid),
+                   low_bits(status.st_gid))
+
+
+cdef inline int64_t size_of(const T7Stamp* stamp) noexcept:
+    return stamp.size if stamp.mode & KIND_BITS == REGULAR else 0
+
+
+cdef tuple as_tuple(const T7Stamp* stamp):
+    return stamp.modified, stamp.changed, stamp.device, stamp.inode, links_and_access(stamp)
+
+
+cdef tuple links_and_access(const T7Stamp* stamp):
     """What moves a file's change time for harmless reasons. That time counts, since `cp -p` sets the other back."""
-    return status.st_nlink, status.st_mode, status.st_uid, status.st_gid
+    return stamp.links, stamp.mode, stamp.user, stamp.group
+
+
+def size_and_stamp_at(path):
+    """Those that a WatchedFile would have, without opening the file."""
+    cdef T7Stamp stamp = stamp_from(stat(path))
+    return size_of(&stamp), as_tuple(&stamp)
 
 
 cdef int wait_for_next_tick(int64_t changed) except -1:

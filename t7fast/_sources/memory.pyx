@@ -80,8 +80,8 @@ cdef class Memory:
     One that is filled on demand has gaps. The scan fills in all that it passes except long runs of data, so later
     readers find every header in place, and ask only for data: with `has`, `require`, `copy_out` or `staged`.
 
-    A mapped file can be rewritten at any time. Read it only inside `with memory:`, or between `begin_read` and
-    `end_read`, which raise if it was; and let an array on it leave t7fast only after `lend`.
+    A file that is mapped or read on demand can be rewritten at any time. Read it only inside `with memory:`, or between
+    `begin_read` and `end_read`, which raise if it was; and let an array on it leave t7fast only after `lend`.
     """
 
     @staticmethod
@@ -300,6 +300,10 @@ cdef class Memory:
             t7_begin_read()
 
     cdef int end_read(self) except -1:
+        cdef int64_t reads_done = self.reads_done
+        if reads_done != self.reads_checked:
+            self.open_file.require_unchanged()
+            self.reads_checked = reads_done
         if self.file is None:
             return 0
         return self.file.mark_as_changed() if t7_was_cut(self.protection) else self.file.require_unchanged()
@@ -376,14 +380,14 @@ cdef class Memory:
 
     cdef const uint8_t* read_ahead(self, const uint8_t* start, int64_t size) except NULL:
         """Fill in at least these bytes, and more while each call follows on from the last. Returns where they end."""
-        cdef int64_t offset = start - self.data, first_window = self.origin.first_window
+        cdef int64_t offset = start - self.data
         if self.has(start, size):  # Reading what follows can wait until it is needed.
             return self.data + min(((offset + size - 1) // BLOCK_SIZE + 1) * BLOCK_SIZE, self.size)
         if self.watcher is not None:
             self.watcher(offset)
-        cdef bint follows_on = self.window_end - self.window_size <= offset <= self.window_end + self.origin.cheap_gap
+        cdef bint follows_on = self.window_end - self.window_size <= offset <= self.window_end + self.cheap_gap
         self.window_size = min(4 * self.window_size, <int64_t>MAX_WINDOW_SIZE) if follows_on else 0
-        self.window_size = max(self.window_size, first_window)
+        self.window_size = max(self.window_size, self.first_window)
         cdef int64_t end = min(max(offset + size, (offset + self.window_size) // BLOCK_SIZE * BLOCK_SIZE), self.size)
         self.require(start, end - offset)
         self.window_end = min(((end - 1) // BLOCK_SIZE + 1) * BLOCK_SIZE, self.size)
@@ -408,7 +412,8 @@ cdef class Memory:
         if self.open_file is None or self.open_file.descriptor < 0:
             return self.read_spans(target, [(offset, size)], size)
         self.open_file.read(target, size, self.start + offset)
-        return self.open_file.require_unchanged()
+        self.reads_done += 1
+        return 0
 
     cdef int read_spans(self, uint8_t* target, list spans, int64_t size) except -1:
         """Read (offset, size) spans from `origin`, end to end, into the `size` bytes at `target`."""
@@ -421,7 +426,7 @@ cdef Memory with_gaps(Memory memory, origin):
     memory.filled = <uint8_t*>calloc(memory.size // BLOCK_SIZE + 1, 1)
     if memory.filled == NULL:
         raise MemoryError
-    memory.origin = origin
+    memory.origin, memory.first_window, memory.cheap_gap = origin, origin.first_window, origin.cheap_gap
     if origin.held is not None:
         memory.open_file, memory.start = origin.held
     return memory

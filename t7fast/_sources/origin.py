@@ -8,21 +8,22 @@ later or in another process: an origin that holds nothing open, pickles, and rea
 from __future__ import annotations
 
 import os
-import stat
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._base.errors import T7Error
 from .._base.files import FilePath, name_of
 from .._base.threads import no_fork
-from .descriptors import READ_FLAGS, WatchedFile, links_and_access
+from .descriptors import READ_FLAGS, WatchedFile, size_and_stamp_at
 
 if TYPE_CHECKING:
     from .._base.options import Options
     from .memory import Memory
 
 Span = tuple[int, int]  # An offset and a size.
-Stamp = tuple[int, int, int, int, tuple[int, ...]]  # With its size, it tells one state of a local file from another.
+# With its size, it tells one state of a local file from another: the times of its last modification and change, its
+# device and inode, and its links and access rights.
+Stamp = tuple[int, int, int, int, tuple[int, ...]]
 
 CHUNK_SIZE = 1 << 20
 SAMPLE_SIZE = 4096
@@ -164,7 +165,8 @@ class LocalFile(Origin):
 
     def identity_in(self, file: WatchedFile) -> Identity | None:
         """Of the state in which it has just been opened. A copy on another machine has an identity of its own."""
-        if self.size < MIN_IDENTIFIED_SIZE or not file.status.st_ino:
+        _, _, device, inode, _ = file.stamp
+        if self.size < MIN_IDENTIFIED_SIZE or not inode:
             return None
         with no_fork:
             from .disks import shows_every_write
@@ -172,7 +174,7 @@ class LocalFile(Origin):
         held = file if file.fileno() >= 0 else file.duplicate()  # It has none when descriptors are scarce.
         if not shows_every_write(held.fileno()):
             return None
-        return Identity((self.path, file.status.st_dev, *file.state(), self.checksum))
+        return Identity((self.path, device, *file.state(), self.checksum))
 
     def read_into(self, spans: Sequence[Span], target: memoryview) -> None:
         self.descriptor()[0].read_into(0, spans, target)
@@ -183,19 +185,18 @@ class LocalFile(Origin):
         except FileNotFoundError:
             message = f"{name_of(self.path)} has been removed since it was opened, or this machine does not have it."
             raise T7Error(message) from None
-        if not self._matches(file.status):
-            raise self._changed(file.status.st_size)
+        if not self._matches(file):
+            raise self._changed(file.size)
         return file, 0
 
     def token(self) -> tuple[Any, ...]:
         return os.fsdecode(self.path), self.size, *self.stamp[:2], self.checksum
 
     def is_current(self, options: Options) -> bool:
-        try:
-            statuses = [os.stat(path) for path in {self.label, self.path}]  # A link may lead to a new name.
+        try:  # A link may lead to a new name.
+            return all(size_and_stamp_at(path) == (self.size, self.stamp) for path in {self.label, self.path})
         except OSError:
             return False
-        return all((status.st_size, stamp_of(status)) == (self.size, self.stamp) for status in statuses)
 
     def reopen(self, options: Options) -> Origin:
         file = OpenFile(watched := self.descriptor()[0], 0, self.size, self.label)
@@ -211,23 +212,20 @@ class LocalFile(Origin):
     def __reduce__(self) -> tuple[Any, ...]:
         return LocalFile, (self.path, self.size, self.stamp, self.checksum, self.host)
 
-    def _matches(self, now: os.stat_result) -> bool:
+    def _matches(self, file: WatchedFile) -> bool:
         modified, changed, device, inode, access = self.stamp
-        if not stat.S_ISREG(now.st_mode) or (now.st_size, now.st_mtime_ns) != (self.size, modified):
+        modified_now, changed_now, device_now, inode_now, access_now = file.stamp
+        if (file.size, modified_now) != (self.size, modified):
             return False
-        if self.host not in (None, host_name()) or now.st_dev != device:  # A copy has its own inode and change time.
+        if self.host not in (None, host_name()) or device_now != device:  # A copy has its own inode and change time.
             return True
-        return now.st_ino == inode and (now.st_ctime_ns == changed or links_and_access(now) != access)
+        return inode_now == inode and (changed_now == changed or access_now != access)
 
     def _changed(self, size: int) -> T7Error:
         how = "replaced or modified"
         if size < self.size:
             how = f"truncated or replaced ({self.size:,} bytes then, {size:,} now)"
         return T7Error(f"{name_of(self.path)} has changed since it was opened: it was {how}. Open it again.")
-
-
-def stamp_of(status: os.stat_result) -> Stamp:
-    return status.st_mtime_ns, status.st_ctime_ns, status.st_dev, status.st_ino, links_and_access(status)
 
 
 def _checksum(first: bytes, last: bytes) -> int:

@@ -13,7 +13,6 @@ from __future__ import annotations
 import errno
 import io
 import os
-import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -27,7 +26,7 @@ from .._base.text import byte_size
 from .._base.threads import no_fork
 from .descriptors import READ_FLAGS, WatchedFile, watch_file_object
 from .memory import Memory
-from .origin import CHUNK_SIZE, MIN_IDENTIFIED_SIZE, Buffer, LocalFile, OpenFile, Origin, stamp_of
+from .origin import CHUNK_SIZE, MIN_IDENTIFIED_SIZE, Buffer, LocalFile, OpenFile, Origin
 
 if TYPE_CHECKING:
     from typing import Literal
@@ -122,15 +121,12 @@ def open_local(path: FilePath, options: Options, use: Use) -> tuple[Memory, Orig
         file = WatchedFile(os.open(path, READ_FLAGS), path, path)
     except OSError:
         return None
-    status = file.status
-    if not _has_bytes_from(0, status):
-        if stat.S_ISDIR(status.st_mode):
-            return None
-        return _spooled(io.FileIO(file.fileno(), closefd=False), path, options, use)
-    origin = LocalFile(path, status.st_size, stamp_of(status))
-    memory = _memory_of_file(file, 0, status.st_size, options, use)
+    if not (size := file.size):
+        return None if file.is_folder else _spooled(io.FileIO(file.fileno(), closefd=False), path, options, use)
+    origin = LocalFile(path, size, file.stamp)
+    memory = _memory_of_file(file, 0, size, options, use)
     # A load has use for the cache only if it unpacks, and then only if the file has had to settle anyway.
-    if use != "load" or (status.st_size >= MIN_ON_DEMAND_SIZE and not _is_binary_torch7(memory)):
+    if use != "load" or (size >= MIN_ON_DEMAND_SIZE and not _is_binary_torch7(memory)):
         origin.pin(memory)
         origin.identity = origin.identity_in(file) if options.cache else None
     return memory, origin
@@ -146,15 +142,11 @@ def open_stream(stream: Any, options: Options, use: Use) -> tuple[Memory, Origin
     raw = stream.raw if type(stream) in (io.BufferedReader, io.BufferedRandom) else stream
     if type(raw) is io.FileIO and stream.readable() and stream.seekable():
         stream.flush()
-        if (file := watch_file_object(stream.fileno(), label)) and _has_bytes_from(stream.tell(), file.status):
-            origin = OpenFile(file, stream.tell(), file.status.st_size, label)
-            stream.seek(file.status.st_size)
+        if (file := watch_file_object(stream.fileno(), label)) and file.size > stream.tell():
+            origin = OpenFile(file, stream.tell(), file.size, label)
+            stream.seek(file.size)
             return memory_of(origin, options, use), origin
     return _spooled(stream, label, options, use)
-
-
-def _has_bytes_from(start: int, status: os.stat_result) -> bool:
-    return stat.S_ISREG(status.st_mode) and status.st_size > start  # Some virtual files report no size.
 
 
 def _spooled(stream: Readable, label: Any, options: Options, use: Use) -> tuple[Memory, Origin]:

@@ -63,7 +63,7 @@ def test_words_among_unique_strings(encoding):
 
 
 def test_words_and_integers_are_reused():
-    value = [*range(66_000), *["word", 1000, 65535, 65536, -1000, 1000.5, -0.0] * 2]
+    value = [*range(66_000), *["first"] * 20, *["word", 1000, 65535, 65536, -1000, 1000.5, -0.0] * 2]
     loaded = t7fast.loads(t7fast.dumps(value))
     assert repr(loaded) == repr(value)
     assert loaded[-14] is loaded[-7]
