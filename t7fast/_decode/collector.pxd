@@ -9,6 +9,7 @@ from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free
 
+from .._base.compiler cimport prefetch
 from .._base.containers cimport Vector, push
 
 
@@ -42,7 +43,11 @@ cdef inline int hide(Hidden* hidden, container) except -1:
 cdef inline void end_hiding(Hidden* hidden) noexcept:
     cdef PyObject** containers = <PyObject**>hidden.containers.items
     cdef int64_t i
-    for i in range(hidden.containers.size):
+    # Holders first. A collection would take all that precedes its holder for garbage, and then have to move it back.
+    for i in reversed(range(hidden.containers.size)):
+        upcoming = <const char*>containers[max(i - 16, 0)]
+        prefetch(upcoming)
+        prefetch(upcoming - 16)  # The collector's links lie before it.
         if not PyObject_GC_IsTracked(containers[i]):  # A dict tracks itself again when it is given a container.
             PyObject_GC_Track(containers[i])
         Py_DECREF(<object>containers[i])

@@ -8,7 +8,7 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
 
-from .._base.compiler cimport likely, unlikely
+from .._base.compiler cimport likely, prefetch, unlikely
 from .._base.ndarrays cimport new_array
 from .._format.cursor cimport CHANGED, Cursor
 from .._format.elements cimport TENSOR, load_integer
@@ -48,6 +48,7 @@ cnp.import_array()
 
 cdef enum:
     MAX_BYTES_WITH_GIL = 16 * 1024  # Handing the GIL over costs more than such a copy.
+    ROWS_LOOKED_UP = 256  # At once, so that the processor translates their addresses side by side.
     BAND_ELEMENTS = 32  # Of each row, so that the pages of one band stay in the processor's caches.
     MIN_ROW_COST = 64  # In bytes: a short row still costs a line of the cache.
 
@@ -326,12 +327,15 @@ cdef const uint8_t* copy_rows(
     uint8_t* target, const Strided* strided, const Walk* walk, const int64_t* rows, int64_t count
 ) noexcept nogil:
     """Returns the address of a number that does not fit, or NULL."""
-    cdef int64_t i, lead = rows_ahead(walk)
+    cdef int64_t i, later, lead = rows_ahead(walk)
     cdef int64_t row_size = walk.elements * strided.parts * strided.conversion.target_width
     cdef const uint8_t* overflow
     if count > 1 and strided.strides[0] < walk.strides[0] and walk.elements > BAND_ELEMENTS:
         return copy_interleaved_rows(target, strided, walk, rows, count)
     for i in range(count):
+        if i % ROWS_LOOKED_UP == 0:
+            for later in range(i, min(i + ROWS_LOOKED_UP, count)):
+                prefetch(row_start(strided, rows, later))
         if i + lead < count:
             prefetch_row(row_start(strided, rows, i + lead), walk)
         overflow = copy_row(target + i * row_size, row_start(strided, rows, i), strided, walk)
