@@ -116,7 +116,7 @@ class Work:
             self._finish()
 
     def keep_behind(self, keep: Callable[[], None], result: object) -> None:
-        """Have a thread call `keep` while `result` is in use. Dropping that, a fork and the next entry wait for it."""
+        """Have a thread call `keep` while `result` is in use. Dropping that waits for it, as a fork does."""
         self._postponed = keep
         weakref.finalize(result, _wait_for_writers)
 
@@ -199,7 +199,6 @@ class Work:
         """None if the cache cannot take the entry."""
         if self._slot is None:
             return None
-        _wait_for_writers()  # Their entries count towards the limit.
         try:
             draft = Draft(self._slot, least_size)
         except OSError:

@@ -73,7 +73,7 @@ def write_hdf5(root: Any, root_name: str, target: str, losses: Losses, progress:
     h5py = import_extra("h5py", "h5", "writing .h5")
     tree = plan(root, target, HDF5)
     with keeping_interrupts(progress) as advance, new_hdf5(target) as file:
-        groups = [file]
+        groups, scalars = [file], _Scalars(h5py)
         hard_links: list[tuple[Node, Node]] = []
         for kind, node, value, home in tree.events(losses):
             advance(0)
@@ -96,7 +96,7 @@ def write_hdf5(root: Any, root_name: str, target: str, losses: Losses, progress:
             elif is_tensor(value):
                 _write_tensor(parent, name, value, node, losses, advance)
             elif not isinstance(value, LuaFunction):
-                parent[name] = h5py.Empty("f8") if value is None else _storable(value)
+                scalars.write(parent, name, _storable(value))
         for node, home in hard_links:  # Last, since they need their targets to exist.
             advance(0)
             file["/".join(node)] = file["/" + "/".join(home)]
@@ -114,6 +114,30 @@ def _write_tensor(group: Any, name: str, tensor: Any, node: Node, losses: Losses
     for _, piece in pieces(tensor, progress):
         dataset[start : start + piece.size] = piece.reshape(-1)
         start += piece.size
+
+
+class _Scalars:
+    """A vocabulary has a dataset for each word. `group[name] = value` makes its type and settings anew each time."""
+
+    def __init__(self, h5py: Any) -> None:
+        self._h5py, self._space = h5py, h5py.h5s.create(h5py.h5s.SCALAR)
+        self._settings, self._link = h5py.h5p.create(h5py.h5p.DATASET_CREATE), h5py.h5p.create(h5py.h5p.LINK_CREATE)
+        self._settings.set_obj_track_times(False)
+        self._link.set_char_encoding(h5py.h5t.CSET_UTF8)
+        dtypes = {bool: np.dtype(bool), int: np.dtype(np.int64), float: np.dtype(float), str: h5py.string_dtype()}
+        self._types = {
+            kind: (dtype, h5py.h5t.py_create(dtype), h5py.h5t.py_create(dtype, logical=True))
+            for kind, dtype in dtypes.items()
+        }
+
+    def write(self, group: Any, name: str, value: Any) -> None:
+        if type(value) not in self._types:
+            group[name] = self._h5py.Empty("f8") if value is None else value
+            return
+        dtype, in_memory, stored = self._types[type(value)]
+        link = None if name.isascii() else self._link
+        dataset = self._h5py.h5d.create(group.id, name.encode(), stored, self._space, self._settings, link)
+        dataset.write(self._space, self._space, np.array(value, dtype), in_memory)
 
 
 def _storable(value: Any) -> Any:

@@ -11,7 +11,7 @@ from libc.string cimport memcpy
 from .._base.compiler cimport prefetch
 from .._base.platform cimport T7_POPULATE, t7_advise
 from .._decode.arrays cimport Arrays
-from .._decode.fetch cimport Span, advise, is_worth_advice
+from .._decode.fetch cimport is_worth_advice
 from .._decode.navigate cimport offsets_in
 from .._decode.strided cimport (
     MAX_PART_BYTES,
@@ -34,6 +34,8 @@ from .._format.tokens cimport MAX_RANK
 from .._sources.memory cimport Memory
 from .arithmetic cimport Batch, Scales
 
+from time import monotonic
+
 from .._base.space import available_memory
 
 __all__ = ["Gather", "Located"]
@@ -44,8 +46,12 @@ cnp.import_array()
 cdef enum:
     MAX_BYTES_WITH_GIL = 16 * 1024  # Handing the GIL over costs more than such a copy.
     MAX_ROWS_AT_ONCE = 1024
-    MIN_COLD_READS = 3
+    FEW_COLD_READS = 3
     READAHEAD_GROWTH = 64
+    READAHEAD_STEP = 8 * 1024 * 1024
+    SCATTER_COST = 8  # A disk reads about so many bytes in order in the time of one in a scattered page.
+
+cdef double MAX_READAHEAD_SECONDS = 0.5  # For one batch.
 
 cdef enum:  # Which ends of its files' guard a read sees to.
     BEGINS = 1
@@ -77,6 +83,7 @@ cdef class Located:
     # Threads race on these, but they only steer advice.
     cdef uint64_t warm_reads  # In a row.
     cdef int64_t cold_reads
+    cdef bint expects_epoch
     cdef int64_t next_part, next_offset  # To read ahead.
 
     def __cinit__(self, int64_t part_count):
@@ -174,18 +181,19 @@ cdef class Located:
         cdef Batch batch = Batch(scratch, self.parts.walk.elements, self.dtype.kind, self.dtype.itemsize, NULL)
         if guard & BEGINS:
             begin_reads(rows, count)
+        cdef bint is_cold = is_advised and memory.begin_scattered_read(rows[0].start, last_byte(rows + count - 1))
+        if is_cold and count > 1:
+            self.read_ahead(count)
         if count * size <= MAX_BYTES_WITH_GIL and not is_advised:
             copy_rows(target, size, rows, count, scales, &batch, self.is_verbatim)
         else:
             with nogil:
-                if is_advised:
-                    advise(memory, span_of_row, rows, count)
+                for i in range(count if is_cold else 0):
+                    memory.request(rows[i].start, rows[i].part.walk.span)
                 copy_rows(target, size, rows, count, scales, &batch, self.is_verbatim)
                 if is_advised:
                     memory.end_scattered_read()
                     self.warm_reads = 0 if memory.cold_reads_left else self.warm_reads + 1
-            if is_advised and memory.cold_reads_left and count > 1:
-                self.read_ahead(count * max(self.row_size, <int64_t>PAGE_SIZE))
         return self.end_reads(rows, count) if guard & ENDS else 0
 
     cdef inline int find(self, int64_t position, Row* row) except -1:
@@ -213,26 +221,40 @@ cdef class Located:
                 (<Memory>rows[i].part.memory).end_read()
         return 0
 
-    cdef int read_ahead(self, int64_t waited_for) except -1:
-        """After a read from the disk. If all rows fit in memory, reading them in order beats waiting for each batch.
+    cdef int64_t total_span(self) noexcept:
+        cdef int64_t i, total = 0
+        for i in range(self.part_count):
+            total += span_of(&self.parts[i].strided)
+        return total
 
-        A few batches cause no more than their own reads, and any number at most READAHEAD_GROWTH times those.
+    cdef double pages_size(self, int64_t count) noexcept:
+        """How many bytes the disk reads for so many scattered rows."""
+        return <double>count * max(self.row_size, <int64_t>PAGE_SIZE)
+
+    cdef int read_ahead(self, int64_t count) except -1:
+        """Before so many rows come from the disk. If all fit in memory, reading them in order beats waiting for each.
+
+        An epoch starts with that, since Linux reads around scattered pages at half the speed. Otherwise a few batches
+        cause no more than their own reads, and any number at most READAHEAD_GROWTH times those.
         """
-        cdef int64_t i, total = 0, size, budget = READAHEAD_GROWTH * waited_for
+        cdef int64_t i, total, size
+        cdef double budget = READAHEAD_GROWTH * self.pages_size(count), deadline = monotonic() + MAX_READAHEAD_SECONDS
         cdef const uint8_t* start
         cdef Memory memory
         self.cold_reads += 1
-        if self.cold_reads == MIN_COLD_READS:
-            for i in range(self.part_count):
-                total += span_of(&self.parts[i].strided)
-            self.next_part = 0 if total <= available_memory() // 2 else self.part_count
-        while self.cold_reads >= MIN_COLD_READS and budget > 0 and (i := self.next_part) < self.part_count:
+        if self.next_part == self.part_count or self.cold_reads <= FEW_COLD_READS and not self.expects_epoch:
+            return 0
+        if self.next_part == self.next_offset == 0 and self.total_span() > available_memory() // 2:
+            self.next_part = self.part_count
+        while (budget > 0 or self.expects_epoch) and (i := self.next_part) < self.part_count and monotonic() < deadline:
             memory, total = <Memory>self.parts[i].memory, span_of(&self.parts[i].strided)
-            size = min(budget, total - self.next_offset, <int64_t>MAX_PART_BYTES)
+            size = min(total - self.next_offset, <int64_t>READAHEAD_STEP)
+            if not self.expects_epoch:
+                size = <int64_t>min(size, budget)
             start = self.parts[i].first + self.next_offset
             budget -= size
             self.next_offset += size
-            if self.next_offset == total:
+            if self.next_offset >= total:
                 self.next_part, self.next_offset = i + 1, 0
             if memory is not None and memory.mapped and self.parts[i].strided.in_file:
                 with nogil:  # Unlike a request, this reads large pages and maps them, which is twice as fast.
@@ -255,6 +277,12 @@ cdef class Gather:
         files = [None, *[files_of(each) for each in self.fields], None]
         self.guards = bytes([BEGINS * (files[i] != files[i - 1]) | ENDS * (files[i] != files[i + 1])
                              for i in range(1, len(files) - 1)])
+
+    def expect_epoch(self, int64_t count):
+        """Tell that so many rows will be taken."""
+        cdef Located field
+        for field in self.fields:
+            field.expects_epoch = SCATTER_COST * field.pages_size(count) >= field.total_span()
 
     def take(self, cnp.ndarray positions not None):
         positions = cnp.PyArray_GETCONTIGUOUS(positions)
@@ -299,8 +327,8 @@ cdef inline void begin_reads(const Row* rows, int64_t count) noexcept:
             return
 
 
-cdef Span span_of_row(void* rows, int64_t i) noexcept nogil:
-    return Span((<Row*>rows)[i].start, (<Row*>rows)[i].part.walk.span)
+cdef inline const uint8_t* last_byte(const Row* row) noexcept:
+    return row.start + row.part.walk.span - 1
 
 
 cdef void copy_rows(

@@ -81,6 +81,7 @@ class Samples:
         self._rows: Positions | None = None
         self.is_selected = False
         self._gather: Gather | None = None
+        self._epoch_size = 0
         self._whole_files: SampleFiles | None = None  # If each gives its sample as it is.
         self._converted = [(index, self.readers[index]) for index, field in enumerate(fields) if field._converts]
 
@@ -142,7 +143,12 @@ class Samples:
                 return None
             fields.append(field)
         self._gather = Gather([located for located, _ in fields], [scales for _, scales in fields])
+        self._gather.expect_epoch(self._epoch_size)
         return self._gather
+
+    def expect_epoch(self, size: int) -> None:
+        """Tell that so many samples will be read, here or in workers. It only steers what the disk reads first."""
+        self._epoch_size, self._gather = size, None
 
     def _after_gather(self, batches: list[Any], rows: Sequence[int] | Positions) -> list[Any]:
         for index, reader in self._converted:

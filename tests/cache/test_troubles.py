@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import threading
 import time
 
 import numpy as np
@@ -116,20 +117,24 @@ def test_a_write_that_fails_half_way(file, cache_folder, monkeypatch, code):
 @posix_only
 def test_a_quota_that_shows_only_at_a_close(file, cache_folder, monkeypatch):
     """NFS takes the write, and then loses it."""
-    close, word_sum, drafts = os.close, entries._word_sum, []
+    close, append, word_sum, writer = os.close, entries.Draft.append, entries._word_sum, threading.local()
+
+    def append_and_note(draft, data):
+        writer.path = draft._path
+        append(draft, data)
 
     def lose(data, offset):
-        drafts[:] = [path for path in cache_folder.glob("*.bin") if path.stat().st_mtime and offset + data.size > 2e6]
-        for path in drafts:
-            os.truncate(path, offset)
+        if offset + data.size > 2e6:
+            os.truncate(writer.path, offset)
+            writer.has_lost = True
         return word_sum(data, offset)
 
     def close_and_tell(descriptor):
         close(descriptor)
-        if drafts:
-            drafts.clear()
+        if vars(writer).pop("has_lost", False):
             raise OSError(errno.EDQUOT, "over the quota")
 
+    monkeypatch.setattr(entries.Draft, "append", append_and_note)
     monkeypatch.setattr(entries, "_word_sum", lose)
     monkeypatch.setattr(os, "close", close_and_tell)
     assert rows_of(file.dataset()) == rows_of(file.dataset()) == file.wanted

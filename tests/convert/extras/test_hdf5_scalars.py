@@ -19,6 +19,7 @@ def test_scalars_match_plain_assignment(cli, t7_file, tmp_path):
             for dataset in (ours["a"][name], ours["b"][name]):
                 assert (dataset.shape, dataset[()]) == ((), plain[name][()])
                 assert dataset.id.get_type() == plain[name].id.get_type()
+            assert ours["a"].id.links.get_info(name.encode()).cset == plain.id.links.get_info(name.encode()).cset
 
 
 def test_ctrl_c_in_a_finalizer_is_not_lost(cli, t7_file, tmp_path, monkeypatch):
