@@ -59,7 +59,7 @@ def add_parser(subparsers: Any) -> ArgumentParser:
     t7.add_argument(
         "--strip-functions", action="store_true", help="remove Lua functions, whose bytecode is not portable"
     )
-    t7.add_argument("--contiguous", action="store_true", help="rewrite tensors that are not, so that rows read fast")
+    t7.add_argument("--contiguous", action="store_true", help="make strided tensors contiguous, so rows read fast")
     t7.add_argument("--align", action="store_true", help="pad to align storages, which some other readers reject")
     export = parser.add_argument_group("to other formats")
     export.add_argument(

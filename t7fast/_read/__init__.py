@@ -1,1 +1,1 @@
-"""The way of a file: `load`, `read_document` and `detect`."""
+"""How a file is loaded: `load`, `read_document` and `detect`."""
