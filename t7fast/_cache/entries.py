@@ -161,7 +161,7 @@ class Draft:
             self._ledger.free_disk(offset - self.size)
         self.size = self._file.seek(offset)
 
-    def append(self, data: bytes | NDArray[Any]) -> None:
+    def append(self, data: bytes | memoryview | NDArray[Any]) -> None:
         """After an error, `size` still counts only the earlier data."""
         flat = data.reshape(-1).view(np.uint8) if isinstance(data, np.ndarray) else np.frombuffer(data, np.uint8)
         self._require_room(self.size - self._holes + flat.size)

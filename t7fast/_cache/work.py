@@ -9,11 +9,11 @@ import os
 import threading
 import time
 import weakref
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
-from itertools import chain
+from io import BytesIO
+from itertools import chain, cycle
 from threading import get_ident
 from typing import Any, TypeVar
 
@@ -135,7 +135,7 @@ class Work:
     def advance(self, done: int, total: int | None) -> None:
         """Tell of progress, in bytes. Like `claim`, it ends the work by an exception if another process has done it."""
         now = time.monotonic()
-        if _seconds_worked + now - self._started >= UNLOCKED_WORK:
+        if now - self._started >= max(UNLOCKED_WORK - _seconds_worked, UNLOCKED_WORK / 10):  # A lock takes 1 ms.
             self.claim()
         self._bar.total = total
         self._bar.update(done - self._bar.done)
@@ -273,9 +273,9 @@ def cached_bytes(
     def build(work: Work) -> tuple[Origin, dict[str, Any]]:
         facts: dict[str, Any] = {}
         chunks = iter(make(work, facts))
-        first = _next_part(chunks, min_size)
-        chunks, size = chain(first, chunks), sum(map(len, first))
-        if size >= min_size and (draft := work.draft(size)) is not None:
+        first = bytes(_next_part(chunks, BytesIO(), min_size))
+        chunks = chain([first], chunks)
+        if len(first) >= min_size and (draft := work.draft(len(first))) is not None:
             if (rest := _append_all(draft, chunks)) is None:
                 with suppress(OSError):
                     return restore(work.publish(draft, facts))
@@ -287,27 +287,28 @@ def cached_bytes(
     return origin, facts
 
 
-def _next_part(chunks: Iterator[bytes], least_size: int = WRITE_SIZE) -> deque[bytes]:
-    part: deque[bytes] = deque()
-    while least_size > 0 and (chunk := next(chunks, None)) is not None:
-        part.append(chunk)
-        least_size -= len(chunk)
-    return part
+def _next_part(chunks: Iterator[bytes], buffer: BytesIO, least_size: int = WRITE_SIZE) -> memoryview:
+    """The buffer is used again, since holding on to the chunks would have malloc fault in new pages for each."""
+    buffer.seek(0)
+    while buffer.tell() < least_size and (chunk := next(chunks, None)) is not None:
+        buffer.write(chunk)
+    return buffer.getbuffer()[: buffer.tell()]
 
 
 def _append_all(draft: Draft, chunks: Iterator[bytes]) -> Iterator[bytes] | None:
     """A thread writes each part while the next is made. Gives the chunks that did not fit, if any."""
 
-    def write(part: deque[bytes]) -> None:
+    def write(part: memoryview) -> None:
         with suppress(OSError):
-            while part:
-                draft.append(part[0])
-                part.popleft()
+            draft.append(part)
 
-    part = _next_part(chunks, 1)
+    buffers = cycle([BytesIO(), BytesIO()])
+    part = _next_part(chunks, next(buffers))
     while part:
-        following = beside(partial(write, part), partial(_next_part, chunks))
-        if part:
-            return chain(part, following, chunks)
+        end = draft.size + len(part)
+        following = beside(partial(write, part), partial(_next_part, chunks, next(buffers)))
+        if draft.size < end:
+            return chain([bytes(part), bytes(following)], chunks)
+        part.release()
         part = following
     return None

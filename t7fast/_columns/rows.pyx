@@ -312,14 +312,17 @@ cdef class ColumnReader(RowReader):
         """
         cdef cnp.ndarray checked = numpy.array(positions, numpy.int64, order="C")
         cdef int64_t* rows = <int64_t*>cnp.PyArray_DATA(checked)
+        cdef const Row* entries = <Row*>cnp.PyArray_DATA(index)
         cdef int64_t i, length = len(index)
         for i in range(cnp.PyArray_SIZE(checked)):
             if not -length <= rows[i] < length:
                 raise IndexError(f"row {rows[i]} is outside a column of {length:,}")
             rows[i] += length if rows[i] < 0 else 0
+            prefetch(entries + rows[i])
         for i in range(cnp.PyArray_SIZE(checked)):
-            if unlikely(not self.lies_in_file(<Row*>cnp.PyArray_DATA(index) + rows[i])):
+            if unlikely(not self.lies_in_file(entries + rows[i])):
                 self.raise_changed()
+            prefetch(self.start_of(entries + rows[i]))
         return checked
 
     cdef inline bint lies_in_file(self, const Row* row) noexcept:

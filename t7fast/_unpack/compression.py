@@ -22,6 +22,8 @@ from .._sources.origin import CHUNK_SIZE, Origin
 from .._sources.source import memory_of
 from .members import archive_kind
 
+Piece = bytes | memoryview
+
 LONG_ZERO_TAIL = 4096  # From this many bytes on, zeros at the end of a file's last tensor are worth a remark.
 HEAD_SIZE = 4096
 MAX_LAYERS = 4  # A web server may compress a compressed file again; a file can also decompress to itself.
@@ -182,8 +184,9 @@ def decompress_one(chunks: Iterable[bytes], compression: str) -> Iterator[bytes]
     return _member(b"", _pieces(chunks), compression)
 
 
-def _pieces(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    return (chunk[start : start + INPUT_SIZE] for chunk in chunks for start in range(0, len(chunk), INPUT_SIZE))
+def _pieces(chunks: Iterable[bytes]) -> Iterator[Piece]:
+    views = map(memoryview, chunks)
+    return (view[start : start + INPUT_SIZE] for view in views for start in range(0, len(view), INPUT_SIZE))
 
 
 def _begins_member(data: bytes, compression: str) -> bool:
@@ -191,7 +194,7 @@ def _begins_member(data: bytes, compression: str) -> bool:
     return any(signature.startswith(data[: len(signature)]) for signature in _SIGNATURES[compression])
 
 
-def _member(data: bytes, pieces: Iterator[bytes], compression: str) -> Generator[bytes, None, bytes]:
+def _member(data: Piece, pieces: Iterator[Piece], compression: str) -> Generator[bytes, None, bytes]:
     """Yields the contents of the member that begins with `data`, and returns the input that it left over."""
     with no_fork:
         decompressor, error_type = _decompressor(compression)
@@ -223,11 +226,11 @@ def _decompressor(compression: str) -> tuple[Any, Any]:
     return lzma.LZMADecompressor(lzma.FORMAT_XZ if compression == "xz" else lzma.FORMAT_ALONE), lzma.LZMAError
 
 
-def _without_padding(data: bytes, pieces: Iterator[bytes]) -> bytes:
+def _without_padding(data: bytes, pieces: Iterator[Piece]) -> bytes:
     """xz allows zeros after any member, in fours."""
     count = 0
     for piece in chain([data], pieces):
-        rest = piece.lstrip(b"\0")
+        rest = bytes(piece).lstrip(b"\0")
         count += len(piece) - len(rest)
         if rest:
             break
@@ -236,12 +239,12 @@ def _without_padding(data: bytes, pieces: Iterator[bytes]) -> bytes:
     return rest
 
 
-def _judge_junk(pieces: Iterator[bytes], compression: str) -> None:
+def _judge_junk(pieces: Iterator[Piece], compression: str) -> None:
     if compression == "xz":
         raise Damaged("what follows a member is neither padding nor another member")
     size, is_zeros = 0, True
     for piece in pieces:
         size += len(piece)
-        is_zeros = is_zeros and not piece.strip(b"\0")
+        is_zeros = is_zeros and not bytes(piece).strip(b"\0")
     if not (is_zeros and compression == "gzip"):  # gzip expects a tape's padding.
         raise TrailingJunk(size, size >= MIN_MEMBER_SIZE and not is_zeros)
