@@ -12,10 +12,22 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
-from .._base.compiler cimport likely, prefetch, saturating_multiply, unlikely
+from .._base.compiler cimport likely, prefetch, saturating_add, saturating_multiply, unlikely
 from .._base.containers cimport Vector
 from .._base.ndarrays cimport new_array
-from .._decode.fetch cimport Runs, Span, advise, lacks_any, needs_staging, plan_runs, run_at, span_of_value, stage
+from .._decode.fetch cimport (
+    Runs,
+    Span,
+    advise,
+    end_advised_read,
+    is_worth_advice,
+    lacks_any,
+    needs_staging,
+    plan_runs,
+    run_at,
+    span_of_value,
+    stage,
+)
 from .._decode.navigate cimport (
     ROWS_PER_SIGNAL_CHECK,
     TableReader,
@@ -345,14 +357,15 @@ cdef class ColumnReader(RowReader):
         cdef Memory memory = self.object_index.memory
         cdef Batch batch = Batch(<void*>self, index, rows)
         cdef int64_t i, size = 0
-        self.is_scattered = memory.mapped and count > 1 and self.rank > 0  # For less, probes cost more than the read.
+        for i in range(count):
+            size = saturating_add(size, elements_of_row(&batch, i).size)
+        self.is_scattered = (memory.mapped and count > 1 and self.rank > 0  # For less, probes cost more than the read.
+                             and is_worth_advice(&self.arrays.warm_reads, size))
         if self.is_scattered:
             with nogil:
                 advise(memory, advised_row, &batch, count)
         if memory.filled == NULL or not lacks_any(memory, elements_of_row, &batch, count):
             return NULL
-        for i in range(count):
-            size += elements_of_row(&batch, i).size
         self.staged = bytearray(size)
         stage(memory, self.staged, elements_of_row, &batch, count)
         return self.staged
@@ -360,7 +373,7 @@ cdef class ColumnReader(RowReader):
     cdef void end_batch(self) noexcept:
         self.staged = None
         if self.is_scattered:
-            self.object_index.memory.end_scattered_read()
+            end_advised_read(self.object_index.memory, &self.arrays.warm_reads)
 
     cdef inline const uint8_t* start_of(self, const Row* row) noexcept nogil:
         return self.catalog.base + (row.at if row.at >= 0 else ~row.at)

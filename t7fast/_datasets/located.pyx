@@ -11,7 +11,7 @@ from libc.string cimport memcpy
 from .._base.compiler cimport prefetch
 from .._base.platform cimport T7_POPULATE, t7_advise
 from .._decode.arrays cimport Arrays
-from .._decode.fetch cimport is_worth_advice
+from .._decode.fetch cimport end_advised_read, is_worth_advice
 from .._decode.navigate cimport offsets_in
 from .._decode.strided cimport (
     MAX_PART_BYTES,
@@ -192,8 +192,7 @@ cdef class Located:
                     memory.request(rows[i].start, rows[i].part.walk.span)
                 copy_rows(target, size, rows, count, scales, &batch, self.is_verbatim)
                 if is_advised:
-                    memory.end_scattered_read()
-                    self.warm_reads = 0 if memory.cold_reads_left else self.warm_reads + 1
+                    end_advised_read(memory, &self.warm_reads)
         return self.end_reads(rows, count) if guard & ENDS else 0
 
     cdef inline int find(self, int64_t position, Row* row) except -1:

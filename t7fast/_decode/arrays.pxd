@@ -1,5 +1,5 @@
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from .._base.compiler cimport saturating_multiply, trailing_zeros, unlikely
 from .._format.cursor cimport Cursor
@@ -20,6 +20,7 @@ cdef class Arrays:
     cdef dict parsed
     cdef object parse
     cdef int64_t min_parsed_count
+    cdef uint64_t warm_reads  # In a row. Threads race on it, but it only steers advice.
     cdef double wasted  # Bytes, in reads of thin rows. Threads race on it, but it only steers what is kept.
 
     cdef int locate_run(self, int64_t number, Run* run) except -1

@@ -56,6 +56,11 @@ cdef inline bint is_worth_advice(uint64_t* warm_reads, int64_t size) noexcept no
     return True
 
 
+cdef inline void end_advised_read(Memory memory, uint64_t* warm_reads) noexcept nogil:
+    memory.end_scattered_read()
+    warm_reads[0] = 0 if memory.cold_reads_left else warm_reads[0] + 1
+
+
 cdef inline Span span_of_value(const Catalog* catalog, int64_t offset) noexcept nogil:
     """All of the object that is written there. It is empty for a scalar or a reference."""
     cdef int64_t number = find_start(catalog, offset)

@@ -6,7 +6,7 @@ Where a method takes `windows`, it reads the tensor as cut into windows, once fo
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t
 
 from .._base.compiler cimport likely, prefetch, unlikely
 from .._base.ndarrays cimport new_array
@@ -16,7 +16,18 @@ from .._format.tokens cimport LONG_RUN, MAX_RANK, Run
 from .._scan.object_index cimport SHARED, Record, record_of
 from .._sources.memory cimport Memory
 from .arrays cimport Arrays, can_be_viewed
-from .fetch cimport Runs, Span, advise, is_worth_advice, needs_staging, plan_runs, row_start, run_at, stage
+from .fetch cimport (
+    Runs,
+    Span,
+    advise,
+    end_advised_read,
+    is_worth_advice,
+    needs_staging,
+    plan_runs,
+    row_start,
+    run_at,
+    stage,
+)
 from .strided cimport (
     MAX_PART_BYTES,
     Strided,
@@ -66,8 +77,6 @@ cdef type ndarray = numpy.ndarray
 @cython.final
 cdef class Gatherer(Arrays):
     """As the arrays of a Builder, it gives each tensor a compact copy of its own."""
-
-    cdef uint64_t warm_reads  # In a row. Threads race on it, but it only steers advice.
 
     def shape_and_dtype(self, int64_t number):
         """The shape and the dtype of a tensor or a storage."""
@@ -282,8 +291,7 @@ cdef class Gatherer(Arrays):
             with nogil:
                 advise(memory, advised_row, request, request.count)
                 overflow = copy_rows(target, strided, &walk, request.rows, request.count)
-                memory.end_scattered_read()
-            self.warm_reads = 0 if memory.cold_reads_left else self.warm_reads + 1
+                end_advised_read(memory, &self.warm_reads)
         elif size <= MAX_BYTES_WITH_GIL:
             overflow = copy_rows(target, strided, &walk, request.rows, request.count)
         else:
