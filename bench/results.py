@@ -34,7 +34,7 @@ class Row:
 
     @property
     def best_peer(self):
-        return min(self.peers, key=self.ratio)
+        return min((peer for peer in self.peers if peer != "uncached"), key=self.ratio)
 
     def verdict(self, contender):
         """How t7fast did against what the row asks with regard to this contender, if it asks anything."""

@@ -33,7 +33,7 @@ class ToArrow(Workload):
         return self.records.file_for("t7fast")
 
     def file_for(self, contender):
-        if contender == "t7fast":
+        if contender in ("t7fast", "uncached"):
             return self.t7_file()
         default = self.inputs.file(f"{self.stem}.parquet", lambda path: pq.write_table(self.expected(), path))
         if contender != "parquet_plain":
@@ -44,6 +44,9 @@ class ToArrow(Workload):
 
     def run_t7fast(self):
         return pa.table(t7fast.open(self.path).root)
+
+    def run_uncached(self):
+        return pa.table(t7fast.open(self.path, cache=False).root)
 
     def run_parquet(self):
         return pq.read_table(self.path, use_threads=False)
@@ -94,7 +97,7 @@ class ArrowScaling(ToArrow):
     usual = None
     threads = "none"
     weighed = {"t7fast", "tenfold"}
-    run_parquet = run_parquet_default = run_parquet_plain = None
+    run_parquet = run_parquet_default = run_parquet_plain = run_uncached = None
     run_tenfold = ToArrow.run_t7fast
 
     def file_for(self, contender):

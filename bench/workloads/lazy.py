@@ -21,9 +21,12 @@ class RaggedOpen(Ragged):
     borrowed = {"torchfile": Ragged.name}
     run_torchfile = run_pickle_paused = run_torch7 = None
 
-    def run_t7fast(self):
-        with t7fast.open(self.path) as file:
+    def run_t7fast(self, cache=True):
+        with t7fast.open(self.path, cache=cache) as file:
             return file.root[self.count - 1][:]
+
+    def run_uncached(self):
+        return self.run_t7fast(cache=False)
 
     def run_flat(self):
         values, offsets = self.map_flat()

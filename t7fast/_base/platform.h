@@ -89,7 +89,9 @@ static inline int64_t t7_clock_tick(void) { return 16000000; }
 static inline int t7_set_aside(int file, int share) { return file < 2048 / share ? file : -1; }
 
 /* Windows gets no advice: its own clustering of page faults applies. */
-static inline void t7_advise(const void *start, size_t size, int advice) { (void)start, (void)size, (void)advice; }
+static inline int t7_advise(const void *start, size_t size, int advice) {
+    return (void)start, (void)size, (void)advice, 0;
+}
 static inline int t7_is_resident(const void *address) { return (void)address, 1; }
 static inline int64_t t7_disk_reads(void) { return 0; }
 
@@ -111,7 +113,7 @@ static inline int64_t t7_disk_reads(void) { return 0; }
 #endif
 #ifndef MADV_POPULATE_READ
 #ifdef __linux__
-#define MADV_POPULATE_READ 22 /* Wheels are built with older headers. Kernels before 5.14 refuse it, which is harmless. */
+#define MADV_POPULATE_READ 22 /* Wheels are built with older headers. Kernels before 5.14 refuse it. */
 #else
 #define MADV_POPULATE_READ MADV_WILLNEED
 #endif
@@ -222,10 +224,10 @@ static inline int t7_set_aside(int file, int share) {
     return close(file), moved;
 }
 
-static inline void t7_advise(const void *start, size_t size, int advice) {
+static inline int t7_advise(const void *start, size_t size, int advice) {
     char *page = t7_page_start(start);
     static const int flags[] = {MADV_NORMAL, MADV_RANDOM, MADV_WILLNEED, MADV_HUGEPAGE, MADV_POPULATE_READ};
-    madvise(page, size + (size_t)((const char *)start - page), flags[advice]);
+    return madvise(page, size + (size_t)((const char *)start - page), flags[advice]) ? errno : 0;
 }
 
 static inline int t7_is_resident(const void *address) {

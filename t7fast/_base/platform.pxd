@@ -31,6 +31,6 @@ cdef extern from "platform.h" nogil:
     void t7_wait_for_writes(int file, int64_t size)
     int64_t t7_clock_tick()
     int t7_set_aside(int file, int share)
-    void t7_advise(const void* start, size_t size, int advice)
+    int t7_advise(const void* start, size_t size, int advice)
     bint t7_is_resident(const void* address)
     int64_t t7_disk_reads()

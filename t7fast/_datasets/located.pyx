@@ -9,7 +9,6 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from .._base.compiler cimport prefetch
-from .._base.platform cimport T7_POPULATE, t7_advise
 from .._decode.arrays cimport Arrays
 from .._decode.fetch cimport end_advised_read, is_worth_advice
 from .._decode.navigate cimport offsets_in
@@ -255,9 +254,9 @@ cdef class Located:
             self.next_offset += size
             if self.next_offset >= total:
                 self.next_part, self.next_offset = i + 1, 0
-            if memory is not None and memory.mapped and self.parts[i].strided.in_file:
-                with nogil:  # Unlike a request, this reads large pages and maps them, which is twice as fast.
-                    t7_advise(start, size, T7_POPULATE)
+            if memory is not None and self.parts[i].strided.in_file:
+                with nogil:
+                    memory.read_in_order(start, size)
             PyErr_CheckSignals()
         return 0
 

@@ -39,14 +39,16 @@ cdef inline void set_hopping(Readahead* readahead, ObjectIndex object_index, bin
 
 
 cdef inline void read_through(Readahead* readahead, ObjectIndex object_index, const Cursor* cursor) noexcept nogil:
-    """On a cold file, keep the disk busy ahead of the scan, by as much as the short hops have covered so far."""
+    """On a cold file, read ahead of the scan, by as much as the short hops have covered so far."""
     cdef int64_t distance = min(readahead.short_hops, <int64_t>MAX_READ_AHEAD)
     cdef const uint8_t* start = cursor.at if readahead.requested == NULL else max(readahead.requested, cursor.at)
     cdef const uint8_t* end = ahead_by(cursor, distance)
     if start - cursor.at > distance // 2 or start >= end:
         return
     if object_index.memory.begin_scattered_read(start, end - 1):
-        object_index.memory.request(start, end - start)
+        object_index.memory.expect(STREAMING)
+        object_index.memory.read_in_order(start, end - start)
+        object_index.memory.expect(HOPPING)
     object_index.memory.end_scattered_read()
     readahead.requested = end
 

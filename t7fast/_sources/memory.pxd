@@ -48,6 +48,7 @@ cdef class Memory:
     cdef bint begin_scattered_read(self, const uint8_t* first, const uint8_t* last) noexcept nogil
     cdef void end_scattered_read(self) noexcept nogil
     cdef void request(self, const uint8_t* start, int64_t size) noexcept nogil
+    cdef void read_in_order(self, const uint8_t* start, int64_t size) noexcept nogil
     cdef bint has(self, const uint8_t* start, int64_t size) noexcept nogil
     cdef int require(self, const uint8_t* start, int64_t size) except -1
     cdef const uint8_t* read_ahead(self, const uint8_t* start, int64_t size) except NULL

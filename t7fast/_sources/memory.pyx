@@ -20,6 +20,7 @@ from libc.string cimport memchr, memcpy, memset
 from .._base.platform cimport (
     T7_HUGE_PAGES,
     T7_NORMAL,
+    T7_POPULATE,
     T7_RANDOM,
     T7_WILL_NEED,
     t7_advise,
@@ -344,6 +345,11 @@ cdef class Memory:
         while self.mapped and done < size:
             t7_advise(start + done, min(size - done, <int64_t>REQUEST_SIZE), T7_WILL_NEED)
             done += REQUEST_SIZE
+
+    cdef void read_in_order(self, const uint8_t* start, int64_t size) noexcept nogil:
+        """Read these bytes from the disk. Unlike a request, this uses large pages, which is twice as fast."""
+        if self.mapped and t7_advise(start, size, T7_POPULATE):
+            self.request(start, size)
 
     cdef bint has(self, const uint8_t* start, int64_t size) noexcept nogil:
         """Whether these bytes can be read where they are."""
