@@ -103,6 +103,8 @@ def require(name: str, value: object, allowed: tuple[object, ...]) -> None:
 
 
 def _limit(name: str, value: int) -> int:
+    if isinstance(value, float) and value % 1 == 0:  # To `options_from`, 1e9 is the same key as its integer.
+        value = int(value)
     if operator.index(value) < 1:
         raise ValueError(f"{name} must be positive, not {value!r}")
     return min(operator.index(value), 2**62)
@@ -138,7 +140,8 @@ _remembered = lru_cache(maxsize=32)(Options)
 
 def options_from(*values: Any) -> Options:
     """Check the keywords of `load`, given in its order. It is slow beside a small load, so it is done once."""
-    if values[-3] is None:  # The storage_options, whose credentials are not kept.
+    storage_options, _, _ = values[-3:]
+    if storage_options is None:  # Credentials are not kept.
         try:
             return _remembered(*values)
         except TypeError:  # A value cannot be hashed.

@@ -92,13 +92,15 @@ def beside(background: Callable[[], object], own: Callable[[], Result]) -> Resul
     with no_fork:
         import threading
 
-    errors = []
+    errors, ended = [], threading.Event()  # Ctrl-C can interrupt a wait for this, and leave `join` intact.
 
     def run() -> None:
         try:
             background()
         except Exception as error:
             errors.append(error)
+        finally:
+            ended.set()
 
     helper = threading.Thread(target=run, name="t7fast")
     try:
@@ -108,6 +110,7 @@ def beside(background: Callable[[], object], own: Callable[[], Result]) -> Resul
         return own()
     try:
         result = own()
+        ended.wait()
     finally:
         helper.join()
     if errors:

@@ -12,7 +12,6 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
-from io import BytesIO
 from itertools import chain, cycle
 from threading import get_ident
 from typing import Any, TypeVar
@@ -272,10 +271,11 @@ def cached_bytes(
 
     def build(work: Work) -> tuple[Origin, dict[str, Any]]:
         facts: dict[str, Any] = {}
-        chunks = iter(make(work, facts))
-        first = bytes(_next_part(chunks, BytesIO(), min_size))
-        chunks = chain([first], chunks)
-        if len(first) >= min_size and (draft := work.draft(len(first))) is not None:
+        chunks, held = iter(make(work, facts)), bytearray()
+        while len(held) < min_size and (chunk := next(chunks, None)) is not None:
+            held += chunk
+        chunks = chain([bytes(held)], chunks)
+        if len(held) >= min_size and (draft := work.draft(len(held))) is not None:
             if (rest := _append_all(draft, chunks)) is None:
                 with suppress(OSError):
                     return restore(work.publish(draft, facts))
@@ -287,28 +287,33 @@ def cached_bytes(
     return origin, facts
 
 
-def _next_part(chunks: Iterator[bytes], buffer: BytesIO, least_size: int = WRITE_SIZE) -> memoryview:
-    """The buffer is used again, since holding on to the chunks would have malloc fault in new pages for each."""
-    buffer.seek(0)
-    while buffer.tell() < least_size and (chunk := next(chunks, None)) is not None:
-        buffer.write(chunk)
-    return buffer.getbuffer()[: buffer.tell()]
-
-
 def _append_all(draft: Draft, chunks: Iterator[bytes]) -> Iterator[bytes] | None:
-    """A thread writes each part while the next is made. Gives the chunks that did not fit, if any."""
+    """A thread writes each part while the next is made. Gives the bytes that did not fit, if any."""
+    parts, unwritten = _in_parts(chunks), []
 
     def write(part: memoryview) -> None:
-        with suppress(OSError):
+        try:
             draft.append(part)
+        except OSError:
+            unwritten.append(part)
 
-    buffers = cycle([BytesIO(), BytesIO()])
-    part = _next_part(chunks, next(buffers))
-    while part:
-        end = draft.size + len(part)
-        following = beside(partial(write, part), partial(_next_part, chunks, next(buffers)))
-        if draft.size < end:
-            return chain([bytes(part), bytes(following)], chunks)
-        part.release()
-        part = following
-    return None
+    part = next(parts)
+    while part and not unwritten:
+        part = beside(partial(write, part), partial(next, parts, memoryview(b"")))
+    return map(bytes, chain(unwritten, [part], parts)) if unwritten else None
+
+
+def _in_parts(chunks: Iterator[bytes]) -> Iterator[memoryview]:
+    """Two buffers take turns. Holding on to the chunks instead would have malloc fault in new pages for each."""
+    buffers = cycle([np.empty(WRITE_SIZE, np.uint8).data for _ in range(2)])
+    buffer, size = next(buffers), 0
+    for chunk in chunks:
+        rest = memoryview(chunk)
+        while rest:
+            count = min(len(rest), WRITE_SIZE - size)
+            buffer[size : size + count] = rest[:count]
+            rest, size = rest[count:], size + count
+            if size == WRITE_SIZE:
+                yield buffer
+                buffer, size = next(buffers), 0
+    yield buffer[:size]

@@ -263,7 +263,8 @@ class Dataset:
         lengths = None if bucket_by is None else self._lengths(bucket_by)
         by_sample = self._makes_own_samples or options.get("collate_fn") is not None
         order = BatchOrder(len(self), batch_size, shuffle, operator.index(seed), drop_last, lengths, start, by_sample)
-        self._samples.expect_epoch(len(self))
+        if shuffle:
+            self._samples.expect_epoch(len(self))
         if not by_sample:
             return data.DataLoader(self, batch_size=None, sampler=order, **(options | {"collate_fn": as_tensors}))
         options["collate_fn"] = options.get("collate_fn") or bind(_collated, self._samples.padding)
@@ -327,7 +328,9 @@ class Dataset:
             return (collate(each, samples.padding.for_samples_like(each[0], pad_value)) for each in made)
         if order.size and order.max() >= samples.length:
             raise outside(order.max(), samples.length)
-        samples.expect_epoch(len(firsts) * min(batch_size, len(order)))
+        if shuffle:
+            samples = copy(samples)
+            samples.expect_epoch(len(firsts) * min(batch_size, len(order)))
         reads = read_ahead(
             lambda first: samples.read(order[first : first + batch_size], pad_value, self._transform), firsts
         )

@@ -50,11 +50,12 @@ cdef enum:
     READAHEAD_STEP = 8 * 1024 * 1024
     SCATTER_COST = 8  # A disk reads about so many bytes in order in the time of one in a scattered page.
 
-cdef double MAX_READAHEAD_SECONDS = 0.5  # For one batch.
+cdef double MAX_READAHEAD_SECONDS = 0.5  # At a time.
 
-cdef enum:  # Which ends of its files' guard a read sees to.
-    BEGINS = 1
+cdef enum:  # The flags of a read.
+    BEGINS = 1  # The guard of its files.
     ENDS = 2
+    IN_EPOCH = 4  # Much of the field will be read, in a random order.
 
 cdef struct Part:  # The rows in one shard.
     const uint8_t* first  # This and the step are the strided's, in one line of the cache.
@@ -82,7 +83,6 @@ cdef class Located:
     # Threads race on these, but they only steer advice.
     cdef uint64_t warm_reads  # In a row.
     cdef int64_t cold_reads
-    cdef bint expects_epoch
     cdef int64_t next_part, next_offset  # To read ahead.
 
     def __cinit__(self, int64_t part_count):
@@ -149,7 +149,7 @@ cdef class Located:
         positions = cnp.PyArray_GETCONTIGUOUS(positions)
         return self.taken(offsets_in(positions), cnp.PyArray_SIZE(positions), scales, BEGINS | ENDS)
 
-    cdef cnp.ndarray taken(self, const int64_t* positions, int64_t total, Scales scales, int guard):
+    cdef cnp.ndarray taken(self, const int64_t* positions, int64_t total, Scales scales, int flags):
         cdef cnp.npy_intp[MAX_RANK] shape
         cdef int rank = self.parts.strided.rank, type_number = self.parts.strided.type_number
         memcpy(shape, self.parts.strided.shape, rank * sizeof(cnp.npy_intp))
@@ -161,14 +161,14 @@ cdef class Located:
         while first < total:
             count = min(total - first, <int64_t>MAX_ROWS_AT_ONCE, MAX_PART_BYTES // self.row_size)
             self.take_some(<uint8_t*>cnp.PyArray_DATA(result) + first * size, size, positions + first, count, scales,
-                           NULL if scratch is None else <uint8_t*>scratch, guard)
+                           NULL if scratch is None else <uint8_t*>scratch, flags)
             first += count
             PyErr_CheckSignals()
         return result
 
     cdef int take_some(
         self, uint8_t* target, int64_t size, const int64_t* positions, int64_t count, Scales scales, uint8_t* scratch,
-        int guard
+        int flags
     ) except -1:
         cdef Row[MAX_ROWS_AT_ONCE] rows
         cdef int64_t i
@@ -178,11 +178,11 @@ cdef class Located:
         cdef bint is_advised = (memory is not None and memory.mapped and rows[0].part.strided.in_file
                                 and is_worth_advice(&self.warm_reads, count * self.row_size))
         cdef Batch batch = Batch(scratch, self.parts.walk.elements, self.dtype.kind, self.dtype.itemsize, NULL)
-        if guard & BEGINS:
+        if flags & BEGINS:
             begin_reads(rows, count)
         cdef bint is_cold = is_advised and memory.begin_scattered_read(rows[0].start, last_byte(rows + count - 1))
         if is_cold and count > 1:
-            self.read_ahead(count)
+            self.read_ahead(count, flags & IN_EPOCH)
         if count * size <= MAX_BYTES_WITH_GIL and not is_advised:
             copy_rows(target, size, rows, count, scales, &batch, self.is_verbatim)
         else:
@@ -192,7 +192,7 @@ cdef class Located:
                 copy_rows(target, size, rows, count, scales, &batch, self.is_verbatim)
                 if is_advised:
                     end_advised_read(memory, &self.warm_reads)
-        return self.end_reads(rows, count) if guard & ENDS else 0
+        return self.end_reads(rows, count) if flags & ENDS else 0
 
     cdef inline int find(self, int64_t position, Row* row) except -1:
         cdef int64_t low = 0, half, remaining = self.part_count
@@ -229,7 +229,7 @@ cdef class Located:
         """How many bytes the disk reads for so many scattered rows."""
         return <double>count * max(self.row_size, <int64_t>PAGE_SIZE)
 
-    cdef int read_ahead(self, int64_t count) except -1:
+    cdef int read_ahead(self, int64_t count, bint in_epoch) except -1:
         """Before so many rows come from the disk. If all fit in memory, reading them in order beats waiting for each.
 
         An epoch starts with that, since Linux reads around scattered pages at half the speed. Otherwise a few batches
@@ -240,14 +240,14 @@ cdef class Located:
         cdef const uint8_t* start
         cdef Memory memory
         self.cold_reads += 1
-        if self.next_part == self.part_count or self.cold_reads <= FEW_COLD_READS and not self.expects_epoch:
+        if self.next_part == self.part_count or self.cold_reads <= FEW_COLD_READS and not in_epoch:
             return 0
         if self.next_part == self.next_offset == 0 and self.total_span() > available_memory() // 2:
             self.next_part = self.part_count
-        while (budget > 0 or self.expects_epoch) and (i := self.next_part) < self.part_count and monotonic() < deadline:
+        while (budget > 0 or in_epoch) and (i := self.next_part) < self.part_count and monotonic() < deadline:
             memory, total = <Memory>self.parts[i].memory, span_of(&self.parts[i].strided)
             size = min(total - self.next_offset, <int64_t>READAHEAD_STEP)
-            if not self.expects_epoch:
+            if not in_epoch:
                 size = <int64_t>min(size, budget)
             start = self.parts[i].first + self.next_offset
             budget -= size
@@ -266,21 +266,18 @@ cdef class Gather:
     """Takes the rows of several fields at once, so that a file which they share is guarded once."""
 
     cdef tuple fields, scales
-    cdef bytes guards
+    cdef bytes flags
 
-    def __cinit__(self, fields, scales):
-        """`scales` has a Scales, or None, for each of the Located `fields`."""
+    def __cinit__(self, fields, scales, int64_t epoch_size):
+        """`scales` has a Scales, or None, for each Located field. `epoch_size` is how many random rows are to come."""
         self.fields = tuple([<Located?>each for each in fields])
         self.scales = tuple([None if each is None else <Scales?>each for each, _ in zip(scales, fields, strict=True)])
-        files = [None, *[files_of(each) for each in self.fields], None]
-        self.guards = bytes([BEGINS * (files[i] != files[i - 1]) | ENDS * (files[i] != files[i + 1])
-                             for i in range(1, len(files) - 1)])
-
-    def expect_epoch(self, int64_t count):
-        """Tell that so many rows will be taken."""
         cdef Located field
-        for field in self.fields:
-            field.expects_epoch = SCATTER_COST * field.pages_size(count) >= field.total_span()
+        files, flags = [None, *[files_of(each) for each in self.fields], None], []
+        for i, field in enumerate(self.fields, 1):
+            in_epoch = SCATTER_COST * field.pages_size(epoch_size) >= field.total_span()
+            flags.append(BEGINS * (files[i] != files[i - 1]) | ENDS * (files[i] != files[i + 1]) | IN_EPOCH * in_epoch)
+        self.flags = bytes(flags)
 
     def take(self, cnp.ndarray positions not None):
         positions = cnp.PyArray_GETCONTIGUOUS(positions)
@@ -294,7 +291,7 @@ cdef class Gather:
         cdef Py_ssize_t i
         cdef list batches = []
         for i in range(len(self.fields)):
-            batches.append((<Located>self.fields[i]).taken(positions, count, <Scales>self.scales[i], self.guards[i]))
+            batches.append((<Located>self.fields[i]).taken(positions, count, <Scales>self.scales[i], self.flags[i]))
         return batches
 
 

@@ -125,6 +125,7 @@ class Samples:
     def selected(self, positions: Positions) -> Samples:
         samples = copy(self)
         samples._rows, samples.length, samples.is_selected = self.rows_at(positions), len(positions), True
+        samples.expect_epoch(0)
         return samples
 
     def rows_at(self, positions: Positions) -> Positions:
@@ -142,12 +143,11 @@ class Samples:
             if (field := reader.located()) is None:
                 return None
             fields.append(field)
-        self._gather = Gather([located for located, _ in fields], [scales for _, scales in fields])
-        self._gather.expect_epoch(self._epoch_size)
+        self._gather = Gather([located for located, _ in fields], [scales for _, scales in fields], self._epoch_size)
         return self._gather
 
     def expect_epoch(self, size: int) -> None:
-        """Tell that so many samples will be read, here or in workers. It only steers what the disk reads first."""
+        """Tell that so many samples will be read in a random order. It only steers what the disk reads first."""
         self._epoch_size, self._gather = size, None
 
     def _after_gather(self, batches: list[Any], rows: Sequence[int] | Positions) -> list[Any]:

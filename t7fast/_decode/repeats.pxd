@@ -32,7 +32,7 @@ cdef inline void replace(PyObject** owner, value) noexcept:
 # Strings
 
 cdef enum:
-    UNCACHED_STRINGS = 16  # So many come first, to pay for the table.
+    UNCACHED_STRINGS = 16  # The first ones skip the table, so that a small file allocates none.
     FIRST_STRING_BITS = 8
     LAST_STRING_BITS = 14
     MAX_DEBT = 4096

@@ -177,7 +177,7 @@ cdef inline bint are_consecutive(const int64_t* rows, int count) noexcept nogil:
 
 
 cdef inline int64_t rows_ahead(const Walk* walk) noexcept nogil:
-    """How far `prefetch_row` should lead the copy."""
+    """How far `prefetch_row` should lead the copy. A row that is copied spans at least one element."""
     return min(max(BYTES_AHEAD // walk.span, 1), <int64_t>MAX_ROWS_AHEAD)
 
 

@@ -26,11 +26,10 @@ class ClassSpec:
         self.element = element  # For tensors and storages.
         self.layout = layout  # None for the default payload.
         self.known = known
-        # All that the scan needs, in one lookup: a small file's classes take as long to note as the rest to scan.
-        self.traits = (
-            int(kind), int(element), name == "torch.Tensor", name == "torch.CudaHalfStorage",
-            layout and layout.code, layout.since if layout else 0.0,
-        )  # fmt: skip
+        is_ancient, may_be_raw = name == "torch.Tensor", name == "torch.CudaHalfStorage"
+        code, custom_since = (layout.code, layout.since) if layout else (None, 0.0)
+        # For the scan's TorchClass, in one lookup: a small file's classes took as long to note as the rest to scan.
+        self.traits = int(kind), int(element), is_ancient, may_be_raw, code, custom_since
 
 
 def _native_classes() -> Iterator[ClassSpec]:

@@ -13,7 +13,7 @@ cdef enum:
     DENSE_STRETCH = 256 * 1024
     # A disk delivers about this much in the time that it takes to answer one read, so shorter hops are read through.
     MAX_SHORT_HOP = 256 * 1024
-    MAX_READ_AHEAD = 32 * 1024 * 1024
+    MAX_READ_AHEAD = 8 * 1024 * 1024  # The scan waits for it, and so does Ctrl-C.
 
 cdef struct Readahead:
     const uint8_t* checkpoint  # The scan calls `pass_checkpoint` once it is beyond this.

@@ -34,7 +34,7 @@ cdef class Memory:
     cdef WatchedFile open_file  # The origin's, from `start` on, if it can be read without Python.
     cdef uint8_t* filled  # For each block, whether it has been read. NULL for any other memory.
     cdef readonly int64_t filled_size
-    cdef int64_t reads_done, reads_checked  # From `open_file`. One check of it covers all that were done before.
+    cdef int64_t reads_done, reads_checked  # Reads of `open_file`, and those that a check has covered. Under the GIL.
     cdef int64_t first_window, cheap_gap  # The origin's.
     cdef int64_t window_size
     cdef int64_t window_end

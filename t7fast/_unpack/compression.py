@@ -185,7 +185,7 @@ def decompress_one(chunks: Iterable[bytes], compression: str) -> Iterator[bytes]
 
 
 def _pieces(chunks: Iterable[bytes]) -> Iterator[Piece]:
-    views = map(memoryview, chunks)
+    views = (memoryview(chunk) for chunk in chunks)
     return (view[start : start + INPUT_SIZE] for view in views for start in range(0, len(view), INPUT_SIZE))
 
 

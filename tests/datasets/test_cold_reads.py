@@ -34,7 +34,15 @@ def test_an_epoch_begins_by_reading_in_order(share_read):
 
 
 def test_an_epoch_over_a_few_rows_reads_only_those(share_read):
-    assert share_read(lambda dataset: next(dataset.batches(16, indices=range(0, 8000, 400)))) < 0.05
+    assert share_read(lambda dataset: next(dataset.batches(16, shuffle=True, indices=range(0, 8000, 400)))) < 0.05
+
+
+def test_the_first_rows_in_order_read_only_those(share_read):
+    assert share_read(lambda dataset: next(dataset.batches(16))) < 0.05
+
+
+def test_an_epoch_leaves_other_reads_as_they_were(share_read):
+    assert share_read(lambda dataset: dataset.batches(16, shuffle=True) and dataset[np.arange(0, 8000, 500)]) < 0.05
 
 
 def test_a_few_batches_read_only_their_rows(share_read):

@@ -126,3 +126,10 @@ def test_nothing_leaks_on_success_or_on_error(monkeypatch):
     assert blocks < leaks.ROUNDS / 2
     assert growth < leaks.ROUNDS * 32 / 2  # 32 bytes is the smallest block that malloc hands out.
     assert descriptors == 0
+
+
+def test_a_limit_may_be_a_whole_float_whatever_was_given_before():
+    data = t7fast.dumps([[[1]]])
+    assert t7fast.loads(data, max_depth=77.0) == t7fast.loads(data, max_depth=77) == [[[1]]]
+    with pytest.raises(TypeError):
+        t7fast.loads(data, max_depth=77.5)
