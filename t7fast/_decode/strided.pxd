@@ -183,6 +183,8 @@ cdef inline int64_t rows_ahead(const Walk* walk) noexcept nogil:
 
 cdef inline void prefetch_row(const uint8_t* start, const Walk* walk) noexcept nogil:
     cdef int64_t offset, span = min(walk.span, <int64_t>BYTES_AHEAD)
+    if walk.elements < span // 64:  # Most of its lines are not wanted.
+        span = 1
     for offset in range(0, span, 64):
         prefetch(<const void*>(<size_t>start + offset))
     prefetch(<const void*>(<size_t>start + span - 1))

@@ -28,7 +28,7 @@ class ClassSpec:
         self.known = known
         is_ancient, may_be_raw = name == "torch.Tensor", name == "torch.CudaHalfStorage"
         code, custom_since = (layout.code, layout.since) if layout else (None, 0.0)
-        # For the scan's TorchClass, in one lookup: a small file's classes took as long to note as the rest to scan.
+        # For the scan's TorchClass, in one lookup, which counts in the load of a small file.
         self.traits = int(kind), int(element), is_ancient, may_be_raw, code, custom_since
 
 
