@@ -16,7 +16,8 @@ cdef class Memory:
     cdef int64_t dropped  # Bytes beyond `size` that are still to be released.
     cdef readonly bint mapped
     cdef uint8_t* region  # The whole mapping or allocation, which is private. NULL if borrowed.
-    cdef int64_t capacity  # Of a region that was allocated.
+    cdef uint8_t* allocation  # What malloc gave, if the region lies in that.
+    cdef int64_t capacity  # Of such a region.
     cdef Py_buffer borrowed
     cdef bint reserved
     cdef public object watcher  # None, or called now and then with the offset that a pass has reached.

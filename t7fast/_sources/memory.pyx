@@ -13,7 +13,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.stdint cimport int64_t, intptr_t, uint8_t
+from libc.stdint cimport int64_t, intptr_t, uint8_t, uintptr_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memchr, memcpy, memset
 
@@ -64,6 +64,8 @@ cdef enum:
     MAX_WINDOW_SIZE = 16 * 1024 * 1024
     MIN_SPARE_SIZE = 128 * 1024
     MAX_SPARE_SIZE = 16 * 1024 * 1024
+    # malloc puts a large buffer 16 bytes into a page, and a read to there is ten times as slow on AMD's Zen 3.
+    BUFFER_ALIGNMENT = 64
 
 FILL_BLOCK_SIZE = BLOCK_SIZE
 
@@ -190,7 +192,7 @@ cdef class Memory:
         elif self.reserved:
             t7_unreserve(self.region, self.size)
         elif self.borrowed.buf == NULL:
-            release(self.region, self.capacity)
+            release(self.allocation, self.capacity)
         PyBuffer_Release(&self.borrowed)
         free(self.filled)
 
@@ -442,21 +444,24 @@ cdef Memory allocate(int64_t size):
     global spare, spare_size
     cdef Memory memory = Memory.__new__(Memory)
     if spare_size // 2 < size <= spare_size:  # A file that stays open must not hold far more than it needs.
-        memory.region, memory.capacity = spare, spare_size
+        memory.allocation, memory.capacity = spare, spare_size
         spare, spare_size = NULL, 0
-    elif 0 <= size <= PY_SSIZE_T_MAX:
-        memory.region = <uint8_t*>PyMem_RawMalloc(size)
-        memory.capacity = size if memory.region != NULL else 0
-    if memory.region == NULL:
+    elif 0 <= size <= PY_SSIZE_T_MAX - BUFFER_ALIGNMENT:
+        memory.allocation = <uint8_t*>PyMem_RawMalloc(size + (BUFFER_ALIGNMENT if size >= MIN_SPARE_SIZE else 0))
+        memory.capacity = size if memory.allocation != NULL else 0
+    if memory.allocation == NULL:
         raise MemoryError
+    memory.region = memory.allocation
+    if memory.capacity >= MIN_SPARE_SIZE:
+        memory.region += -<uintptr_t>memory.allocation % BUFFER_ALIGNMENT
     memory.data = memory.region
     memory.size = size
     return memory
 
 
-cdef void release(uint8_t* region, int64_t capacity) noexcept:
+cdef void release(uint8_t* allocation, int64_t capacity) noexcept:
     global spare, spare_size
     if MIN_SPARE_SIZE <= capacity <= MAX_SPARE_SIZE:
-        spare, region = region, spare
+        spare, allocation = allocation, spare
         spare_size = capacity
-    PyMem_RawFree(region)
+    PyMem_RawFree(allocation)

@@ -15,6 +15,7 @@ from support.writer import Instance, Tensor, encode
 
 import t7fast
 from t7fast._sources import source as sources
+from t7fast._sources.memory import Memory
 
 
 def sparse_file(path, size):
@@ -106,6 +107,13 @@ def test_a_reused_read_buffer_shows_nothing_of_the_file_before(t7_file):
         view = file.root.load()
     later = t7fast.load(t7_file(np.full(80_000, 3.0)))
     assert [set(array.tolist()) for array in (loaded, view, later)] == [{1}, {2}, {3}]
+
+
+def test_large_read_buffers_are_aligned_whether_new_or_reused():
+    for size in (300_000, 200_000, 1_000_001, 1_000_001, 20_000_000):
+        copy = np.frombuffer(Memory.copy_of(bytearray(b"\7") * size), np.uint8)
+        assert (copy.ctypes.data % 64, len(copy), copy.min(), copy.max()) == (0, size, 7, 7)
+        del copy
 
 
 def test_a_small_open_file_does_not_hold_a_large_read_buffer(t7_file):
