@@ -63,7 +63,7 @@ cdef inline int64_t convert(
     uint8_t* target, const uint8_t* source, int64_t count, const Conversion* conversion
 ) noexcept nogil:
     """Copy `count` numbers into native order. Returns how many were copied before one that does not fit."""
-    cdef int64_t i
+    cdef int64_t i, j
     cdef uint16_t bits16
     cdef uint64_t pair
     cdef int width = conversion.source_width
@@ -83,11 +83,12 @@ cdef inline int64_t convert(
     elif width == 8:
         return convert_each(target, source, count, 8, 4, True)
     else:
-        for i in range(count // 2):  # Two at a time: the swap of both also exchanges them, which the rotation undoes.
-            pair = swap64(load64(source + 8 * i))
-            pair = pair << 32 | pair >> 32
-            memcpy(target + 8 * i, &pair, 8)
-        convert_each(target + count // 2 * 8, source + count // 2 * 8, count % 2, 4, 4, True)
+        for i in range(0, count - 7, 8):  # Unrolled, or its speed depends on where the compiler puts the loop.
+            for j in range(4):  # Two at a time: the swap of both also exchanges them, which the rotation undoes.
+                pair = swap64(load64(source + 4 * i + 8 * j))
+                pair = pair << 32 | pair >> 32
+                memcpy(target + 4 * i + 8 * j, &pair, 8)
+        convert_each(target + count // 8 * 32, source + count // 8 * 32, count % 8, 4, 4, True)
     return count
 
 

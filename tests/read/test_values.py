@@ -46,6 +46,13 @@ def widened(graph):
     return graph
 
 
+@pytest.mark.parametrize("dtype", ["int16", "int32", "int64"])
+def test_big_endian_arrays_of_each_short_length(dtype):
+    numbers = np.random.default_rng(0).integers(np.iinfo(dtype).max, size=25, dtype=dtype)
+    for length in range(1, len(numbers) + 1):
+        assert t7fast.loads(encode(numbers[:length], "be")).tolist() == numbers[:length].tolist()
+
+
 def test_whole_numbers_are_ints_while_that_is_exact():
     loaded = t7fast.loads(encode([3.0, -0.0, 2.0**53, -(2.0**53), 2.0**53 + 2, 0.5]))
     assert list(map(repr, loaded)) == ["3", "-0.0", str(2**53), str(-(2**53)), "9007199254740994.0", "0.5"]
