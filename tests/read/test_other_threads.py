@@ -101,7 +101,7 @@ def test_the_child_of_a_fork_in_the_middle_of_such_an_import_can_read(t7_file):
         import os, signal, sys, threading, time, t7fast
         started = threading.Event()
         def dawdle(event, args):
-            if event == "import" and args[0] == "shutil":
+            if event == "import" and args[0] == "t7fast._cache.folder":
                 started.set()
                 time.sleep(0.1)
         sys.addaudithook(dawdle)
